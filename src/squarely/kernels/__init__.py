@@ -1,0 +1,1 @@
+"""Compiled loops on arrays: twice-precision arithmetic, sums, the solve and slope selection."""

@@ -1,0 +1,114 @@
+"""When and how kernels are compiled.
+
+Importing numba and loading its cache takes half a second, and compiling takes seconds. So every kernel first runs
+from the same source under NumPy (see `lanes`), until the work done or asked for justifies the wait.
+"""
+
+import hashlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Seconds of uncompiled work that justify compiling: in one call, or added up over many.
+ONE_CALL = 0.4
+MANY_CALLS = 0.1
+
+# fastmath must be spelt out, or a helper inherits it. Kernels allocate nothing, so they skip reference counting.
+_OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_unregistered: list[Callable[..., Any]] = []
+_lock = threading.RLock()
+_spent = 0.0
+_announced = False
+
+
+def helper(function: F) -> F:
+    """Make a function callable from kernels. It stays an ordinary Python function too."""
+    _unregistered.append(function)
+    return function
+
+
+def compiling(seconds: float) -> bool:
+    """Say whether a job that would take this long uncompiled should run compiled. A yes holds from then on."""
+    global _spent
+    if seconds > ONE_CALL:
+        _spent = float("inf")
+    return _spent > MANY_CALLS
+
+
+class Kernel:
+    """An entry point that runs as machine code without the GIL, or as plain Python."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._machine_code: Callable[..., Any] | None = None
+        self.__doc__ = function.__doc__
+
+    def __call__(self, compiled: bool, *arguments: Any) -> Any:
+        """Run the kernel. Every call must pass the same types: only the first call's are compiled."""
+        global _spent
+        if compiled:
+            return (self._machine_code or self._compile(arguments))(*arguments)
+        began = time.perf_counter()
+        with np.errstate(all="ignore"):
+            result = self._function(*arguments)
+        _spent += time.perf_counter() - began
+        return result
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        import numba
+        from numba.core.event import Listener, install_listener
+        from numba.extending import register_jitable
+
+        from squarely.kernels import vectors  # noqa: F401
+
+        class Announce(Listener):
+            def on_start(self, event: Any) -> None:
+                global _announced
+                if not _announced:
+                    _announced = True
+                    print("squarely: compiling fast code for this processor (a few seconds, once)", file=sys.stderr)
+
+            def on_end(self, event: Any) -> None:
+                pass
+
+        with _lock, install_listener("numba:compile", Announce()):
+            if self._machine_code:
+                return self._machine_code
+            while _unregistered:
+                register_jitable(**_OPTIONS)(_unregistered.pop())
+            # numba names its cache files after the function, and would not notice an edit to a helper's file.
+            self._function.__qualname__ = f"{self._function.__name__}_{_source_digest()}"
+            signature = tuple(numba.typeof(argument) for argument in arguments)
+            dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+            try:
+                dispatcher.enable_caching()
+                try:
+                    dispatcher.compile(signature)
+                except Exception:  # A damaged cache fails in any of the ways that unpickling can.
+                    dispatcher.recompile()
+                    dispatcher.compile(signature)
+            except (RuntimeError, OSError):  # There is nowhere to write a cache.
+                dispatcher = numba.njit(signature, nogil=True, **_OPTIONS)(self._function)
+            self._machine_code = dispatcher
+            return dispatcher
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit the lock, or numba's, from a thread that was compiling.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

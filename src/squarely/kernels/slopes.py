@@ -1,0 +1,173 @@
+"""Order statistics of the slopes between all pairs of points, in O(n log n) time and O(n) memory.
+
+Sorted by y - t*x, two points change places as t passes their slope. So a merge sort from the order at one t to the
+order at a higher one counts the slopes in between, and can pick out any of them by its place in that count. A random
+pick shows where to cut the interval next, until few enough slopes are left to list (Matousek 1991; Dillencourt, Mount
+and Netanyahu 1992). The sort keys are in twice precision, so ties are counted exactly.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from squarely.kernels.jit import Kernel, compiling
+from squarely.kernels.lanes import Array, product_error
+from squarely.kernels.threads import in_parallel
+from squarely.kernels.twice import add, two_sum
+
+_TINY = 1e-140  # x and y are scaled to about 1, so this stands in for the step from 0 to the next slope
+_NO_PICKS = np.zeros(0, np.int64)
+
+
+@Kernel
+def _sort(x: Array, y: Array, t: float, keys: Array, orders: Array, picks: Array, slopes: Array) -> int:
+    """Merge-sort orders[0] by y - t*x and count the pairs that change places. Store the slopes of those in `picks`."""
+    n, count, picked, side, width = len(x), 0, 0, 0, 1
+    for k in range(n):
+        i = orders[0, k]
+        if t == math.inf:
+            keys[0, k, 0], keys[0, k, 1] = -x[i], 0.0
+        else:
+            product = t * x[i]
+            keys[0, k, 0], keys[0, k, 1] = add(two_sum(y[i], -product), (-product_error(t, x[i], product), 0.0))
+    wanted = picks[0] if len(picks) else 2**62
+    while width < n:
+        source, target, old, new = keys[side], keys[1 - side], orders[side], orders[1 - side]
+        for start in range(0, n, 2 * width):
+            middle, stop = min(start + width, n), min(start + 2 * width, n)
+            i, j, k = np.uint64(start), np.uint64(middle), np.uint64(start)
+            while i < middle and j < stop:
+                # Written without branches, which the processor could not predict.
+                overtakes = np.uint64(
+                    (source[j, 0] < source[i, 0]) | ((source[j, 0] == source[i, 0]) & (source[j, 1] < source[i, 1]))
+                )
+                taken = i + overtakes * (j - i)
+                target[k, 0], target[k, 1], new[k] = source[taken, 0], source[taken, 1], old[taken]
+                count += np.int64(overtakes) * (middle - np.int64(i))
+                while wanted < count:
+                    a, b = old[middle - (count - wanted)], old[j]
+                    slopes[picked] = (y[b] - y[a]) / (x[b] - x[a])
+                    picked += 1
+                    wanted = picks[picked] if picked < len(picks) else 2**62
+                i, j, k = i + np.uint64(1) - overtakes, j + overtakes, k + np.uint64(1)
+            rest = np.int64(i if i < middle else j) - np.int64(k)
+            for last in range(np.int64(k), stop):
+                target[last, 0], target[last, 1], new[last] = (
+                    source[last + rest, 0],
+                    source[last + rest, 1],
+                    old[last + rest],
+                )
+        side, width = 1 - side, 2 * width
+    for last in range(n if side else 0):
+        orders[0, last] = orders[1, last]
+    return count
+
+
+class _Cut(NamedTuple):
+    slope: float
+    below: int  # how many slopes are less
+    order: Array
+
+
+def tied_pairs(*columns: Array) -> tuple[int, Array]:
+    """Count the pairs that agree in every column, given rows that are sorted on them. Also return the runs' lengths."""
+    changes = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    runs = np.diff(np.flatnonzero(np.concatenate([[True], changes, [True]])))
+    runs = runs[runs > 1]
+    return int((runs * (runs - 1) // 2).sum()), runs.astype(float)
+
+
+class Slopes:
+    """The slopes of all pairs with different x."""
+
+    def __init__(self, x: Array, y: Array) -> None:
+        order = np.argsort(x)
+        if tied_pairs(x[order])[0]:
+            order = np.lexsort((y, x))
+        self.x, self.y, n = x[order], y[order], len(x)
+        self.count = n * (n - 1) // 2 - tied_pairs(self.x)[0]
+        self._listable = max(n, 30_000)
+        self._all: Array | None = None
+        self._first = _Cut(-math.inf, 0, np.arange(n, dtype=np.int32))
+        if n <= 200 or not compiling(n * n * 1e-7):
+            i, j = np.triu_indices(n, 1)
+            self._all = np.sort(self._between(i, j))
+
+    def _between(self, i: Array, j: Array) -> Array:
+        run = self.x[j] - self.x[i]
+        return (self.y[j] - self.y[i])[run != 0] / run[run != 0]
+
+    def _advance(self, cut: _Cut, slope: float, picks: Array = _NO_PICKS) -> tuple[_Cut, Array]:
+        n = len(self.x)
+        orders, slopes = np.empty((2, n), np.int32), np.empty(len(picks))
+        orders[0] = cut.order
+        count = _sort(True, self.x, self.y, slope, np.empty((2, n, 2)), orders, picks, slopes)
+        slopes.sort()
+        return _Cut(slope, cut.below + count, orders[0].copy()), slopes
+
+    def below(self, slope: float) -> int:
+        """Count the slopes that are less than a value."""
+        return (
+            self._advance(self._first, slope)[0].below if self._all is None else int(np.searchsorted(self._all, slope))
+        )
+
+    def select(self, ranks: Iterable[int]) -> list[float]:
+        """Return the slopes of these ranks, from 0. A rank off either end gives an infinity."""
+        ranks = list(ranks)
+        inside = sorted({rank for rank in ranks if 0 <= rank < self.count})
+        if self._all is not None:
+            found = {rank: float(self._all[rank]) for rank in inside}
+        else:
+            found = self._narrow(self._first, _Cut(math.inf, self.count, self._first.order), inside)
+        return [found.get(rank, -math.inf if rank < 0 else math.inf) for rank in ranks]
+
+    def _narrow(self, low: _Cut, high: _Cut, ranks: list[int]) -> dict[int, float]:
+        size, random = high.below - low.below, np.random.default_rng(0)
+        if size <= self._listable:
+            slopes = self._advance(low, high.slope, np.arange(size))[1]
+            return {rank: float(slopes[rank - low.below]) for rank in ranks}
+        if size == self.count and 4 * size > len(self.x) ** 2:
+            sample = np.sort(self._between(*random.integers(len(self.x), size=(2, self._listable), dtype=np.int32)))
+        else:  # one pick from each of many equal stretches
+            picks = (np.arange(self._listable) + random.random(self._listable)) * (size / self._listable)
+            sample = self._advance(low, high.slope, np.minimum(picks.astype(np.int64), size - 1))[1]
+        places = [int((rank - low.below + 0.5) / size * len(sample)) for rank in ranks]
+        if high.slope - low.slope <= 16 * _gap(sample[0]):  # All that remain are equal but for rounding.
+            return {rank: float(sample[place]) for rank, place in zip(ranks, places)}
+        edges = [value for value in _cuts(sample, places) if low.slope < value < high.slope]
+        edges = edges or [
+            value
+            for value in sample[places[0]] + _gap(sample[places[0]]) * np.array([-1, 1])
+            if low.slope < value < high.slope
+        ]
+        work = in_parallel if len(self.x) < 300_000 else lambda job, items: list(map(job, items))  # to bound the memory
+        cuts = [low, *work(lambda value: self._advance(low, float(value))[0], edges), high]
+        parts = [(a, b, [rank for rank in ranks if a.below <= rank < b.below]) for a, b in zip(cuts, cuts[1:])]
+        del sample
+        results = work(lambda part: self._narrow(*part), [part for part in parts if part[2]])
+        return {rank: slope for result in results for rank, slope in result.items()}
+
+
+def _gap(slope: float) -> float:
+    return abs(slope) * 2.0**-51 + _TINY
+
+
+def _cuts(sample: Array, places: list[int]) -> list[float]:
+    """Choose slopes that very likely bracket each place in a sorted sample, and that fence in any heavy tie."""
+    margin = int(1.5 * math.sqrt(len(sample)))
+    spans = [[places[0] - margin, places[0] + margin]]
+    for place in places[1:]:
+        if place - margin <= spans[-1][1]:
+            spans[-1][1] = place + margin
+        else:
+            spans.append([place - margin, place + margin])
+    cuts = set()
+    for span in spans:
+        ends = sample[np.clip(span, 0, len(sample) - 1)]
+        cuts |= {ends[0] - _gap(ends[0]), ends[1] + _gap(ends[1])}
+        for value in ends:
+            if np.diff(np.searchsorted(sample, [value - _gap(value), value + _gap(value)]))[0] > margin:
+                cuts |= {value - _gap(value), value + _gap(value)}
+    return sorted(cuts)

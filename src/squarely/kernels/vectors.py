@@ -1,0 +1,188 @@
+"""The compiled twins of `lanes`, on explicit LLVM vectors.
+
+LLVM maps eight lanes onto whatever registers the processor has, so the bits are the same with or without AVX-512.
+"""
+
+import operator
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
+
+from squarely.kernels import lanes
+from squarely.kernels.lanes import WIDTH
+
+DOUBLE, INDEX = ir.DoubleType(), ir.IntType(32)
+PACKED = ir.VectorType(DOUBLE, WIDTH)
+
+
+class Vector(types.Type):
+    """Eight float64 lanes."""
+
+
+class Grid(types.Type):
+    """Rows of vectors in memory: a pointer and the length of a row."""
+
+
+vector, grid = Vector("squarely.vector"), Grid("squarely.grid")
+
+
+@register_model(Vector)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, PACKED)
+
+
+@register_model(Grid)
+class GridModel(models.StructModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, [("data", types.CPointer(types.float64)), ("row", types.int64)])
+
+
+def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(INDEX, WIDTH), order))
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    if value.type == PACKED:
+        return value
+    return _shuffle(builder, builder.insert_element(ir.Constant(PACKED, None), value, INDEX(0)), [0] * WIDTH)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        kind = values[0].type
+        suffix = f"v{WIDTH}f64" if kind == PACKED else "f64"
+        signature = ir.FunctionType(kind, [kind] * len(values))
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), values)
+
+    return emit
+
+
+def _pick(comparison: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        for distance in (4, 2, 1):
+            value = combine(builder, value, _shuffle(builder, value, [i ^ distance for i in range(WIDTH)]))
+        return builder.extract_element(value, INDEX(0))
+
+    return emit
+
+
+def _define(function: Any, arity: int, emit: Callable[..., Any], *, floats: bool = True, result: Any = None) -> None:
+    """Give a function a compiled meaning on any mix of vectors and floats, and on floats alone if asked."""
+    allowed = [kinds for kinds in product((vector, types.float64), repeat=arity) if floats or vector in kinds]
+
+    @type_callable(function)
+    def infer(context: Any) -> Any:
+        def typer(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+            kinds = (a, b, c, d)[:arity]
+            return (result or (vector if vector in kinds else types.float64)) if kinds in allowed else None
+
+        return typer
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if vector in signature.args:
+            values = [_broadcast(builder, value) for value in values]
+        return emit(builder, *values)
+
+    for kinds in allowed:
+        lower_builtin(function, *kinds)(lower)
+
+
+_fma = _llvm("fma")
+_define(operator.add, 2, ir.IRBuilder.fadd, floats=False)
+_define(operator.sub, 2, ir.IRBuilder.fsub, floats=False)
+_define(operator.mul, 2, ir.IRBuilder.fmul, floats=False)
+_define(operator.truediv, 2, ir.IRBuilder.fdiv, floats=False)
+_define(operator.neg, 1, ir.IRBuilder.fneg, floats=False)
+_define(abs, 1, _llvm("fabs"), floats=False)
+_define(lanes.root, 1, _llvm("sqrt"))
+_define(lanes.floor, 1, _llvm("floor"))
+_define(lanes.smaller, 2, _pick("<"))
+_define(lanes.larger, 2, _pick(">"))
+_define(lanes.multiply_add, 3, _llvm("fmuladd"))
+_define(lanes.biased_error, 3, _fma)
+_define(lanes.product_error, 3, lambda builder, a, b, rounded: _fma(builder, a, b, builder.fneg(rounded)))
+_define(lanes.if_at_most, 4, lambda builder, a, b, c, d: builder.select(builder.fcmp_ordered("<=", a, b), c, d))
+_define(lanes.splat, 1, _broadcast, result=vector)
+_define(lanes.total, 1, _across(ir.IRBuilder.fadd), floats=False, result=types.float64)
+_define(lanes.least, 1, _across(_pick("<")), floats=False, result=types.float64)
+_define(lanes.greatest, 1, _across(_pick(">")), floats=False, result=types.float64)
+
+
+@type_callable(operator.getitem)
+def _infer_load(context: Any) -> Any:
+    return lambda view, where: vector if view == grid else None
+
+
+@type_callable(operator.setitem)
+def _infer_store(context: Any) -> Any:
+    return lambda view, where, value: types.none if view == grid else None
+
+
+def _cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    view = cgutils.create_struct_proxy(grid)(context, builder, value=values[0])
+    row, step = cgutils.unpack_tuple(builder, values[1])
+    offset = builder.add(builder.mul(row, view.row), builder.mul(step, step.type(WIDTH)))
+    return builder.bitcast(builder.gep(view.data, [offset]), PACKED.as_pointer())
+
+
+@lower_builtin(operator.getitem, Grid, types.BaseTuple)
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_cell(context, builder, signature, values), align=8)
+
+
+@lower_builtin(operator.setitem, Grid, types.BaseTuple, types.Any)
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(_broadcast(builder, values[2]), _cell(context, builder, signature, values), align=8)
+    return context.get_dummy_value()
+
+
+@intrinsic
+def _grid_at(typing: Any, address: Any, row: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = cgutils.create_struct_proxy(grid)(context, builder)
+        view.data, view.row = builder.inttoptr(values[0], DOUBLE.as_pointer()), values[1]
+        return view._getvalue()
+
+    return grid(types.int64, types.int64), lower
+
+
+@intrinsic
+def _float_at(typing: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.inttoptr(values[0], DOUBLE.as_pointer()), align=1)
+
+    return types.float64(types.int64), lower
+
+
+def _twin(function: Callable[..., Any], compiled: Callable[..., Any]) -> None:
+    overload(function, strict=False, jit_options={"_nrt": False, "forceinline": True})(lambda *kinds: compiled)
+
+
+def _fetch(columns: Any, index: int, start: int, count: int, buffer: Any, row: int) -> None:
+    stride = columns[index, 1]
+    address = columns[index, 0] + start * stride
+    done = count // WIDTH if stride == 8 else 0
+    source, target = _grid_at(address, 0), lanes.lanes(buffer, count)
+    for step in range(done):
+        target[row, step] = source[0, step]
+    for i in range(done * WIDTH, count):
+        buffer[row, i] = _float_at(address + i * stride) if address else 0.0
+
+
+_twin(lanes.lanes, lambda buffer, count: _grid_at(buffer.ctypes.data, buffer.shape[1]))
+_twin(lanes.steps, lambda count: (count + WIDTH - 1) // WIDTH)
+_twin(lanes.padded, lambda count: (count + WIDTH - 1) // WIDTH * WIDTH)
+_twin(lanes.fetch, _fetch)
+_twin(lanes.in_place, lambda columns, index, start: _grid_at(columns[index, 0] + 8 * start, 0))
+_twin(lanes.sets, lambda buffer: _grid_at(buffer.ctypes.data, buffer.shape[1]))
+_twin(lanes.value_at, lambda table, k, row: _float_at(table[k, 0] + row * table[k, 1]) if table[k, 0] else 0.0)
