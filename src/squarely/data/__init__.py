@@ -1,0 +1,1 @@
+"""Files, frames and arrays to batches of columns with row numbers."""

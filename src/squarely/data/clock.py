@@ -1,0 +1,87 @@
+"""Dates, times and durations as numbers: so many units since an origin."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from squarely.data.numbers import split, to_numbers
+from squarely.data.rows import Numbers
+from squarely.errors import DataError
+from squarely.kernels.affine import affine
+from squarely.kernels.lanes import Array
+
+_DAY = 86_400 * 10**9
+# Nanoseconds in each unit. A year is 365.25 days, and a month is a twelfth of that.
+UNITS = {
+    "nanosecond": 1,
+    "microsecond": 10**3,
+    "millisecond": 10**6,
+    "second": 10**9,
+    "minute": 60 * 10**9,
+    "hour": 3600 * 10**9,
+    "day": _DAY,
+    "week": 7 * _DAY,
+    "month": 1461 * _DAY // 48,
+    "year": 1461 * _DAY // 4,
+}
+SHORT_UNITS = dict(zip(("ns", "us", "ms", "s", "min", "h", "d", "w", "mo", "y"), UNITS)) | {"m": "minute"}
+
+
+def unit_named(name: str) -> str:
+    text = str(name).strip().lower()
+    unit = SHORT_UNITS.get(text, text.removesuffix("s"))
+    if unit not in UNITS:
+        raise DataError(f"{name!r} is not a unit of time. Use one of: {', '.join(UNITS)}.")
+    return unit
+
+
+def ticks(values: Array) -> tuple[Array, Array, Fraction]:
+    """Return times as whole ticks, which of them are missing, and the nanoseconds in a tick."""
+    unit, count = np.datetime_data(values.dtype)
+    if unit in ("Y", "M", "generic") and values.dtype.kind == "M":
+        return ticks(values.astype("M8[D]"))
+    finer = {"ps": Fraction(1, 10**3), "fs": Fraction(1, 10**6), "as": Fraction(1, 10**9)}
+    length = finer.get(unit) or Fraction(UNITS[unit_named({"M": "mo", "generic": "d"}.get(unit, unit))])
+    return values.astype(np.int64), np.isnat(values), length * count
+
+
+def earliest(values: Array) -> int | None:
+    """Return the first time, in nanoseconds since 1970."""
+    counts, missing, length = ticks(values)
+    return None if missing.all() else int(int((counts[~missing] if missing.any() else counts).min()) * length)
+
+
+def show_time(nanoseconds: int) -> str:
+    seconds, fraction = divmod(nanoseconds, 10**9)
+    text = str(np.datetime64(seconds, "s")).replace("T", " ")
+    return f"{text}.{fraction:09d}".rstrip("0") if fraction else text.removesuffix(" 00:00:00")
+
+
+class Clock(NamedTuple):
+    """How one column's times become numbers."""
+
+    per: str
+    origin: int | None  # nanoseconds since 1970 (in UTC if there is a zone); None for durations
+    zone: str | None = None
+
+    def measure(self, values: Array) -> Numbers:
+        counts, missing, length = ticks(values)
+        numbers = to_numbers(counts)
+        high, low = affine(
+            numbers.high, numbers.low, split((self.origin or 0) / length), split(length / UNITS[self.per])
+        )
+        high[missing] = np.nan
+        return Numbers(high, low, 0.0)
+
+    def times(self, numbers: Array) -> Array:
+        """Turn numbers back into times, to the microsecond."""
+        with np.errstate(invalid="ignore"):
+            elapsed = np.round(np.asarray(numbers) * (UNITS[self.per] / 1000)).astype("m8[us]")
+        return elapsed if self.origin is None else np.datetime64(self.origin // 1000, "us") + elapsed
+
+    def show_origin(self) -> str | None:
+        return None if self.origin is None else show_time(self.origin) + (" UTC" if self.zone else "")
+
+    def describe(self) -> str:
+        return f"{self.per}s" + ("" if self.origin is None else f" since {self.show_origin()}")

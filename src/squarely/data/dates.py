@@ -1,0 +1,154 @@
+"""Dates and times as people write them in cells."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from squarely.data.cells import MISSING
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
+_EITHER_ORDER = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
+# Each spelling of a day: the pattern of each field and its strptime code. Separators lie between the fields.
+_DAYS = [
+    [(r"\d{4}", "%Y"), (r"\d\d?", "%m"), (r"\d\d?", "%d")],
+    [(r"\d\d?", "first"), (r"\d\d?", "second"), (r"\d{4}|\d\d", "year")],
+    [(r"\d\d?", "%d"), (_MONTH, "%B"), (r"\d{4}|\d\d", "year")],
+    [(_MONTH, "%B"), (r"\d\d?", "%d"), (r"\d{4}", "%Y")],
+    [(r"\d{4}", "%Y"), (_MONTH, "%B"), (r"\d\d?", "%d")],
+    [(_MONTH, "%B"), (r"\d{4}", "%Y")],
+]
+_TIME = (
+    r"(?:(?P<gap>T|,? +|_)\d\d?:\d\d(?P<seconds>:\d\d(?:[.,]\d+)?)?(?P<half> ?[ap]m)?"
+    r"(?P<zone> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?"
+)
+_SPELLINGS = [
+    (re.compile(r"([-/]|[.,]? |\.)".join(f"({field})" for field, _ in day) + _TIME, re.I), [code for _, code in day])
+    for day in _DAYS
+]
+_SPELLINGS += [
+    (re.compile(r"((?:19|20)\d\d)([-/])(0\d|1[012])" + _TIME), ["%Y", "%m"]),
+    (re.compile(r"(\d\d)(/)((?:19|20)\d\d)" + _TIME), ["%m", "%Y"]),
+]
+COMPACT = re.compile(r"((?:19|20)\d\d)()(0[1-9]|1[012])()([0-3]\d)" + _TIME)
+_DURATION = r"^(\d+):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)?\s?([AaPp][Mm])?$"
+
+
+class AmbiguousDateError(DataError):
+    """The cells seen do not say whether the day or the month comes first."""
+
+
+class Times(NamedTuple):
+    values: Array
+    zoned: bool  # if so, the values are in UTC
+
+
+def _spelling(cell: str) -> tuple[re.Match[str], list[str]] | None:
+    for pattern, codes in _SPELLINGS:
+        if (match := pattern.fullmatch(cell)) and (len(codes) == 2 or match[2] == match[4] or "%B" in codes):
+            return match, codes
+    return None
+
+
+def _tidy_cell(cell: str) -> str:
+    return re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=[Ss]ep)t\b", "", re.sub(_WEEKDAY, "", cell)).replace("\u202f", " ")
+
+
+def is_time(cell: str) -> bool:
+    return len(cell) < 60 and bool(re.match(_DURATION, cell) or _spelling(_tidy_cell(cell)))
+
+
+def day_comes_first(cells: Any) -> bool | None:
+    """Say what the cells show of the order of day and month in dates such as 03/04/2024."""
+    fields = cells.str.strip_chars().str.replace(_WEEKDAY, "").str.extract_groups(_EITHER_ORDER).struct.unnest()
+    first, second = ((column.cast(int) > 12).sum() for column in fields)
+    return first > second if first or second else None
+
+
+def _format(match: re.Match[str], codes: list[str], day_first: bool | None) -> str | None:
+    """Write the strptime format of one cell, or None if it depends on an order that is unknown."""
+    if "first" in codes and day_first is None:
+        if match[2][0] != ".":  # Dates with dots put the day first everywhere.
+            return None
+        day_first = True
+    order = {"first": "%d" if day_first else "%m", "second": "%m" if day_first else "%d"}
+    text = ""
+    for k, code in enumerate(codes):
+        year = "%Y" if len(match[2 * k + 1]) == 4 else "%y"
+        text += (match[2 * k] if k else "") + (order | {"year": year}).get(code, code)
+    if match["gap"]:
+        text += match["gap"] + ("%I:%M" if match["half"] else "%H:%M") + (":%S%.f" if match["seconds"] else "")
+        text += (match["half"] or "")[:-2] + ("%p" if match["half"] else "")
+        text += (" " * match["zone"].startswith(" ") + "%#z") if match["zone"] else ""
+    return text
+
+
+def parse_times(cells: Any, day_first: bool | None, where: Callable[[int], str]) -> Times:
+    """Convert a Polars series of text to datetimes, or to durations if its cells are times of day."""
+    import polars as pl
+
+    cells = cells.str.strip_chars()
+    text, todo = cells, cells.is_not_null().arg_true()
+    values, zoned, tidied = np.full(len(cells), "NaT", "M8[us]"), None, False
+    while len(todo):
+        part = text if len(todo) == len(text) else text[todo]
+        cell = part[0]
+        if zoned is None and re.match(_DURATION, cell):
+            return Times(_parse_durations(cells, where), False)
+        compact = COMPACT.fullmatch(cell)
+        spelling = (compact, ["%Y", "%m", "%d"]) if compact else _spelling(cell)
+        parsed = None
+        if spelling:
+            day_first = day_comes_first(cells) if day_first is None and "first" in spelling[1] else day_first
+            if (form := _format(*spelling, day_first)) is None:
+                raise AmbiguousDateError(
+                    f"{where(todo[0])} is {cell!r}, and the order of day and month is ambiguous. "
+                    "Say which comes first with --dates dmy or --dates mdy (dates= in Python)."
+                )
+            parsed = part.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+            if "%Y" in form and (parsed.dt.year().min() or 100) < 100:  # %Y would take 24 for the year 24.
+                parsed = parsed.set(parsed.dt.year() < 100, None)
+        if parsed is None or parsed[0] is None:
+            if tidied:
+                raise DataError(
+                    f"{where(todo[0])} is {cells[todo[0]][:60]!r}, which is not a date in this column's order. "
+                    "Correct it (2024-03-31 and 2024-03-31 14:05:00+01:00 are safe forms), or leave it empty."
+                )
+            tidied, todo = True, todo.filter(~part.str.to_lowercase().is_in(MISSING))
+            text = text.str.replace(_WEEKDAY, "").str.replace(r"(\d)(?:st|nd|rd|th)\b|([Ss]ep)t\b", "${1}${2}")
+            text = text.str.replace(r"(:\d\d),(\d)", "${1}.${2}").str.replace(r" ?(?:UTC|GMT)$", "Z")
+            text = text.str.replace_all("\u202f", " ")
+            continue
+        if zoned is not None and zoned != (parsed.dtype.time_zone is not None):
+            raise DataError(
+                f"{where(todo[0])} is {cell!r}, but only some times in the column have a zone. Give all one, or none."
+            )
+        zoned, found = parsed.dtype.time_zone is not None, parsed.is_not_null()
+        if (
+            "%.f" in str(form)
+            and part.str.contains(r"\.\d{7}").any()
+            and 1678 < parsed.min().year <= parsed.max().year < 2262
+        ):
+            values, parsed = values.astype("M8[ns]"), part.str.to_datetime(form, time_unit="ns", strict=False)
+        if found.all() and len(todo) == len(cells):
+            return Times(parsed.to_numpy(), zoned)
+        values[todo.filter(found).to_numpy()] = parsed.filter(found).to_numpy()
+        todo = todo.filter(~found).cast(pl.UInt32)
+    return Times(values, bool(zoned))
+
+
+def _parse_durations(cells: Any, where: Callable[[int], str]) -> Array:
+    hours, minutes, seconds, fraction, half = cells.str.extract_groups(_DURATION).struct.unnest()
+    hours = hours.cast(int, strict=False)
+    bad = (hours.is_null() | (hours > 10**6)) & ~cells.str.to_lowercase().is_in(MISSING)
+    if bad.any():
+        i = bad.arg_true()[0]
+        raise DataError(f"{where(i)} is {cells[i][:60]!r}, which is not a time such as 14:05:00. Correct it.")
+    hours = hours.zip_with(half.is_null(), hours % 12 + 12 * (half.str.to_lowercase() == "pm").cast(int))
+    whole = (hours * 60 + minutes.cast(int)) * 60 + seconds.cast(int).fill_null(0)
+    nanoseconds = whole * 10**9 + fraction.str.pad_end(9, "0").cast(int).fill_null(0)
+    return nanoseconds.fill_null(np.iinfo(np.int64).min).to_numpy().view("m8[ns]")

@@ -1,0 +1,96 @@
+"""What text files and worksheets have in common: a laid-out table whose cells are text."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from squarely.data.blob import Blob
+from squarely.data.cells import MISSING, Style
+from squarely.data.dates import AmbiguousDateError, day_comes_first
+from squarely.data.layout import Layout, Record, is_comment
+from squarely.data.source import Batch, Source, unique_names
+from squarely.data.text_columns import Reading, judge
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+
+
+class Grid(Source):
+    """Subclasses find the layout and supply frames of cells, with column j named `str(j)`."""
+
+    blob: Blob
+
+    def __init__(self, layout: Layout, head: Sequence[Record], reading: Reading, style: Style) -> None:
+        self.layout, self.aliases = layout, layout.aliases
+        self.names = unique_names([" ".join(name.split()) for name in layout.names])
+        body = [cells for line, cells in head if line >= layout.start and not is_comment(cells, layout.numeric)]
+        samples = [[cells[j] for cells in body if j < len(cells)] for j in range(len(self.names))]
+        self._judged = dict(zip(self.names, judge(self.names, samples, reading, style)))
+        self._position = {name: str(j) for j, name in enumerate(self.names)}
+        self._remarks: dict[str, None] = dict.fromkeys(layout.notes)
+        self._zones: dict[str, str | None] = {}
+
+    def share_of_values(self, name: str) -> float:
+        return self._judged[name].share
+
+    def holds_times(self, name: str) -> bool:
+        return self._judged[name].holds_times
+
+    def files(self) -> list[str]:
+        return self.blob.files
+
+    def zone(self, name: str) -> str | None:
+        return self._zones.get(name)
+
+    def notes(self) -> list[str]:
+        return list(self._remarks)
+
+    def decimal(self, name: str) -> str:
+        return self._judged[name].style.decimal or "."
+
+    def _remark(self, text: str | None) -> None:
+        if text:
+            self._remarks[text] = None
+
+    def _batch(
+        self, cells: Any, numbers: range | Array, numeric: Sequence[str], labels: Sequence[str], label_cells: Any = None
+    ) -> Batch:
+        columns = {name: self._values(name, cells[self._position[name]], numbers) for name in numeric}
+        series = {}
+        for name in labels:
+            text = (cells if label_cells is None else label_cells)[self._position[name]].str.strip_chars()
+            if (damaged := text.str.contains("\ufffd", literal=True)).any():
+                raise DataError(
+                    f"`{name}` in {self.numbering(numbers[damaged.arg_true()[0]])} is not in the encoding of the "
+                    "file's first lines. Save the file as UTF-8."
+                )
+            # Words such as NA and None are fair labels, unless they stand among numbers.
+            gaps = text.str.to_lowercase().is_in(MISSING) if self._judged[name].share > 0.5 else text == ""
+            series[name] = text.set(gaps, None) if gaps.any() else text
+        return Batch(columns, series, numbers, self.numbering)
+
+    def _values(self, name: str, cells: Any, numbers: range | Array) -> Array:
+        judged = self._judged[name]
+        if judged.style.decimal == "," and not judged.holds_times:
+            self._remark("decimal commas")
+        if cells.dtype.is_float():
+            return cells.to_numpy()
+        try:
+            values, sign = judged.parse(cells, lambda i: f"`{name}` in {self.numbering(numbers[i])}")
+        except AmbiguousDateError:
+            orders = (day_comes_first(batch.labels[name]) for batch in self.batches([], [name]))
+            if (day_first := next((order for order in orders if order is not None), None)) is None:
+                raise
+            self._judged[name] = replace(judged, day_first=day_first)
+            return self._values(name, cells, numbers)
+        if not judged.holds_times:
+            self._remark(sign and f"`{name}` read without its {sign} sign")
+            return values
+        if cells.null_count() < len(cells) and self._zones.setdefault(name, sign) != sign:
+            raise DataError(
+                f"Only some times in `{name}` have a zone (see {self.numbering(numbers[0])} on). Give all one, or none."
+            )
+        if judged.day_first is None and (day_first := day_comes_first(cells.head(1000))) is not None:
+            judged = self._judged[name] = replace(judged, day_first=day_first)
+        if judged.day_first is not None:
+            self._remark(f"dates with the {'day' if judged.day_first else 'month'} first")
+        return values

@@ -1,0 +1,102 @@
+"""Numbering the distinct keys of rows, and bringing each group's rows together."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from squarely.data.rows import Numbers, Rows
+from squarely.kernels.lanes import Array
+from squarely.kernels.partition import Partition
+
+
+class Grouping(NamedTuple):
+    keys: Any  # a Polars frame with a row for each group, in no promised order; a missing key is a group too
+    partition: Partition
+
+
+def _codes(series: Any) -> tuple[Array, int]:
+    """Give equal values equal small whole numbers. Return those, and a bound on them."""
+    import polars as pl
+
+    if series.dtype == pl.String:
+        series = series.cast(pl.Categorical(pl.Categories.random()))
+    series = series.to_physical()
+    low, high = (series.min(), series.max()) if series.dtype.is_integer() else (None, None)
+    if low is None or high - low > 2 * len(series) + 1000:
+        series, low = series.rank("dense"), 0
+        high = series.max() or 0
+    if series.has_nulls() or not 0 <= low <= 1000:
+        series = (series.cast(pl.Int128 if high >= 2**63 else pl.Int64) - low).fill_null(high - low + 1)
+        high, low = high - low + 1, 0
+    return series.cast(pl.Int64).to_numpy(), high + 1
+
+
+def group(labels: Mapping[str, Any]) -> Grouping:
+    import polars as pl
+
+    first, *others = labels.values()
+    codes, bound = _codes(first)
+    for series in others:
+        more, more_bound = _codes(series)
+        codes, bound = _codes(pl.Series(codes * more_bound + more))
+    partition = Partition(codes, bound)
+    return Grouping(
+        pl.DataFrame({name: series.gather(partition.first_rows) for name, series in labels.items()}), partition
+    )
+
+
+def gathered(rows: Rows, partition: Partition) -> Rows:
+    """Return the rows in order of group, and within a group in their own order."""
+    if partition.in_order:
+        return rows
+    columns = {
+        name: Numbers(
+            partition.arrange(column.high),
+            None if column.low is None else partition.arrange(column.low),
+            column.rounding,
+        )
+        for name, column in rows.columns.items()
+    }
+    order = partition.order() if rows.labels else None
+    return Rows(
+        columns,
+        {name: series[order] for name, series in rows.labels.items()},
+        _Arranged(rows, partition),
+        rows.numbering,
+    )  # type: ignore[arg-type]
+
+
+class _Arranged:
+    """Row numbers in order of group. They are seldom wanted, so they are worked out when they are."""
+
+    def __init__(self, rows: Rows, partition: Partition) -> None:
+        self._rows, self._partition, self._numbers = rows, partition, None
+
+    def __len__(self) -> int:
+        return self._rows.size
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        if self._numbers is None:
+            self._numbers = self._rows.number_array()[self._partition.order()]  # type: ignore[assignment]
+        return self._numbers  # type: ignore[return-value]
+
+    def __getitem__(self, which: Any) -> Any:
+        return np.asarray(self)[which]
+
+
+def sorted_keys(keys: Any) -> Array:
+    """Return the order of the groups: by value, with text that is all numbers in numeric order, and missing keys last."""
+    import polars as pl
+
+    columns = []
+    for series in keys:
+        series = series.cast(pl.String) if series.dtype == pl.Categorical else series
+        if (
+            series.dtype == pl.String
+            and (numbers := series.cast(pl.Float64, strict=False)).null_count() == series.null_count()
+        ):
+            columns.append(numbers)
+        columns.append(series)
+    frame = pl.DataFrame([series.alias(str(k)) for k, series in enumerate(columns)])
+    return frame.select(pl.arg_sort_by(frame.columns, nulls_last=True)).to_series().to_numpy().astype(np.int64)

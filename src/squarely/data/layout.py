@@ -1,0 +1,197 @@
+"""Where the table lies among a file's or a sheet's cells: its header, first row, width and footer."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from squarely.data.cells import is_missing
+from squarely.data.text_columns import is_value
+from squarely.errors import DataError
+
+MAX_COLUMNS = 20_000
+
+Record = tuple[int, list[str]]  # a line's number and its stripped cells
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[/%°‰$€£²³^].*|(?:[\d.]+ ?)?(?:[pnuµμmcdhkMG]?(?:m|s|g|[lL]|V|A|W|Wh|J|N|Pa|Hz|K|M|mol|bar|Ω|[oO]hm|eV|B|T)|"
+    r"C|F|h|d|(?i:min|secs?|hrs?|yrs?|(?:second|minute|hour|day|week|month|year|count|unit|degree|volt|lb|mile)s?|deg ?[cf]?|"
+    r"rad|pp[mbt]|m?a\.?u\.?|abs|od|cps|rpm|psi|atm|in|ft|mi|mp[gh]|gal|oz|db|usd|eur|gbp|utc|hh:mm.*|yyyy.*|-+|:?[-=]{2,}:?))"
+)
+_SUMMARY = re.compile(
+    r"(?i)(?:grand |sub-?|column |overall )?(?:totals?|sum|summe|gesamt|totale|somme|mean|average|avg|mittelwert|moyenne|median|"
+    r"std?\.? ?dev\.?|std|sd|standard deviation|count|min|max|minimum|maximum|Σ)(?: ?\(.*\))?:?"
+)
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    aliases: dict[str, int]  # other header cells that a user may call a column by
+    start: int  # the line of the first row of data
+    numeric: list[int]
+    notes: list[str]
+    header_line: int | None
+
+
+def filled_width(cells: Sequence[str]) -> int:
+    return next((len(cells) - k for k, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def is_comment(cells: Sequence[str], numeric: Sequence[int]) -> bool:
+    """Tell `# a remark` from a row that opens with `#N/A`, `#DIV/0!` or a label such as `#12`."""
+    first = cells[0] if cells else ""
+    if not first.startswith(("#", "//", "% ")) or re.fullmatch(r"#N/?A|#[A-Z/0_]+[!?]|#{4,}", first, re.I):
+        return False
+    return 0 in numeric or not any(is_value(cells[j]) for j in numeric if j < len(cells))
+
+
+def _values(cells: Sequence[str], numeric: Sequence[int]) -> int:
+    return sum(is_value(cells[j]) for j in numeric if j < len(cells))
+
+
+def _texts(cells: Sequence[str], numeric: Sequence[int]) -> int:
+    return sum(not is_value(cells[j]) and not is_missing(cells[j]) for j in numeric if j < len(cells))
+
+
+def _numeric_columns(records: Sequence[Record]) -> list[int]:
+    """Find the columns that hold values, judging from the later rows, which lie past any preamble."""
+    rows = [cells for _, cells in records if not is_comment(cells, [0]) and any(map(is_value, cells[:50]))]
+    rows = rows[len(rows) // 3 :] if len(rows) > 5 else rows
+    rows = rows[:: len(rows) // max(5, 2000 // max(map(len, rows), default=1)) + 1]
+    votes: Counter[int] = Counter()
+    for cells in rows:
+        for j, cell in enumerate(cells):
+            votes[j] += 2 if is_value(cell) else 0 if is_missing(cell) else -1
+    usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+    return sorted(j for j, vote in votes.items() if vote > 0 and j < usual)
+
+
+def _first_data(records: Sequence[Record], numeric: list[int]) -> int:
+    """Find the first row of data. Rows above it that are partly values are data too, if a header lies above them."""
+    needed = min(2, len(numeric))
+    sound = (
+        _values(c, numeric) >= needed and not _texts(c, numeric) and not is_comment(c, numeric) for _, c in records
+    )
+    first = next((k for k, found in enumerate(sound) if found), len(records))
+    for k in range(first - 1, -1, -1):
+        cells = records[k][1]
+        if is_comment(cells, numeric):
+            continue
+        words = [cell for cell in cells if cell]
+        if not _values(cells, numeric) and _texts(cells, numeric):
+            repeated = k and len(words) > 1 and len(set(words)) == 1 and not _UNIT.fullmatch(words[0])
+            if not repeated:
+                return k + 1 if len(words) >= needed else first
+        elif not _texts(cells, numeric) and len(cells) > numeric[-1] and k == first - 1:
+            first = k  # a row with gaps
+        elif records[k][0] + 1 < records[k + 1][0] or (words[0].endswith((":", "=")) and k < first - 1):
+            break
+    return first
+
+
+def _is_units(cells: Sequence[str]) -> bool:
+    words = [cell for cell in cells if cell]
+    return 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words) + (len(words) == len(cells) > 2)
+
+
+def _header(above: list[Record], numeric: list[int], width: int) -> tuple[Record | None, Record | None]:
+    """Choose the header among the rows above the data. Also return the row beside it that may hold names too."""
+    plain = [record for record in above if not is_comment(record[1], numeric) or record[1][0] == "#"]
+    plain = [record for record in plain if record[1][0] != "#" or filled_width(record[1]) == width]
+    wide = [sum(map(bool, cells)) >= min(2, width) for _, cells in plain]
+    if len(plain) > 1 and wide[-2] and filled_width(plain[-2][1]) > numeric[-1]:
+        upper, lower = plain[-2:]
+        clear = upper[0] + 1 == lower[0] and not upper[1][0].endswith(":") and not _values(upper[1], numeric)
+        if not wide[-1] or (clear and _is_units(lower[1])):
+            return upper, None
+        return lower, upper if clear else None
+    if plain and wide[-1]:
+        return plain[-1], None
+    if above and is_comment(above[-1][1], numeric):  # as numpy.savetxt writes it
+        line, (mark, *rest) = above[-1]
+        cells = [cell for cell in (mark.lstrip("#/% "),) if cell] + rest
+        if filled_width(cells) == width and not _values(cells, numeric):
+            return (line, cells), None
+    return None, None
+
+
+def _refuse_numeric_header(records: Sequence[Record], numeric: list[int]) -> None:
+    """A first row such as `country,2023,2024` reads as data. Refuse where it could as well be the header."""
+    (line, first), rest = records[0], [cells for _, cells in records[1:20] if len(cells) > numeric[-1]]
+    if len(first) <= numeric[-1] or len(rest) < 2 or not all(first[j].isdecimal() for j in numeric):
+        return
+    heads = [int(first[j]) for j in numeric]
+    labelled = len(numeric) < filled_width(first) or heads == list(range(len(heads)))
+    years = all(1900 <= head <= 2100 for head in heads)
+    unlike = all(not cells[j].isdecimal() or len(cells[j]) != len(first[j]) for cells in rest for j in numeric)
+    if len(heads) > 1 and heads == sorted(set(heads)) and unlike and (labelled or years):
+        raise DataError(
+            f"Line {line} ({', '.join(first[:4])}) could be the column names or the first row of data. "
+            f"Pass --header {line} if it names the columns, or --header 0 if it is data (header= in Python)."
+        )
+
+
+def find_layout(records: Sequence[Record], header: int | None, word: str = "line") -> Layout:
+    """Find the table in the first rows of a file or sheet. `header` is the line of the names, 0 for none."""
+    records = [record for record in records if any(record[1])]
+    if not records:
+        raise DataError("There is no data: every line is empty.")
+    if max(len(cells) for _, cells in records) > MAX_COLUMNS:
+        raise DataError(f"The table has more than {MAX_COLUMNS:,} columns, which is the limit.")
+    below = [record for record in records if record[0] > (header or 0)]
+    numeric = _numeric_columns(below)
+    names: Record | None
+    other, first = None, 0
+    if header:
+        names = next((record for record in records if record[0] == header), None)
+        if names is None:
+            raise DataError(f"`header` is {header}, but that {word} holds no names.")
+        body = below[bool(below and numeric and not _values(below[0][1], numeric) and _is_units(below[0][1])) :]
+    elif not numeric:
+        names, body = (None, records) if header == 0 else (records[0], records[1:])
+    else:
+        first = _first_data(records, numeric)
+        first = 1 if first == len(records) else first
+        body = records[first:]
+        usual = Counter(filled_width(cells) for _, cells in body).most_common(1)[0][0] if body else 0
+        names, other = _header(records[:first], numeric, max(usual, numeric[-1] + 1))
+        if header == 0:
+            names, other, body = None, None, records[first - 1 :] if names else body
+        elif names is None and body:
+            _refuse_numeric_header(body, numeric)
+    width = Counter(len(cells) for _, cells in body).most_common(1)[0][0] if body else 0
+    cells = [] if names is None else names[1][: filled_width(names[1])]
+    if names is None or len(names[1]) >= width or not any(filled_width(row) > len(cells) for _, row in body):
+        cells += [""] * (width - len(cells))
+    start = body[0][0] if body else records[-1][0] + 1
+    skipped = [line for line, _ in records if line < start and not (names and line == names[0])]
+    notes = ["no header"] if names is None else [f"header on {word} {names[0]}"] if names[0] > 1 else []
+    if skipped:
+        notes.append(
+            f"skipped {word} {skipped[0]}" if len(skipped) == 1 else f"skipped {len(skipped)} {word}s above the data"
+        )
+    aliases = {cell: j for j, cell in enumerate(other[1][: len(cells)]) if cell} if other else {}
+    return Layout(cells, aliases, start, numeric, notes, names[0] if names else None)
+
+
+def footer_length(records: Sequence[Record], numeric: Sequence[int]) -> int:
+    """Count the last rows that are totals or remarks. A label that the data itself uses is not a total's."""
+    count = 0
+    for _, cells in reversed(records):
+        words = [cell for cell in cells if cell]
+        remark = not any(map(is_value, words)) and (len(words) < 2 or len(cells) <= max(numeric, default=0))
+        if words and (not remark or is_missing(words[0])) and not any(map(_SUMMARY.fullmatch, words)):
+            break
+        count += 1
+    used = {cell for _, cells in records[: len(records) - count] for cell in cells}
+    labels = Counter(cell for _, cells in records[len(records) - count :] for cell in cells if _SUMMARY.fullmatch(cell))
+    while count and any(cell in used or labels[cell] > 1 for cell in records[-count][1] if cell in labels):
+        count -= 1
+    return count if count < len(records) else 0
+
+
+def describe_footer(records: Sequence[Record], word: str = "line") -> str | None:
+    kept = [(line, next(cell for cell in cells if cell)) for line, cells in records if any(cells)]
+    if not kept:
+        return None
+    return f"dropped the footer on {word} " + ", ".join(f"{line} ({label[:20]})" for line, label in kept[:4])

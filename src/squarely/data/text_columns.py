@@ -1,0 +1,81 @@
+"""What a column of text holds, judged from its first cells, and its conversion on that judgement."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from squarely.data.cells import NUMBER_LIKE, Style, infer_style, is_missing, parse_numbers
+from squarely.data.dates import COMPACT, is_time, parse_times
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+
+_PLAIN = {mark: re.compile(rf"[-+]?(?:\d{{1,15}}|\d*[{mark}]\d+)(?:[eE][-+]?\d+)?|") for mark in ".,"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user has said about how to read the data. Whatever is None is inferred."""
+
+    sheet: str | int | None = None
+    header: int | None = None  # the line of the column names, or 0 for none
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
+        if self.dates not in (None, "dmy", "mdy"):
+            raise DataError(f"`dates` must be 'dmy' or 'mdy', not {self.dates!r}.")
+        if self.header is not None and (type(self.header) is not int or self.header < 0):
+            raise DataError(f"`header` is the line of the column names, from 1, or 0 for none; not {self.header!r}.")
+
+
+@lru_cache(4096)
+def is_value(cell: str) -> bool:
+    """Say whether a stripped cell looks like a number, a date or a time."""
+    return len(cell) < 400 and bool(NUMBER_LIKE.fullmatch(cell) or is_time(cell))
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    share: float  # of the cells that are not missing, how many are values; -1 if all are missing
+    holds_times: bool
+    plain: bool  # whether Polars can read it as floats with no help
+    style: Style
+    day_first: bool | None
+
+    def parse(self, cells: Any, where: Callable[[int], str]) -> tuple[Array, str | None]:
+        """Return the values, and the zone or the sign of a unit that came with them."""
+        if self.holds_times:
+            times = parse_times(cells, self.day_first, where)
+            return times.values, "UTC" if times.zoned else None
+        return parse_numbers(cells, self.style, where)
+
+
+def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Reading, default: Style) -> list[TextColumn]:
+    """Judge the columns of a table from their first cells. One that shows no decimal mark follows the others."""
+    import polars as pl
+
+    columns, day_first = [], None if reading.dates is None else reading.dates == "dmy"
+    for name, sample in zip(names, samples):
+        cells = [cell for cell in sample if not is_missing(cell)]
+        few = cells[:: len(cells) // 50 + 1]
+        values = [cell for cell in few if is_value(cell)]
+        times = sum(map(is_time, values)) * 2 > len(values)
+        times |= bool(re.search(r"(?i)dat(e|um)|day", name) and few and all(map(COMPACT.fullmatch, few)))
+        style = default._replace(decimal=reading.decimal, grouped=True) if reading.decimal else default
+        if values and not times and not reading.decimal:
+            text = " ".join(cells)
+            if "," not in text and default.point_is_safe and not re.search(r"\.\d{3}\.", text):
+                style = default._replace(decimal="." if re.search(r"\b0\.|\.(?!\d{3}\b)", text) else None)
+            else:
+                style = infer_style(pl.Series(cells, dtype=pl.String), default)
+        plain = not times and all(map(_PLAIN[style.decimal or "."].fullmatch, sample))
+        columns.append(TextColumn(len(values) / len(few) if few else -1.0, times, plain, style, day_first))
+    marks = {column.style.decimal for column in columns} - {None}
+    if len(marks) == 1:
+        shared = default._replace(decimal=marks.pop(), grouped=any(column.style.grouped for column in columns))
+        columns = [replace(column, style=shared) for column in columns]
+    return columns
