@@ -1,0 +1,1 @@
+"""What is fitted: linear terms, parsed equations and their derivatives, named curves."""

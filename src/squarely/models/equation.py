@@ -1,0 +1,173 @@
+"""Models from equations, from named curves and from Python functions."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from squarely.data.source import Source, listing
+from squarely.errors import DataError
+from squarely.models.model import MAX_PARAMETERS, Model, with_linear_terms
+from squarely.models.named import CURVES
+from squarely.models.parser import bind, parse_equation
+from squarely.models.tree import Node, added, column, leaves, minus, number, parameter, substitute
+
+# The columns that x and y stand for. It is asked only when the text uses those names and no column has them.
+Roles = Callable[[], tuple[list[str], str]]
+
+
+def column_binder(source: Source, roles: Roles) -> Callable[[str], Node | None]:
+    def known(name: str) -> Node | None:
+        if name in source.names:
+            return column(name)
+        if name == "y":
+            return column(roles()[1])
+        if name == "x" and len(xs := roles()[0]) == 1:
+            return column(xs[0])
+        return None
+
+    return known
+
+
+def bind_columns(node: Node, source: Source, roles: Roles) -> Node:
+    """Bind a tree in which every name must be a column."""
+
+    def refuse(name: str) -> Node:
+        raise DataError(f"There is no column `{name}`. {source.suggest(name)}The columns are {listing(source.names)}.")
+
+    return bind(node, column_binder(source, roles), refuse)
+
+
+def equation_model(text: str, source: Source, roles: Roles, y_given: bool) -> Model:
+    left, right = parse_equation(text)
+    if left is None or (y_given and left.op == "name" and left.value not in source.names):
+        left = Node("name", (), "y")
+    elif left.op == "name" and left.value == "f" and "f" not in source.names:
+        left = left._replace(value="y")
+    response = bind_columns(left, source, roles)
+    if not leaves(response, "column"):
+        raise DataError("The left side of the equation must hold the column to be fitted.")
+    right = bind(right, column_binder(source, roles), parameter)
+    names = leaves(right, "parameter")
+    if not names:
+        raise DataError(
+            f"The equation has nothing to fit: {listing(leaves(right, 'column'))} are columns, not parameters."
+        )
+    if both := [name for name in leaves(right, "column") if column(name) == response]:
+        raise DataError(
+            f"`{both[0]}` stands on both sides of the equation. Solve it for `{both[0]}`, or rename the parameter."
+        )
+    if not leaves(right, "column") and len(names) > 1:
+        hints = misspelt(names, response, source) or [f"The columns are {listing(source.names)}."]
+        hints += [f"For a product, write `{n[:-1]}*x`." for n in names if len(n) == 2 and n.endswith("x")]
+        raise DataError(f"The right side uses no column: {listing(names)} would all be parameters. {' '.join(hints)}")
+    return Model(response, right, tuple(names), kind="equation", text=text)
+
+
+def misspelt(names: Any, used: Node, source: Source) -> list[str]:
+    """Point out the parameters whose names are nearly those of unused columns."""
+    pairs = [
+        (name, near) for name in names for near in source.nearest(name, 0.75)[:1] if near not in leaves(used, "column")
+    ]
+    return [f"`{name}` was taken as a parameter; did you mean the column `{near}`?" for name, near in pairs]
+
+
+def named_model(name: str, x: str, y: str) -> Model:
+    text = CURVES[name].equation
+    right = bind(parse_equation(text)[1], {"x": column(x)}.get, parameter)
+    return Model(column(y), right, tuple(leaves(right, "parameter")), kind=name, text=text)
+
+
+def moved_to_data(model: Model, source: Source) -> Model:
+    """Measure a named curve's x from its least value where it lies far from zero, as timestamps do.
+
+    Otherwise an amplitude at x = 0 would overflow, and a phase there would mean nothing.
+    """
+    low, high = np.inf, -np.inf
+    for batch in source.batches(model.inputs):
+        x = batch.rows({}).columns[model.inputs[0]].high
+        low, high = float(np.fmin.reduce(x, initial=low)), float(np.fmax.reduce(x, initial=high))
+    if not (low < high and min(abs(low), abs(high)) > 20 * (high - low)):
+        return model
+    return replace(
+        model, right=substitute(model.right, "column", {model.inputs[0]: minus(column(model.inputs[0]), number(low))})
+    )
+
+
+def function_model(function: Callable[..., Any], xs: list[str], y: str, start: Any) -> Model:
+    try:
+        arguments = list(inspect.signature(function).parameters.values())[1:]
+    except (TypeError, ValueError):
+        arguments = []
+    names = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)]
+    if any(a.kind == a.VAR_POSITIONAL for a in arguments) and start is not None:
+        names += [f"p{k}" for k in range(len(names), len(start))]
+    if not names:
+        raise DataError("A function must name its parameters, as in f(x, a, b), or come with a `start` for each.")
+    right = added([*map(column, xs), *map(parameter, names)])
+    text = f"{getattr(function, '__name__', 'f')}({', '.join([*xs, *names])})"
+    return Model(column(y), right, tuple(names), kind="function", text=text, function=function)
+
+
+def by_parameter(values: Any, model: Model, option: str) -> dict[str, Any]:
+    """Check that a mapping, or a sequence in the parameters' order, speaks of this model's parameters."""
+    if values is None:
+        return {}
+    if not isinstance(values, Mapping):
+        if (
+            not hasattr(values, "__len__")
+            or isinstance(values, str)
+            or len(values) != len(model.names)
+            or option != "start"
+        ):
+            raise DataError(
+                f"`{option}` must map parameter names to values. The parameters are {listing(model.names)}."
+            )
+        values = dict(zip(model.names, values))
+    for name in values:
+        if name not in model.names:
+            raise DataError(
+                f"`{option}` names `{name}`, which is not a parameter. The parameters are {listing(model.names)}."
+            )
+    return dict(values)
+
+
+def finite(value: Any, what: str, default: float | None = None) -> float:
+    """Return a number. Where there is a default, None stands for it and infinities are allowed."""
+    try:
+        result = default if value is None and default is not None else float(value)
+    except (TypeError, ValueError):
+        result = np.nan
+    if np.isnan(result) or (default is None and np.isinf(result)):
+        raise DataError(f"{what} must be a finite number, not {value!r}.")
+    return result
+
+
+def constrained(model: Model, bounds: Any, fixed: Any) -> Model:
+    """Apply bounds and fixed values, and find out whether what is left is linear."""
+    held = {
+        name: finite(value, f"The fixed value of `{name}`")
+        for name, value in by_parameter(fixed, model, "fixed").items()
+    }
+    limits = {}
+    for name, pair in by_parameter(bounds, model, "bounds").items():
+        if not hasattr(pair, "__len__") or len(pair) != 2:
+            raise DataError(f"The bounds of `{name}` must be (low, high), with None for no limit, not {pair!r}.")
+        low, high = (
+            finite(pair[0], f"The lower bound of `{name}`", -np.inf),
+            finite(pair[1], f"The upper bound of `{name}`", np.inf),
+        )
+        if not low < high or not low <= held.get(name, low) <= high:
+            raise DataError(
+                f"The bounds of `{name}`, {low:g} to {high:g}, leave it no room. Widen them, or use `fixed` alone."
+            )
+        limits[name] = (low, high)
+    model = replace(model, fixed=held, bounds=limits)
+    if not model.free:
+        raise DataError("Every parameter is fixed, so there is nothing to fit.")
+    model = model if model.function else with_linear_terms(model)
+    if model.terms is None and len(model.free) > MAX_PARAMETERS:
+        raise DataError(f"The curve has {len(model.free)} free parameters, and the limit is {MAX_PARAMETERS}.")
+    return model

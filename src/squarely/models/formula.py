@@ -1,0 +1,197 @@
+"""R-style formulas.
+
+formulaic expands the terms and decides how to code each factor. It sees only placeholder names: every variable and
+call is lifted out first and goes through our own parser, so nothing in a formula is run.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import product
+from typing import Any
+
+from squarely.data.source import Source
+from squarely.errors import DataError, require
+from squarely.models.equation import Roles, bind_columns
+from squarely.models.evaluation import level_names
+from squarely.models.model import MAX_DEGREE, MAX_TERMS, Model, chain, from_terms
+from squarely.models.parser import check_length, outside_backticks, parse, syntax_error
+from squarely.models.tree import Node, added, column, leaves, number, power, show, times
+
+_PIECE = re.compile(
+    r"(?P<variable>`[^`]+`|[^\W\d][\w.]*)(?P<call>\s*\()?|(?P<dot>\.)|(?P<operator>\*\*|[-+*:/^()]|\d+|\s+)|(?P<other>.)"
+)
+
+# A variable of a formula is either the numeric columns it stands for, or the name of a column of labels.
+Variable = tuple[Node, ...] | str
+
+
+def _closing(text: str, start: int) -> int:
+    depth = 0
+    for match in re.compile(r"`[^`]*`|[()]").finditer(text, start):
+        depth += {"(": 1, ")": -1}.get(match[0], 0)
+        if not depth:
+            return match.end()
+    raise syntax_error(text, start, "This bracket is never closed")
+
+
+def _variable(text: str, start: int, stop: int, source: Source, roles: Roles) -> Variable:
+    def bound(begin: int, end: int) -> Node:
+        return bind_columns(parse(text, begin, end), source, roles)
+
+    wrapper = re.compile(r"(I|C|factor|as\.factor|poly)\s*\(").match(text, start, stop)
+    if not wrapper:
+        node = bound(start, stop)
+        return node.value if node.op == "column" and source.share_of_values(node.value) == 0 else (node,)
+    if wrapper[1] == "I":
+        return (bound(wrapper.end(), stop - 1),)
+    if wrapper[1] == "poly":
+        raw = re.compile(r",\s*(\d\d?)\s*,\s*raw\s*=\s*(?:TRUE|True|T)\s*\)$").search(text, start, stop)
+        if not raw or not 1 <= int(raw[1]) <= MAX_DEGREE:
+            raise syntax_error(
+                text,
+                start,
+                f"Write poly(x, 3, raw=TRUE), up to degree {MAX_DEGREE}: the coefficients are those of plain powers",
+            )
+        return tuple(power(bound(wrapper.end(), raw.start()), number(k + 1)) for k in range(int(raw[1])))
+    node = bound(wrapper.end(), stop - 1)
+    if node.op != "column":
+        raise syntax_error(text, wrapper.end(), f"{wrapper[1]}() takes the name of one column")
+    return str(node.value)
+
+
+def _lift(text: str, place: int, response: Node, source: Source, roles: Roles) -> tuple[str, list[Variable]]:
+    """Return the right side with placeholders v0, v1, ... and the variables that they stand for."""
+    code = ""
+    variables: list[Variable] = []
+
+    def placeholder(variable: Variable) -> str:
+        if variable not in variables:
+            variables.append(variable)
+        return f" v{variables.index(variable)} "
+
+    while piece := _PIECE.match(text, place):
+        place = _closing(text, piece.end() - 1) if piece["call"] else piece.end()
+        if piece["other"]:
+            raise syntax_error(text, piece.start(), f"{piece[0]!r} has no meaning in a formula")
+        if piece["variable"]:
+            code += placeholder(_variable(text, piece.start(), place, source, roles))
+        elif piece["dot"]:
+            others = [name for name in source.names if name not in leaves(response, "column")]
+            code += (
+                "(" + "+".join(placeholder(n if source.share_of_values(n) == 0 else (column(n),)) for n in others) + ")"
+            )
+        else:
+            if piece[0] in ("^", "**") and not re.search(r"\+[^(]*\)\s*$", code):
+                raise syntax_error(
+                    text, piece.start(), "In a formula, ^ crosses terms and is not a power. For a square, write I(x^2)"
+                )
+            code += piece[0]
+    # Each * doubles the terms, so count before expanding.
+    powers = [int(k[:3]) for k in re.findall(r"(?:\^|\*\*)\s*(\d+)", code)]
+    crossed = max(part.count("*") for part in code.split("+")) if "(" not in code else code.count("*") + code.count(":")
+    if crossed > 10 or len(variables) ** min(math.prod(powers), 20) > 10**5 or math.prod(powers) > 20:
+        raise DataError(
+            f"The formula crosses too many terms: the limit is {MAX_TERMS:,} terms, from at most 10 crossings."
+        )
+    return code, variables
+
+
+def _levels(source: Source, factors: Sequence[str], numeric: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """List each factor's labels among the complete rows: in order of value if all are numbers, as R does."""
+    import polars as pl
+
+    found: dict[str, set[str]] = {name: set() for name in factors}
+    for batch in source.batches([name for name in numeric if not source.holds_times(name)], factors) if factors else ():
+        for name, labels in batch.rows({}).complete().labels.items():
+            found[name].update(level_names(labels.unique()))
+            if len(found[name]) > MAX_TERMS:
+                raise DataError(
+                    f"`{name}` has more than {MAX_TERMS:,} levels, which is the limit. For a fit to each, group by it."
+                )
+    levels = {}
+    for name, labels in found.items():
+        if len(labels) < 2:
+            raise DataError(
+                f"`{name}` has {len(labels)} level(s) in the complete rows, but a factor needs two. Leave it out."
+            )
+        values = pl.Series(sorted(labels)).cast(pl.Float64, strict=False)
+        levels[name] = tuple(
+            sorted(labels) if values.has_nulls() else pl.Series(sorted(labels)).gather(values.arg_sort())
+        )
+    return levels
+
+
+def _structure(code: str, variables: list[Variable]) -> list[tuple[list[int], list[list[tuple[int, bool]]]]]:
+    """Expand a formula. Each term is its variables, and products of them in which a factor may lack its first level."""
+    formulaic, pandas = require("formulaic", "formula"), require("pandas", "formula")
+    sample = pandas.DataFrame(
+        {f"v{k}": ["a", "b"] if isinstance(v, str) else [0.0, 1.0] for k, v in enumerate(variables)}, index=[0, 1]
+    )
+    try:
+        formula = formulaic.Formula(code)
+        if len(formula) > MAX_TERMS:
+            raise DataError(f"The formula has {len(formula):,} terms, and the limit is {MAX_TERMS:,}.")
+        structure = formula.get_model_matrix(sample, context={}).model_spec.structure
+        if any(scoped.scale != 1 for entry in structure for scoped in entry.scoped_terms):
+            raise DataError("A number cannot multiply a term of a formula. Write arithmetic inside I(), as in I(2*x).")
+    except (formulaic.errors.FormulaicError, RecursionError) as error:
+        reason = re.sub(r"\bv\d+\b", "...", str(error).partition("\n")[0])
+        raise DataError(f"The formula cannot be read: {reason} Write arithmetic inside I(), as in I(2*x).") from None
+
+    def index(factor: Any) -> int:
+        return int(factor.expr[1:])
+
+    return [
+        (
+            [index(factor) for factor in entry.term.factors if factor.expr.startswith("v")],
+            [[(index(part.factor), part.reduced) for part in scoped.factors] for scoped in entry.scoped_terms],
+        )
+        for entry in structure
+    ]
+
+
+def formula_model(text: str, source: Source, roles: Roles) -> Model:
+    check_length(text)
+    tilde = outside_backticks(text, "~")[0]
+    response = bind_columns(parse(text, 0, tilde), source, roles)
+    code, variables = _lift(text, tilde + 1, response, source, roles)
+    structure = _structure(code, variables)
+    used = [variables[k] for k in sorted({k for members, _ in structure for k in members})]
+    if (response,) in used:
+        raise DataError(f"`{show(response)}` stands on both sides of the formula. Take it off the right.")
+    numeric = leaves(added([response, *(node for v in used if not isinstance(v, str) for node in v)]), "column")
+    levels = _levels(source, [v for v in used if isinstance(v, str)], numeric)
+
+    def nodes(k: int, reduced: bool) -> Sequence[Node]:
+        v = variables[k]
+        return [Node("level", (), (v, level)) for level in levels[v][reduced:]] if isinstance(v, str) else v
+
+    def label(node: Node) -> str:
+        return str(node.value) if node.op == "column" else show(node)
+
+    columns, labels, groups = [], [], []
+    for members, products in structure:
+        before = len(columns)
+        for parts in filter(None, products):
+            choices = [nodes(*part) for part in sorted(parts)]
+            if len(columns) + math.prod(map(len, choices)) > MAX_TERMS:
+                raise DataError(f"The formula makes more than {MAX_TERMS:,} columns, which is the limit.")
+            for backwards in product(*reversed(choices)):  # The first factor varies fastest, as in R.
+                columns.append(reduce(times, reversed(backwards)))
+                labels.append(":".join(map(label, reversed(backwards))))
+        if len(columns) > before:
+            names = [
+                v if isinstance(v, str) else "+".join(map(label, v)) for v in (variables[k] for k in sorted(members))
+            ]
+            groups.append((":".join(names), len(columns) - before))
+    intercept = any(not members for members, _ in structure)
+    if not columns and not intercept:
+        raise DataError("The formula has no terms, so there is nothing to fit.")
+    terms = chain(columns, 1.0 if intercept else None)
+    if terms.factors:  # A coefficient belongs to its term as written, so a constant factor stays in the column.
+        terms = replace(terms, variables=tuple(columns), degrees=(1,) * len(columns), factors=None)
+    terms = replace(terms, groups=tuple(groups))
+    return from_terms(response, terms, labels, levels=levels, kind="formula", text=text)

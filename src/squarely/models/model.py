@@ -1,0 +1,180 @@
+"""What is fitted: a response, and a right-hand side that is linear in its parameters or is not."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+from squarely.models.calculus import separate
+from squarely.models.evaluation import Program
+from squarely.models.tree import (
+    ONE,
+    ZERO,
+    Node,
+    added,
+    column,
+    factors_of,
+    leaves,
+    number,
+    over,
+    parameter,
+    power,
+    show,
+    substitute,
+    times,
+)
+
+MAX_DEGREE = 20
+MAX_TERMS = 2000
+MAX_PARAMETERS = 50  # of a curve
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A right-hand side as the linear solver takes it: an intercept, then each variable's powers from 1 up."""
+
+    intercept: bool
+    variables: tuple[Node, ...]
+    degrees: tuple[int, ...]
+    factors: tuple[float, ...] | None = None  # each column's coefficient is its parameter times this
+    offset: Node | None = None  # the part without parameters
+    groups: tuple[tuple[str, int], ...] = ()  # the rows of an analysis of variance, where columns share one
+
+    @cached_property
+    def layout(self) -> Array:
+        """The degrees as the kernels take them, with the ones and y."""
+        return np.array([1, *self.degrees, 1])
+
+    @cached_property
+    def columns(self) -> list[Node]:
+        powers = [power(v, number(k)) for v, degree in zip(self.variables, self.degrees) for k in range(1, degree + 1)]
+        return [ONE] * self.intercept + powers
+
+    @cached_property
+    def is_line(self) -> bool:
+        return self.degrees == (1,) and self.offset is None
+
+
+@dataclass(frozen=True)
+class Model:
+    response: Node
+    right: Node
+    names: tuple[str, ...]  # every parameter, in the order in which they are reported
+    terms: Terms | None = None  # for a linear model; its columns match the free parameters in order
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    kind: str = "plain"  # or equation, formula, function, or the name of a curve
+    text: str | None = None  # as the user gave it
+    function: Callable[..., Any] | None = None  # a Python callable; then `right` only lists its arguments
+
+    @cached_property
+    def free(self) -> tuple[str, ...]:
+        return tuple(name for name in self.names if name not in self.fixed)
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The numeric columns that a prediction needs."""
+        return leaves(self.right, "column")
+
+    @cached_property
+    def x(self) -> str | None:
+        """The predictor, if there is just one."""
+        return self.inputs[0] if len(self.inputs) == 1 and not self.levels else None
+
+    @cached_property
+    def response_name(self) -> str:
+        return self.response.value if self.response.op == "column" else show(self.response)
+
+    @cached_property
+    def is_line(self) -> bool:
+        """Whether this is a straight line in a column as it stands."""
+        return bool(self.terms and self.terms.is_line and self.terms.variables[0].op == "column")
+
+    @cached_property
+    def inner_inputs(self) -> list[str]:
+        """The inputs that a linear model uses only within expressions."""
+        bare = {variable.value for variable in self.terms.variables if variable.op == "column"} if self.terms else set()
+        return [name for name in self.inputs if name not in bare]
+
+
+def from_terms(response: Node, terms: Terms, labels: Sequence[str], **more: Any) -> Model:
+    """Make a linear model whose coefficients are named after their columns, or `slope` in a line."""
+    if len(labels) > MAX_TERMS:
+        raise DataError(f"The model has {len(labels):,} terms, and the limit is {MAX_TERMS:,}.")
+    names = ["intercept"] * terms.intercept
+    for label in ["slope"] if terms.is_line and not leaves(terms.variables[0], "level") else labels:
+        while label in names:
+            label += "_fit"
+        names.append(label)
+    right = added([times(parameter(name), term) for name, term in zip(names, terms.columns)])
+    return Model(response, right, tuple(names), terms, **more)
+
+
+@lru_cache(64)
+def plain_model(xs: tuple[str, ...], y: str, degree: int, intercept: bool) -> Model:
+    if not 0 <= degree <= MAX_DEGREE:
+        raise DataError(f"`degree` must be from 0 to {MAX_DEGREE}, not {degree}.")
+    if degree == 0 and not intercept:
+        raise DataError("With degree 0 and no intercept there is nothing to fit.")
+    xs = xs if degree else ()
+    labels = [x if k == 1 else f"{x}^{k}" for x in xs for k in range(1, degree + 1)]
+    return from_terms(column(y), Terms(intercept, tuple(map(column, xs)), (degree,) * len(xs)), labels)
+
+
+def as_power(node: Node) -> tuple[float, Node, int]:
+    """Write a tree as factor * base^degree, where the degree is whole."""
+    factor, bases = 1.0, []
+    for exponent, part in factors_of(node):
+        if not leaves(part, "column") and not leaves(part, "level"):
+            factor = float(Program([(times if exponent > 0 else over)(number(factor), part)])({}, {})[0])
+        elif (
+            exponent > 0
+            and part.op == "^"
+            and part.args[1].op == "number"
+            and part.args[1].value in range(1, MAX_DEGREE + 1)
+        ):
+            bases += [part.args[0]] * int(part.args[1].value)
+        else:
+            bases.append(part if exponent > 0 else over(ONE, part))
+    if len(set(bases)) > 1 or not (factor and np.isfinite(factor)):
+        return 1.0, node, 1
+    return (factor, bases[0], len(bases)) if bases else (factor, ONE, 0)
+
+
+def chain(columns: Sequence[Node], intercept_factor: float | None) -> Terms:
+    """Gather columns into variables: x followed by x^2 is one variable of degree 2, whose powers are formed exactly."""
+    variables: list[Node] = []
+    degrees: list[int] = []
+    factors = [] if intercept_factor is None else [intercept_factor]
+    for node in columns:
+        factor, base, degree = as_power(node)
+        if variables and variables[-1] == base and degree == degrees[-1] + 1:
+            degrees[-1] = degree
+        else:
+            variables.append(power(base, number(degree)))
+            degrees.append(1)
+        factors.append(factor)
+    scaled = tuple(factors) if any(factor != 1 for factor in factors) else None
+    return Terms(intercept_factor is not None, tuple(variables), tuple(degrees), scaled)
+
+
+def with_linear_terms(model: Model) -> Model:
+    """Give an equation its terms if it is linear in its free parameters, which are then put in the terms' order."""
+    right = substitute(model.right, "parameter", {name: number(value) for name, value in model.fixed.items()})
+    parts = separate(right, model.free)
+    if parts is None:
+        return replace(model, terms=None)
+    powers = {name: as_power(parts[name]) for name in model.free}
+    bases = [ONE, *(base for _, base, _ in powers.values())]
+    free = sorted(model.free, key=lambda name: (bases.index(powers[name][1]), powers[name][2]))
+    centred = powers[free[0]][2] == 0
+    terms = chain([parts[name] for name in free[centred:]], powers[free[0]][0] if centred else None)
+    ordered = iter(free)
+    names = tuple(name if name in model.fixed else next(ordered) for name in model.names)
+    offset = parts.get(None, ZERO)
+    return replace(model, names=names, terms=replace(terms, offset=None if offset == ZERO else offset))

@@ -1,0 +1,1 @@
+"""Linear, robust, errors-in-x and nonlinear solvers. Each returns a `Solution`."""

@@ -1,0 +1,78 @@
+"""What the solvers of straight lines share: x and y about their centre, and a `Solution` from a line found there."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from squarely.data.rows import Numbers
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+from squarely.models.evaluation import evaluate_twice
+from squarely.models.problem import Observed, Problem
+from squarely.solvers.linear import solve_observed, terms_of
+from squarely.solvers.linear_curve import LinearCurve
+from squarely.solvers.solution import Solution, norm
+
+
+def _centre(values: Numbers) -> tuple[Array, float, float]:
+    some = values.high[:: len(values.high) // 1000 + 1]
+    shift = float(np.sort(some)[len(some) // 2])
+    moved = values.high - shift + values.pair()[1]
+    scale = math.ldexp(1.0, -math.frexp(np.abs(moved).max() or 1.0)[1])
+    moved *= scale
+    return moved, shift, scale
+
+
+class Centred:
+    """u and v are x and y less a middle value, times a power of two that brings them within 1."""
+
+    def __init__(self, problem: Problem, observed: Observed, method: str) -> None:
+        self.observed, self.method, self.terms = observed, method, terms_of(problem)
+        if not (self.terms.is_line and self.terms.intercept) or self.terms.factors:
+            raise DataError(
+                f"{method} fits a straight line with an intercept. For other models, try method='robust' or least squares."
+            )
+        self.plain = solve_observed(problem, observed._replace(yerr=None))
+        self.x = evaluate_twice(self.terms.variables[0], observed.rows)
+        self.u, self.x_shift, self.x_scale = _centre(self.x)
+        self.v, self.y_shift, self.y_scale = _centre(observed.y)
+
+    @property
+    def slope_unit(self) -> float:
+        return self.x_scale / self.y_scale
+
+    def intercept(self, level: float, slope: float) -> float:
+        """Return the intercept of the line v = level + slope * u, rounded once."""
+        exact = Fraction(self.y_shift) + (
+            Fraction(level) - Fraction(slope) * Fraction(self.x_shift) * Fraction(self.x_scale)
+        ) / Fraction(self.y_scale)
+        return float(exact)
+
+    def solution(self, level: float, slope: float, mix: Array, **changes: Any) -> Solution:
+        """Report the line v = level + slope * u, where the covariance of (level, slope) is mix' mix."""
+        frame = np.array(
+            [[0, self.x_shift, self.y_shift], [1, self.x_scale, self.y_scale], [level, slope, 0], [0, 0, 0]], float
+        )
+        root = np.array([[1, 0], [-self.x_shift * self.x_scale, self.x_scale]]) / self.y_scale
+        curve, df = LinearCurve(self.terms, frame, np.eye(2) / self.y_scale, root), self.plain.df
+        length = float(norm(self.v - level - slope * self.u)) / self.y_scale
+        changes = {
+            "sigma": length / math.sqrt(df) if df else math.nan,
+            "rss": length * length,
+            "log_weight": math.nan,
+        } | changes
+        changes["details"] = {"r": math.copysign(math.sqrt(self.plain.r_squared), self.plain.params[1])} | changes.get(
+            "details", {}
+        )
+        params = np.array([self.intercept(level, slope), slope * self.slope_unit])
+        return self.plain.with_mix(
+            mix if df or self.observed.yerr else mix * np.nan,
+            curve=curve,
+            params=params,
+            effects=None,
+            digits=math.nan,
+            method=self.method,
+            **changes,
+        )

@@ -1,0 +1,89 @@
+"""A problem's rows in a source: loaded whole for the methods that need them, or looked at again after a fit."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from squarely.data.memory import COPIED_ROWS, Memory
+from squarely.data.rows import Rows, concatenate
+from squarely.data.source import Batch, Source
+from squarely.errors import DataError
+from squarely.models.problem import Observed, Problem
+
+T = TypeVar("T")
+
+_CHANGED = (
+    "The data have changed since they were fitted, so results for each row would be of other data. Fit them again."
+)
+
+
+def join(parts: list[Observed]) -> Observed:
+    if len(parts) == 1:
+        return parts[0]
+    extras = [{role: v for role in ("y", "weights", "yerr") if (v := getattr(part, role))} for part in parts]
+    own = concatenate([part.rows._replace(columns=extra, labels={}) for part, extra in zip(parts, extras)]).columns
+    counts = sum(part.incomplete for part in parts), sum(part.weightless for part in parts)
+    return Observed(concatenate([part.rows for part in parts]), own["y"], own.get("weights"), own.get("yerr"), *counts)
+
+
+def load_rows(problem: Problem, source: Source, numeric: Sequence[str] = (), labels: Sequence[str] = ()) -> Rows:
+    """Read the problem's columns, and any others, whole. Refuse as soon as it is clear that they will not fit."""
+    numeric, labels = (
+        list(dict.fromkeys([*problem.numeric(), *numeric])),
+        list(dict.fromkeys([*problem.labels(), *labels])),
+    )
+    # The columns, their joined copy, and a solver's working arrays.
+    per_row, parts, count = 8 * (2 * (len(numeric) + len(labels)) + 3 * len(problem.model.free) + 8), [], 0
+    free = math.inf
+    for batch in source.batches(numeric, labels):
+        count += len(batch.numbers)
+        if not isinstance(source, Memory) and (rows := max(count, source.length or 0)) > 10**6:
+            import psutil
+
+            free = psutil.virtual_memory().available if free == math.inf else free
+            if rows * per_row > free:
+                raise DataError(
+                    f"This needs all rows at once: about {rows:,} rows, or {rows * per_row / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
+                    "of memory is free. Fit a sample, or use plain least squares on a linear model, which streams."
+                )
+        parts.append(batch.rows(problem.clocks))
+    return concatenate(parts)
+
+
+def _observe_then(problem: Problem, job: Callable[[Observed], T], batch: Batch) -> T:
+    return job(problem.observe(batch.rows(problem.clocks)))
+
+
+class Dataset:
+    """A fit's way back to its rows. It notices if the caller has changed a large array; files watch themselves."""
+
+    def __init__(self, problem: Problem, source: Source, verify: Callable[[], bool] | None = None) -> None:
+        self.problem, self.source, self._verify = problem, source, verify
+        self._mark = self._fingerprint() if isinstance(source, Memory) and (source.length or 0) > COPIED_ROWS else None
+
+    def _fingerprint(self) -> list[Any]:
+        """Return a spread of rows, which shows a reordering, and checksums unless `verify` can show other changes."""
+        assert isinstance(self.source, Memory)
+        marks: list[Any] = []
+        for values in self.source.changeable([*self.problem.numeric(), *self.problem.labels()]):
+            marks.append(values[:: len(values) // 64 + 1].tobytes())
+            if not self._verify and values.dtype.kind != "O" and values.itemsize in (1, 2, 4, 8):
+                marks.append(int(np.asarray(values).view(f"u{values.itemsize}").sum(dtype=np.uint64)))
+        return marks
+
+    def _check(self) -> None:
+        if self._mark and (self._mark != self._fingerprint() or (self._verify and not self._verify())):
+            raise DataError(_CHANGED)
+
+    def load(self) -> Observed:
+        self._check()
+        return self.problem.observe(load_rows(self.problem, self.source))
+
+    def reduce(self, job: Callable[[Observed], T], combine: Callable[[list[T]], T]) -> T:
+        self._check()
+        return self.source.reduce(
+            partial(_observe_then, self.problem, job), combine, self.problem.numeric(), self.problem.labels()
+        )

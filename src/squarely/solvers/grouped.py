@@ -1,0 +1,126 @@
+"""One fit for each group of rows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from squarely.data.grouping import gathered, group
+from squarely.data.rows import Numbers, Rows
+from squarely.data.source import Source
+from squarely.kernels import solve as solved
+from squarely.kernels import state as summed
+from squarely.kernels.lanes import Array
+from squarely.models.problem import Observed, Problem
+from squarely.solvers.dataset import load_rows
+from squarely.solvers.linear import Sums, solve_sums, terms_of
+from squarely.solvers.methods import Method, solve
+from squarely.solvers.segments import Results, fit_each, segment_states, solve_states
+from squarely.solvers.solution import Solution
+
+_PLACE = "\0place"  # No column can have this name.
+
+
+class GroupSums(NamedTuple):
+    keys: Any  # a Polars frame
+    states: Array
+
+
+class GroupFits(NamedTuple):
+    keys: Any
+    results: Results
+    solution: Callable[[int], Solution]  # of one group, or the error that says why there is none
+
+
+def observe_in_place(problem: Problem, rows: Rows) -> tuple[Observed, Array | None]:
+    """Sift rows, and say where those that are left stood: None if all are."""
+    observed = problem.observe(rows)
+    if observed.rows.size == rows.size:
+        return observed, None
+    observed = problem.observe(rows._replace(columns={**rows.columns, _PLACE: Numbers(np.arange(rows.size))}))
+    return observed, observed.rows.columns[_PLACE].high
+
+
+def arranged(problem: Problem, keys: Sequence[str], rows: Rows) -> tuple[Any, Observed, Array]:
+    """Return the groups' keys, the usable rows in order of group, and where each group's rows lie."""
+    found, partition = group({name: rows.labels[name] for name in keys})
+    rows = gathered(rows._replace(labels={name: rows.labels[name] for name in problem.labels()}), partition)
+    observed, places = observe_in_place(problem, rows)
+    return found, observed, partition.edges if places is None else np.searchsorted(places, partition.edges)
+
+
+def places_in(known: Any, keys: Any) -> Array:
+    """Return the row of `known` that has each row of `keys`, or -1."""
+    keys = keys.cast(dict(known.schema), strict=False)
+    joined = keys.join(
+        known.with_row_index(_PLACE[1:] + "\x01"), on=keys.columns, how="left", nulls_equal=True, maintain_order="left"
+    )
+    return joined[:, -1].cast(int).fill_null(-1).to_numpy(writable=True)
+
+
+def _sum_groups(problem: Problem, keys: Sequence[str], earlier: GroupSums | None, rows: Rows) -> GroupSums:
+    """Sum each group's rows; or, given `earlier` curves for some groups, those groups' residuals."""
+    found, observed, edges = arranged(problem, keys, rows)
+    if earlier is None:
+        return GroupSums(found, segment_states(problem, observed, edges))
+    places = places_in(earlier.keys, found)
+    return GroupSums(
+        found.filter(places >= 0),
+        segment_states(problem, observed, edges[places >= 0], earlier.states[places[places >= 0]]),
+    )
+
+
+def _merge_groups(problem: Problem, parts: list[GroupSums]) -> GroupSums:
+    import polars as pl
+
+    terms, (keys, states) = terms_of(problem), (parts[0].keys, parts[0].states.copy())
+    for part in parts[1:]:
+        keys = pl.concat([keys, part.keys.head(0)], how="vertical_relaxed")
+        places = places_in(keys, part.keys)
+        if (new := places < 0).any():
+            places[new] = len(keys) + np.arange(new.sum())
+            keys = pl.concat([keys, part.keys.filter(new)], how="vertical_relaxed")
+            states = np.concatenate([states, summed.empty_states(int(new.sum()), states.shape[2])])
+        summed.merge(states, places, part.states.copy(), terms.layout, terms.intercept)
+    return GroupSums(keys, states)
+
+
+def _streamed(problem: Problem, source: Source, keys: Sequence[str]) -> GroupFits:
+    labels = list(dict.fromkeys([*keys, *problem.labels()]))
+
+    def over_rows(earlier: GroupSums | None) -> GroupSums:
+        return source.reduce_rows(
+            partial(_sum_groups, problem, keys, earlier),
+            partial(_merge_groups, problem),
+            problem.numeric(),
+            labels,
+            problem.clocks,
+        )
+
+    def again(which: Array, answers: Array) -> Array:
+        second = over_rows(GroupSums(found[which], np.ascontiguousarray(answers[:, : solved.CURVE])))
+        return second.states[places_in(second.keys, found[which])]
+
+    found, states = over_rows(None)
+    results, seconds = solve_states(problem, states, again)
+
+    def solution(k: int) -> Solution:
+        second = (lambda _: Sums(seconds[k][None], 0, 0, {})) if k in seconds else None
+        return solve_sums(problem, Sums(states[k : k + 1], 0, 0, {}), second, problem.yerr is not None)
+
+    return GroupFits(found, results, solution)
+
+
+def fit_by(problem: Problem, source: Source, keys: Sequence[str], method: Method) -> GroupFits:
+    if method.sums_suffice(problem):
+        return _streamed(problem, source, keys)
+    found, observed, edges = arranged(problem, keys, load_rows(problem, source, labels=keys))
+    results = fit_each(problem, observed, edges, method)
+
+    def solution(k: int) -> Solution:
+        known = results.figures[:-1:2, k]
+        start = dict(zip(problem.model.free, known.tolist())) if np.isfinite(known).all() else method.start
+        return solve(problem, observed.take(slice(*edges[k])), method._replace(start=start))
+
+    return GroupFits(found, results, solution)
