@@ -1,0 +1,1 @@
+"""Intervals, tests, prediction, calibration, comparison and checks, as plain data."""

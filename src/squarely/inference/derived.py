@@ -1,0 +1,53 @@
+"""A function of the parameters, with its uncertainty by the delta method."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from squarely.data.source import listing
+from squarely.errors import DataError, FitError
+from squarely.inference import estimates
+from squarely.inference.distributions import t_quantile
+from squarely.models.calculus import derivative
+from squarely.models.evaluation import Program
+from squarely.models.parser import bind, parse_equation
+from squarely.models.tree import Node, parameter
+from squarely.solvers.solution import Solution, norm
+
+
+class Quantity(NamedTuple):
+    name: str
+    value: float
+    stderr: float
+    ci_low: float
+    ci_high: float
+    level: float
+
+
+def derive(solution: Solution, text: str, level: float) -> Quantity:
+    """Evaluate an expression such as `log(2)/b`, or `half_life = log(2)/b` to name it."""
+    values = estimates.values(solution)
+
+    def refuse(name: str) -> Node:
+        raise DataError(f"`{name}` is not a parameter. The parameters are {listing(list(values))}.")
+
+    left, right = parse_equation(text)
+    tree = bind(right, lambda name: parameter(name) if name in values else None, refuse)
+    value, *slopes = map(float, Program([tree, *(derivative(tree, parameter(name)) for name in values)])({}, values))
+    if not math.isfinite(value):
+        raise FitError(
+            f"`{text}` is undefined or infinite at the fitted values ({', '.join(f'{n} = {v:.6g}' for n, v in values.items())})."
+        )
+    held = any(slope and name in solution.details.get("at_bound", ()) for name, slope in zip(values, slopes))
+    with np.errstate(invalid="ignore"):
+        error = math.nan if held else float(norm(estimates.covariance_root(solution) @ slopes))
+    reach = t_quantile(level, solution.test_df) * error
+    return Quantity(
+        str(left.value) if left and left.op == "name" else text.strip(),
+        value,
+        error,
+        value - reach,
+        value + reach,
+        level,
+    )

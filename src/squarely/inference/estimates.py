@@ -1,0 +1,108 @@
+"""Each parameter's estimate, standard error, test and interval. Fixed parameters are listed too."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.inference.distributions import check_level, log_f_pvalue, t_pvalue, t_quantile
+from squarely.inference.fitted import Fitted
+from squarely.kernels.lanes import Array
+from squarely.solvers.solution import Solution
+
+Intervals = dict[str, tuple[float, float]]
+
+
+def by_name(solution: Solution, free: Iterable[Any], fixed: Any = math.nan) -> dict[str, Any]:
+    """Name one value for each free parameter, and give the fixed ones another."""
+    model = solution.problem.model
+    found = dict(zip(model.free, free))
+    return {name: found.get(name, fixed) for name in model.names} if model.fixed else found
+
+
+def values(solution: Solution) -> dict[str, float]:
+    return by_name(solution, solution.params.tolist()) | dict(solution.problem.model.fixed)
+
+
+def errors(solution: Solution) -> dict[str, float]:
+    return by_name(solution, solution.stderr.tolist())
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def t_values(solution: Solution) -> Array:
+    return solution.params / solution.stderr
+
+
+def p_values(solution: Solution) -> dict[str, float]:
+    return by_name(solution, t_pvalue(t_values(solution), solution.test_df).tolist())
+
+
+def log10_p_values(solution: Solution) -> dict[str, float]:
+    return by_name(
+        solution, (log_f_pvalue(t * t, 1, solution.test_df) / math.log(10) for t in t_values(solution).tolist())
+    )
+
+
+def covariance_root(solution: Solution) -> Array:
+    """Return M, with a column for every parameter, such that the covariance is M'M."""
+    root = solution.mixed(solution.curve.root)
+    return np.array(list(by_name(solution, root.T, np.zeros(len(root))).values())).T
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def covariance(solution: Solution) -> Array:
+    root = covariance_root(solution)
+    return root.T @ root
+
+
+def interval_kind(solution: Solution) -> str:
+    if solution.method in ("theil-sen", "passing-bablok"):
+        return "rank"
+    profiled = (
+        not solution.problem.model.terms and solution.method == "least-squares" and solution.cov_type == "classical"
+    )
+    return "profile" if profiled and solution.df and solution.sigma else "wald"
+
+
+def intervals(fitted: Fitted, level: float) -> Intervals:
+    """Return profile intervals for a curve, rank intervals for a median of slopes, and estimate ± t·se otherwise."""
+    check_level(level)
+    solution, kind = fitted.solution, interval_kind(fitted.solution)
+    reach = t_quantile(level, solution.test_df) * solution.stderr
+    wald = by_name(
+        solution, zip((solution.params - reach).tolist(), (solution.params + reach).tolist()), (math.nan, math.nan)
+    )
+    if kind == "wald":
+        return wald
+
+    def from_rows() -> Intervals:
+        if level in solution.details.get("intervals", {}):
+            return solution.details["intervals"][level]
+        if not fitted.has_rows:
+            kept = ", ".join(str(key[1]) for key in fitted.cache if key[0] == "intervals")
+            raise DataError(
+                f"{kind.capitalize()} intervals need the rows, and this saved fit has them only at these levels: {kept}."
+            )
+        if kind == "rank":
+            from squarely.solvers.ranks import RankedLine
+
+            return RankedLine(solution.problem, fitted.dataset.load(), solution.method).intervals(level)
+        from squarely.inference.profile import profile_intervals
+
+        return profile_intervals(solution, fitted.dataset.load(), level)
+
+    return wald | fitted.once(("intervals", level), from_rows)
+
+
+def line_coefficients(solution: Solution) -> tuple[float, float]:
+    """Return the intercept and the slope, each NaN where the model has no such thing."""
+    model, named = solution.problem.model, values(solution)
+    terms = model.terms
+    if not terms or model.fixed:
+        return named.get("intercept", math.nan), named.get("slope", math.nan)
+    coefficients = (solution.params * terms.factors if terms.factors else solution.params).tolist()
+    return coefficients[0] if terms.intercept else 0.0 if not terms.offset else math.nan, coefficients[
+        -1
+    ] if terms.is_line else math.nan

@@ -1,0 +1,94 @@
+"""What the checks look at, and what they return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from squarely.inference.fitted import Fitted
+from squarely.inference.influence import orthonormal, weighted_basis
+from squarely.inference.residual_tests import Test
+from squarely.inference.sample import sample_of, weighted_residuals
+from squarely.solvers.solution import norm
+
+# Five checks on the residuals share a 5% chance of a false alarm, with a margin for their approximations.
+ALPHA = 0.008
+LINES_ONLY = ("theil-sen", "passing-bablok", "deming", "york")
+
+
+@dataclass(frozen=True)
+class Check:
+    """A verdict on one assumption. `passed` is None where the data cannot tell."""
+
+    name: str
+    passed: bool | None
+    message: str
+    rows: list[int] = field(default_factory=list)  # numbered as in the user's file, or from 0 in memory
+    remedy: Mapping[str, Any] = field(default_factory=dict)  # keyword arguments for `fit`
+    test: str | None = None
+    statistic: float = np.nan
+    p: float = np.nan
+
+
+# A check with the log-likelihood that its remedy would gain, by which failures are ranked.
+Finding = tuple[Check, float]
+
+
+def verdict(name: str, passed: bool | None, message: str, test: Test | None = None, **more: Any) -> Check:
+    figures: dict[str, Any] = (
+        {"test": test.name, "statistic": float(test.statistic), "p": float(test.p)} if test else {}
+    )
+    return Check(name, passed, message, **figures, **more)
+
+
+def strongest(tests: list[Test | None], least_effect: float = 0.0) -> tuple[Test | None, bool]:
+    """Return the most significant test, and whether it fails when they all share one check's chance of a false alarm."""
+    made = [test for test in tests if test]
+    failed = [test for test in made if test.p < ALPHA / len(made) and abs(test.effect) >= least_effect]
+    return min(failed or made, key=lambda test: test.p, default=None), bool(failed)
+
+
+class Evidence:
+    """The sampled rows, less any that a resistant fit set aside, with least-squares residuals of unit variance."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.solution, self.model = fitted, fitted.solution, fitted.solution.problem.model
+        solution, (observed, self.wild) = self.solution, sample_of(fitted)
+        residuals = weighted_residuals(solution, observed)
+        if solution.row_weights is not None:
+            kept = np.flatnonzero(np.abs(residuals) <= 4 * solution.sigma) if solution.sigma else np.zeros(0, int)
+            observed, residuals = observed.take(kept), residuals[kept]
+        self.observed, self.values = observed, solution.curve.values(observed.rows)
+        weights = np.ones(len(residuals)) if solution.method == "york" else observed.root_weights()
+        self.root_weights = weights / weights.max(initial=1e-300)
+        self.basis = weighted_basis(solution, observed)
+        basis = self.basis
+        if rho := np.nan_to_num(solution.details.get("rho", 0.0)):
+            basis, residuals = (
+                np.concatenate([z[:1] * np.sqrt(1 - rho * rho), z[1:] - rho * z[:-1]]) for z in (basis, residuals)
+            )
+        self.q = orthonormal(basis)
+        self.leverage = np.einsum("ij,ij->i", self.q, self.q)
+        self.n, self.df = len(residuals), len(residuals) - self.q.shape[1]
+        residuals = residuals - self.q @ (residuals @ self.q)
+        self.sigma = float(norm(residuals)) / np.sqrt(max(self.df, 1))
+        rounding = 2.0**-52 * np.median(np.abs(observed.y.high) * weights) if self.n else 0.0
+        self.blind = "There are too few rows to tell." if self.df < 2 and solution.sigma else None
+        if not self.blind and not (solution.sigma and self.sigma > rounding * (2 if self.model.terms else 100)):
+            self.blind = "The fit is exact, so there are no residuals to test."
+        self.e = residuals / (self.sigma or 1.0)
+
+    def predictors(self) -> list[np.ndarray]:
+        return [self.observed.rows.columns[name].high for name in self.model.inputs]
+
+    def remedy(self, **changes: Any) -> dict[str, Any]:
+        """Complete a change of options by clearing those that it cannot go with."""
+        solution, cleared = self.solution, []
+        if "method" in changes:
+            cleared = ["cov", "cluster", "lags", "variance_ratio"]
+        elif solution.method in LINES_ONLY or ("cov" in changes and solution.method != "least-squares"):
+            cleared = ["method", "variance_ratio"]
+        cleared += ["xerr", "corr"] * bool(cleared) + ["degree", "intercept"] * ("model" in changes)
+        stale = {name: None for name in cleared if self.fitted.options.get(name) is not None}
+        return stale | changes

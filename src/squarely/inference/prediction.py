@@ -1,0 +1,179 @@
+"""Values and intervals at new points."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from squarely.data.files import is_file, open_files
+from squarely.data.memory import Memory, frame_columns, is_frame
+from squarely.data.rows import Numbering, Numbers, Rows, concatenate
+from squarely.data.source import Source, listing
+from squarely.data.text_columns import Reading, is_value
+from squarely.errors import DataError
+from squarely.inference.distributions import t_quantile
+from squarely.kernels.lanes import Array
+from squarely.kernels.threads import in_parallel, spans
+from squarely.models.evaluation import evaluate, level_names
+from squarely.models.problem import Problem
+from squarely.models.tree import leaves
+from squarely.solvers.solution import Solution, norm
+
+
+def predictors(problem: Problem) -> list[str]:
+    return list(dict.fromkeys([*problem.model.inputs, *problem.model.levels]))
+
+
+def is_one_point(problem: Problem, x: Any) -> bool:
+    if isinstance(x, Mapping):
+        return all(np.ndim(value) == 0 for value in x.values())
+    if is_frame(x) or (is_file(x) and not is_value(str(x)) and not isinstance(x, list | tuple)):
+        return False
+    return (
+        isinstance(x, str)
+        or not hasattr(x, "__len__")
+        or np.shape(x) in ((), (len(predictors(problem)),) * (len(predictors(problem)) > 1))
+    )
+
+
+def points_source(problem: Problem, x: Any, reading: Reading) -> Source:
+    """Accept new points as a value, a sequence, a matrix, a mapping, a frame or a file."""
+    names = predictors(problem) or ["x"]
+    if isinstance(x, Source):
+        return x
+    if is_frame(x):
+        columns = frame_columns(x)
+        length = max(
+            (len(c) for c in columns.values() if hasattr(c, "__len__") and not isinstance(c, str) and np.shape(c)),
+            default=1,
+        )
+        return Memory({name: [c] * length if np.ndim(c) == 0 else c for name, c in columns.items()}, reading)
+    if is_file(x) and not isinstance(x, list | tuple) and not is_value(str(x)) and not problem.model.levels:
+        return open_files(x, reading)
+    if len(names) == 1:
+        return Memory(
+            {
+                names[0]: [x]
+                if is_one_point(problem, x) and not isinstance(x, Iterator | np.ndarray)
+                else np.atleast_1d(x)
+                if isinstance(x, np.ndarray)
+                else x
+            },
+            reading,
+        )
+    matrix = np.atleast_2d(x if isinstance(x, np.ndarray) else np.array(x, object))
+    if matrix.ndim != 2 or matrix.shape[1] != len(names):
+        raise DataError(
+            f"Each new point needs {len(names)} values ({listing(names)}), but the shape given is {matrix.shape}."
+        )
+    return Memory(dict(zip(names, matrix.T)), reading)
+
+
+def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: Array) -> Array:
+    """Read a time without a zone as the fit's local time."""
+    clock = problem.clocks.get(name)
+    if clock is None or values.dtype.kind not in "mM":
+        if clock and values.dtype.kind != "O" and np.any(values > 1e9):
+            raise DataError(f"`{name}` is in {clock.describe()}. Give dates, not timestamps.")
+        return values
+    if source.zone(own) and not clock.zone:
+        raise DataError(f"The new `{name}` has a time zone, but the fitted times had none. Leave the zone off.")
+    if clock.zone not in (None, "UTC") and not source.zone(own) and values.dtype.kind == "M":
+        import polars as pl
+
+        return (
+            pl.Series(values.astype("M8[ns]"))
+            .dt.replace_time_zone(clock.zone, ambiguous="earliest", non_existent="null")
+            .to_numpy()
+        )
+    return values
+
+
+def new_rows(problem: Problem, source: Source) -> Rows:
+    """Read the predictors, and the columns of the weights where the source has them."""
+    model, response = problem.model, leaves(problem.model.response, "column")
+    wanted = [
+        name
+        for name in leaves(problem.weights or problem.yerr, "column")
+        if name not in response and name in source.names
+    ]
+    lone = len(predictors(problem)) == len(source.names) == 1
+    own = {name: source.names[0] if lone else source.resolve(name) for name in [*predictors(problem), *wanted]}
+    numeric, parts = list(dict.fromkeys([*model.inputs, *wanted])), []
+    for batch in source.batches(
+        [own[name] for name in numeric], [own[name] for name in model.levels] or source.names[: not own]
+    ):
+        columns = {name: _in_fit_zone(problem, source, name, own[name], batch.columns[own[name]]) for name in numeric}
+        parts.append(
+            batch._replace(columns=columns, labels={name: batch.labels[own[name]] for name in model.levels}).rows(
+                problem.clocks
+            )
+        )
+    rows = concatenate(parts)
+    rows.usable()
+    for name, levels in model.levels.items():
+        if (unknown := ~level_names(rows.labels[name]).is_in(levels)).any():
+            i = unknown.arg_true()[0]
+            raise DataError(
+                f"`{name}` is {rows.labels[name][i]!r} in {rows.name(i)}, but the fit knows only {listing(levels)}."
+            )
+    return rows
+
+
+def rows_along(name: str, x: Array) -> Rows:
+    return Rows({name: Numbers(np.ascontiguousarray(x, float))}, {}, range(len(x)), Numbering())
+
+
+@np.errstate(all="ignore")
+def scatter(solution: Solution, rows: Rows, values: Array, weights: Any = None, yerr: Any = None) -> Array | float:
+    """Return the standard deviation of a new observation at each row: NaN where its weight is unknown."""
+    problem = solution.problem
+    if weights is not None or yerr is not None:
+        option = "weights" if yerr is None else "yerr"
+        given = np.asarray(weights if yerr is None else yerr, float)
+        if (yerr is None) == bool(problem.yerr) or (weights is not None and yerr is not None):
+            raise DataError(
+                f"Give the new points' {'`yerr`' if problem.yerr else '`weights`'} alone, to match how the fit was made."
+            )
+        if given.size not in (1, rows.size) or (given < 0).any():
+            raise DataError(f"`{option}` must be one positive number, or one for each of the {rows.size} new points.")
+    elif node := problem.yerr or problem.weights:
+        if problem.model.response.op == "column":  # A weight such as 1/y^2 goes by the fitted value.
+            rows = rows._replace(columns={**rows.columns, problem.model.response.value: Numbers(values)})
+        if not set(leaves(node, "column")) <= set(rows.columns):
+            return np.nan
+        given = evaluate(node, rows).high
+    else:
+        return solution.sigma
+    if problem.yerr:
+        return given * (1.0 if solution.known_errors else solution.sigma)
+    return solution.sigma / np.sqrt(given)
+
+
+def standard_errors(solution: Solution, rows: Rows) -> Array:
+    """Return the standard error of the fitted value at each row."""
+    pieces = spans(rows.size, rows.size * len(solution.params) // 2**17)
+    return np.concatenate(
+        in_parallel(lambda span: norm(solution.mixed(solution.curve.basis(rows.take(span)).T), axis=0), pieces)
+    )
+
+
+def extrapolated(solution: Solution, rows: Rows) -> Array:
+    outside = np.zeros(rows.size, bool)
+    for name, (low, high) in solution.ranges.items():
+        outside |= (rows.columns[name].high < low) | (rows.columns[name].high > high)
+    return outside
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def predict(solution: Solution, rows: Rows, level: float, weights: Any = None, yerr: Any = None) -> dict[str, Array]:
+    t, values, errors = (
+        t_quantile(level, solution.test_df),
+        solution.curve.values(rows),
+        standard_errors(solution, rows),
+    )
+    narrow, wide = t * errors, t * np.hypot(errors, scatter(solution, rows, values, weights, yerr))
+    return {
+        "fit": values, "ci_low": values - narrow, "ci_high": values + narrow, "pi_low": values - wide,
+        "pi_high": values + wide, "extrapolated": extrapolated(solution, rows),
+    }  # fmt: skip

@@ -1,0 +1,1 @@
+"""Text, worked steps, plots, HTML and JSON. No statistics."""

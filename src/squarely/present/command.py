@@ -1,0 +1,67 @@
+"""Options written back out: as flags to paste, or as the call that makes a fit."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from squarely.data.files import is_file
+from squarely.inference.fitted import Fitted
+from squarely.present.text import printable
+
+
+def _words(name: str, value: Any) -> list[str]:
+    flag = f"-{name}" if name in ("x", "y") else "--" + name.replace("_", "-")
+    if name == "intercept":
+        return [] if value else ["--no-intercept"]
+    if isinstance(value, Mapping):
+        value = [
+            f"{key}=" + (":".join("" if end is None else str(end) for end in item) if name == "bounds" else str(item))
+            for key, item in value.items()
+        ]
+    return [word for item in (value if isinstance(value, list | tuple) else [value]) for word in (flag, str(item))]
+
+
+def remedy_flags(remedy: Mapping[str, Any]) -> str:
+    """Write a remedy as flags to add, and flags to leave off."""
+    added = shlex.join(word for name, value in remedy.items() if value is not None for word in _words(name, value))
+    gone = [
+        "--no-intercept" if name == "intercept" else _words(name, "")[0]
+        for name, value in remedy.items()
+        if value is None or (name == "intercept" and value)
+    ]
+    return printable(added + (f"{'   (' * bool(added)}without {', '.join(gone)}{')' * bool(added)}" if gone else ""))
+
+
+def _simple(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value) else [value]
+    return all(isinstance(item, str | Real | os.PathLike | Mapping) for item in items)
+
+
+def reproduce(fitted: Fitted) -> str | None:
+    """Return the shell command that repeats a fit of files, or else the Python call."""
+    options = {name: value for name, value in fitted.options.items() if name != "progress"}
+    if not options:
+        return None
+    data = options.pop("data", None)
+    if is_file(data) and not hasattr(data, "readline") and all(map(_simple, options.values())):
+        paths = [os.fspath(path) for path in (data if isinstance(data, list | tuple) else [data])]
+        words = [word for name, value in options.items() for word in _words(name, value)]
+        return printable(
+            shlex.join(
+                [
+                    "squarely",
+                    "fit",
+                    *(f"./{path}" if path.startswith("-") and path != "-" else path for path in paths),
+                    *words,
+                ]
+            )
+        )
+    arguments = [
+        f"{name}={value!r}"
+        if _simple(value) and not (name == "x" and isinstance(value, Mapping))
+        else f"{name}={getattr(value, '__name__', name)}"
+        for name, value in options.items()
+    ]
+    return f"sq.fit({', '.join(arguments + ['data=data'] * (data is not None))})"

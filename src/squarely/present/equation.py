@@ -1,0 +1,123 @@
+"""The fitted equation, in the user's own names and with enough digits to reproduce the fit."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from squarely.data.rows import Numbering, Numbers, Rows
+from squarely.inference import estimates
+from squarely.kernels.solve import COEFFICIENT
+from squarely.kernels.state import SCALE, SHIFT
+from squarely.models.evaluation import evaluate
+from squarely.models.model import Terms
+from squarely.models.tree import ONE, Node, leaves, minus, number, plus, power, quoted, show, substitute, times
+from squarely.present.text import figure
+from squarely.solvers.linear_curve import LinearCurve
+from squarely.solvers.nonlinear_curve import NonlinearCurve
+from squarely.solvers.solution import Solution
+
+_LEAST, _TOO_MANY = 6, 9  # significant digits
+
+
+def _probe(solution: Solution) -> Rows:
+    """Return points that span the data, with every level of every factor."""
+    model, count = solution.problem.model, 41
+    columns = {}
+    for k, name in enumerate(model.inputs):
+        values = np.linspace(*solution.ranges[name], count)
+        columns[name] = Numbers(np.roll(values, 17 * k))
+    labels = {}
+    for name, levels in model.levels.items():
+        import polars as pl
+
+        labels[name] = pl.Series([levels[i % len(levels)] for i in range(count)])
+    return Rows(columns, labels, range(count), Numbering())
+
+
+def _tolerance(solution: Solution, values: np.ndarray) -> float:
+    """Return how far the printed equation may stray: past the fifth digit of its range, and well within its error."""
+    values = values[np.isfinite(values)]
+    span = float(np.ptp(values) or np.abs(values).max()) if len(values) else 0.0
+    unweighted = not (solution.problem.weights or solution.problem.yerr)
+    return min(3e-6 * span, max(0.01 * solution.sigma, 1e-13 * span) if solution.sigma > 0 and unweighted else math.inf)
+
+
+def _digits(value: float, size: float, tolerance: float) -> int:
+    return next((d for d in range(_LEAST, 17) if not abs(float(f"{value:.{d}g}") - value) * size > tolerance), 17)
+
+
+def _about(curve: LinearCurve, origins: list[float]) -> list[float]:
+    """Return the coefficients in powers of each variable less its origin, from the twice-precision ones."""
+    frame, terms = curve.frame, curve.terms
+    y, j = len(terms.degrees) + 1, 1
+    exact = [(Fraction(high) + Fraction(low)) / Fraction(frame[SCALE, y]) for high, low in frame[COEFFICIENT:, :-1].T]
+    result = [exact[0] + Fraction(frame[SHIFT, y])]
+    for v, (degree, origin) in enumerate(zip(terms.degrees, origins), 1):
+        move = Fraction(origin) - Fraction(frame[SHIFT, v])
+        own = [Fraction(0), *(exact[j + k] * Fraction(frame[SCALE, v]) ** (k + 1) for k in range(degree))]
+        moved = [
+            sum(math.comb(k, i) * own[k] * move ** (k - i) for k in range(i, degree + 1)) for i in range(degree + 1)
+        ]
+        result[0] += moved[0]
+        result += moved[1:]
+        j += degree
+    return [float(value) for value in result]
+
+
+def _round_origin(values: np.ndarray) -> float:
+    low, span = float(values.min()), float(np.ptp(values))
+    return round(low, -math.floor(math.log10(span))) + 0.0 if 0 < span < abs(low) else 0.0
+
+
+def _linear(solution: Solution, terms: Terms, curve: LinearCurve, rows: Rows, tolerance: float) -> Node:
+    variables = [np.nan_to_num(evaluate(variable, rows).high) for variable in terms.variables]
+
+    def written(coefficients: list[float], origins: list[float]) -> list[tuple[int, float, Node]]:
+        columns = [(1.0, ONE)] * terms.intercept
+        for node, values, degree, origin in zip(terms.variables, variables, terms.degrees, origins):
+            columns += [
+                (np.abs(values - origin).max() ** k, power(minus(node, number(origin)), number(k)))
+                for k in range(1, degree + 1)
+            ]
+        return [
+            (_digits(c, size, tolerance / math.sqrt(len(columns))), c, node)
+            for c, (size, node) in zip(coefficients, columns)
+        ]
+
+    parts = written(
+        (solution.params * terms.factors if terms.factors else solution.params).tolist(), [0.0] * len(variables)
+    )
+    if terms.intercept and max(digits for digits, _, _ in parts) >= _TOO_MANY:
+        origins = [_round_origin(values) for values in variables]
+        parts = written(_about(curve, origins), origins) if any(origins) else parts
+    right = None
+    for digits, value, node in parts:
+        term = Node("name", (), figure(value, digits))
+        right = times(term, node) if right is None else plus(right, times(term, node))
+    assert right
+    return plus(right, terms.offset) if terms.offset else right
+
+
+@np.errstate(all="ignore")
+def equation(solution: Solution) -> str:
+    model, curve, rows = solution.problem.model, solution.curve, _probe(solution)
+    values = curve.values(rows)
+    tolerance, named = _tolerance(solution, values), estimates.values(solution)
+    if model.terms and isinstance(curve, LinearCurve):
+        right = _linear(solution, model.terms, curve, rows, tolerance)
+    else:
+        assert isinstance(curve, NonlinearCurve)
+        for digits in range(_LEAST, 18):
+            rounded = np.array([float(f"{value:.{digits}g}") for value in solution.params])
+            if not (np.abs(curve._replace(params=rounded).values(rows) - values) > tolerance).any():
+                break
+        texts = {name: Node("name", (), figure(value, digits)) for name, value in named.items()}
+        if model.function:
+            arguments = [
+                *map(quoted, leaves(model.right, "column")),
+                *(f"{name}={node.value}" for name, node in texts.items()),
+            ]
+            return f"{show(model.response)} = {str(model.text).partition('(')[0]}({', '.join(arguments)})"
+        right = substitute(model.right, "parameter", texts)
+    return f"{show(model.response)} = {show(right, lambda leaf: leaf.value if leaf.op == 'name' else None)}"

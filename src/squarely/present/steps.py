@@ -1,0 +1,178 @@
+"""The worked solution, as a textbook sets it out."""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal, localcontext
+from fractions import Fraction
+
+from squarely.inference.exact import Exact, exact_fit
+from squarely.inference.fitted import Fitted
+from squarely.models.tree import show
+from squarely.present.document import Block, Document, Grid, Heading, Prose, Working
+
+_HEAD, _TAIL = 8, 3  # the rows shown of a long table
+
+
+def _decimal(value: Fraction, digits: int) -> Decimal:
+    with localcontext(prec=digits):
+        return (Decimal(value.numerator) / value.denominator).normalize()
+
+
+def _written(value: Decimal) -> str:
+    return (f"{value:f}" if -7 < value.adjusted() < 24 else f"{value:e}".replace("e+", "e")).replace(
+        "-", "−", value < 0
+    )
+
+
+def _short(value: Fraction, most: int = 24) -> bool:
+    return _decimal(value, most) == value
+
+
+def number(value: Fraction, digits: int = 6) -> str:
+    """Write a decimal in full if it ends, and otherwise to some digits past its whole part."""
+    whole = max(_decimal(value, 3).adjusted(), 0)
+    return _written(_decimal(value, 24 if _short(value) else digits + (whole if whole < 18 else 0)))
+
+
+def result(value: Fraction) -> str:
+    """Write `= 275/164 ≈ 1.67683`: the fraction where it is short enough to help, and the decimal."""
+    helps = 1 < value.denominator < 10**7 and abs(value.numerator) < 10**12
+    fraction = f"= {value} ".replace("-", "−") * helps
+    return f"{fraction}{'=' if _short(value) else '≈'} {number(value)}"
+
+
+def _term(value: Fraction) -> str:
+    """Write an exact operand, in brackets if it needs them."""
+    text = str(value).replace("-", "−") if not _short(value) and value.denominator < 10**7 else number(value, 10)
+    return f"({text})" if value < 0 or "/" in text else text
+
+
+def _root(value: Fraction) -> Fraction:
+    with localcontext(prec=30):
+        return Fraction(_decimal(value, 30).sqrt())
+
+
+def _grid(header: list[str], n: int, row: Callable[[int], Sequence[Fraction]], sums: Sequence[Fraction]) -> Grid:
+    def cells(values: Sequence[Fraction]) -> list[str]:
+        return [
+            _written(_decimal(v, 24)) if _short(v, 19 if v.denominator == 1 else 9) else number(v, 5) for v in values
+        ]
+
+    shown = list(range(n)) if n <= _HEAD + _TAIL + 4 else [*range(_HEAD), None, *range(n - _TAIL, n)]
+    rows = [["⋮"] * (len(header) + 1) if i is None else [str(i + 1), *cells(row(i))] for i in shown]
+    return Grid(["i", *header], [*rows, ["sum", *cells(sums)]])
+
+
+def _line(exact: Exact) -> list[Block]:
+    (n, sum_x), (_, sum_xx) = exact.matrix
+    (sum_y, sum_xy), (c, m), x, y = exact.right, exact.coefficients, exact.columns[1], exact.y
+    x_mean, y_mean, zero = sum_x / n, sum_y / n, Fraction(0)
+    sxx, sxy, syy = sum_xx - sum_x * x_mean, sum_xy - sum_x * y_mean, exact.y_squares - sum_y * y_mean
+
+    def deviations(i: int) -> list[Fraction]:
+        dx, dy = x(i) - x_mean, y(i) - y_mean
+        return [x(i), y(i), dx, dy, dx * dy, dx * dx]
+
+    def residuals(i: int) -> list[Fraction]:
+        return [x(i), y(i), c + m * x(i), y(i) - c - m * x(i), (y(i) - c - m * x(i)) ** 2]
+
+    link: list[Block] = [Prose("y is constant, so the correlation is undefined.")]
+    if syy:
+        r, sx, sy = sxy / _root(sxx * syy), _root(sxx / (n - 1)), _root(syy / (n - 1))
+        shown = [_written(_decimal(value, 6)) for value in (r, sx, sy)]
+        link = [Working([
+            f"Syy = Σ(y − ȳ)² {result(syy)}",
+            f"r = Sxy/√(Sxx·Syy) ≈ {shown[0]}",
+            f"sx = √(Sxx)/√(n − 1) ≈ {shown[1]},  sy = √(Syy)/√(n − 1) ≈ {shown[2]}",
+            f"m = r·sy/sx ≈ {shown[0]}·{shown[2]} / {shown[1]} ≈ {number(m)}",
+        ])]  # fmt: skip
+    return [
+        Heading("1. From the deviations"),
+        Working([f"x̄ = Σx/n = {_term(sum_x)} / {n} {result(x_mean)}", f"ȳ = Σy/n = {_term(sum_y)} / {n} {result(y_mean)}"]),
+        _grid(["x", "y", "x − x̄", "y − ȳ", "(x − x̄)(y − ȳ)", "(x − x̄)²"], int(n), deviations, [sum_x, sum_y, zero, zero, sxy, sxx]),
+        Prose("The last two sums are Sxy and Sxx. We take x − x̄ and y − ȳ; some books take x̄ − x and ȳ − y, and both sums are the same either way."),
+        Working([
+            f"m = Sxy/Sxx = {_term(sxy)} / {_term(sxx)} {result(m)}",
+            f"c = ȳ − m·x̄ = {_term(y_mean)} − {_term(m)}·{_term(x_mean)} {result(c)}",
+            f"ŷ = {number(m)}x {'−' if c < 0 else '+'} {number(abs(c))}",
+        ]),
+        Heading("2. From the raw sums"),
+        Working([f"n = {n},  Σx = {number(sum_x)},  Σy = {number(sum_y)},  Σxy = {number(sum_xy)},  Σx² = {number(sum_xx)}"]),
+        Prose("The normal equations are n·c + Σx·m = Σy and Σx·c + Σx²·m = Σxy:"),
+        Working([
+            f"{n}c + {_term(sum_x)}m = {number(sum_y)}",
+            f"{_term(sum_x)}c + {_term(sum_xx)}m = {number(sum_xy)}",
+            f"m = (n·Σxy − Σx·Σy)/(n·Σx² − (Σx)²) = {_term(n * sxy)} / {_term(n * sxx)} {result(m)}",
+            f"c = (Σy − m·Σx)/n {result(c)}",
+        ]),
+        Heading("3. The link to correlation"),
+        *link,
+        Prose(f"The line passes through the point of means, (x̄, ȳ) = ({number(x_mean)}, {number(y_mean)})."),
+        Heading("4. The residuals"),
+        _grid(["x", "y", "ŷ", "y − ŷ", "(y − ŷ)²"], int(n), residuals, [sum_x, sum_y, sum_y, zero, syy - m * sxy]),
+        Prose("We take y − ŷ; some books take ŷ − y, and the squares are the same either way. No other line makes their sum smaller:"),
+        Working([f"Σ(y − ŷ)² {result(syy - m * sxy)}"]),
+    ]  # fmt: skip
+
+
+def _normal_equations(fitted: Fitted, exact: Exact) -> list[Block]:
+    problem = fitted.solution.problem
+    terms = problem.model.terms
+    assert terms
+    w = "w·" * bool(problem.weights or problem.yerr)
+    indices = range(1 - terms.intercept, len(exact.columns) + 1 - terms.intercept)
+    meanings = ", ".join(f"x{j} is {show(node)}" for j, node in zip(indices, terms.columns))
+    weights = (
+        f" The weights w are {show(problem.weights)}."
+        if problem.weights
+        else f" The weights w are 1/({show(problem.yerr)})²."
+        if problem.yerr
+        else ""
+    )
+    response = problem.model.response_name + (f" less {show(terms.offset)}" if terms.offset else "")
+    rows = [
+        " + ".join(f"{_term(entry)}·b{j}" for j, entry in zip(indices, row)) + f" = {number(value)}"
+        for row, value in zip(exact.matrix, exact.right)
+    ]
+    return [
+        Heading("1. The model"),
+        Working(["ŷ = " + " + ".join(f"b{j}·x{j}" for j in indices)]),
+        Prose(f"Here y is {response}, {meanings}.{weights}"),
+        Heading("2. The normal equations"),
+        Prose(
+            f"Where Σ{w}(y − ŷ)² is least, its derivative by each b is zero. So Σ{w}x·ŷ = Σ{w}x·y for each column x:"
+        ),
+        Working(rows),
+        Heading("3. Their solution"),
+        Working(
+            [
+                *(f"b{j} {result(value)}" for j, value in zip(indices, exact.coefficients)),
+                f"Σ{w}(y − ŷ)² {result(exact.rss_of(exact.coefficients))}",
+            ]
+        ),
+    ]
+
+
+def steps(fitted: Fitted) -> Document:
+    exact, solution = exact_fit(fitted), fitted.solution
+    problem, terms = solution.problem, solution.problem.model.terms
+    assert terms
+    blocks: list[Block] = []
+    if terms.is_line and terms.intercept and not (problem.weights or problem.yerr):
+        x, y = problem.model.x if problem.model.is_line else show(terms.variables[0]), problem.model.response_name
+        unit = f", in {clock.describe()}," if (clock := problem.clocks.get(str(x))) else ""
+        blocks += [Prose(f"Here x is {x}{unit} and y is {y}.")] * ((x, y) != ("x", "y") or bool(unit)) + _line(exact)
+    else:
+        blocks += _normal_equations(fitted, exact)
+    binary = [
+        Fraction(value) for value in (solution.params * terms.factors if terms.factors else solution.params).tolist()
+    ]
+    # A difference is visible if it reaches the sixth digit, of the coefficient or of its share in y.
+    if any(
+        abs(a - b) > abs(a) / 10**6 and (a - b) ** 2 * exact.matrix[j][j] > exact.y_squares / 10**28
+        for j, (a, b) in enumerate(zip(exact.coefficients, binary))
+    ):
+        blocks.append(Prose(
+            "These steps use the decimals as typed. The fit uses their nearest binary values, and here that makes a "
+            f"visible difference: its coefficients are {', '.join(_written(_decimal(value, 10)) for value in binary)}."
+        ))  # fmt: skip
+    return Document(blocks)

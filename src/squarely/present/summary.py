@@ -1,0 +1,184 @@
+"""A fit on one screen: the equation, a sentence, the table, the figures, and whatever else must be said."""
+
+import math
+
+from squarely.inference import estimates, statistics
+from squarely.inference.fitted import Fitted
+from squarely.models.named import CURVES
+from squarely.models.tree import show
+from squarely.present.equation import equation
+from squarely.present.text import Text, against, figure, flowed, p_value, paragraph, percent, share, table
+from squarely.solvers.solution import Solution
+
+_STRENGTHS = (
+    (1.0, "perfect"),
+    (0.9, "very strong"),
+    (0.7, "strong"),
+    (0.4, "moderate"),
+    (0.2, "weak"),
+    (0.0, "negligible"),
+)
+
+
+def sentence(solution: Solution) -> str:
+    model, r = solution.problem.model, statistics.correlation(solution)
+    y = model.response_name
+    if not (model.terms and model.terms.is_line):
+        if math.isnan(solution.r_squared):
+            return f"{y} does not vary, so there is nothing to explain."
+        among = " among the rows that count" * (solution.row_weights is not None)
+        what = "sum of squares" if not statistics.is_centred(solution) else "variation"
+        return f"The model accounts for {100 * float(share(max(solution.r_squared, 0))):.14g}% of the {what} of {y}{among}."
+    slope = estimates.line_coefficients(solution)[1] if not model.fixed else float(solution.params[-1])
+    x = model.x if model.is_line else show(model.terms.variables[0])
+    clock = solution.problem.clocks.get(str(x))
+    step = f"per {clock.per}" if clock else f"per unit of {x}"
+    trend = (
+        f"{y} {'rises' if slope > 0 else 'falls'} by {figure(abs(slope))} {step}"
+        if slope
+        else f"{y} does not change with {x}"
+    )
+    if math.isnan(r):
+        return f"{trend}; the correlation is undefined."
+    return (
+        f"{trend}; the correlation is {next(word for least, word in _STRENGTHS if abs(r) >= least)} (r = {share(r)})."
+    )
+
+
+def coefficient_table(fitted: Fitted, level: float = 0.95) -> tuple[list[str], list[list[str]]]:
+    solution = fitted.solution
+    errors, intervals, p = estimates.errors(solution), estimates.intervals(fitted, level), estimates.p_values(solution)
+    t, rows = estimates.by_name(solution, estimates.t_values(solution).tolist()), []
+    for name, value in estimates.values(solution).items():
+        if name in solution.problem.model.fixed or name in solution.details.get("at_bound", ()):
+            rows.append(
+                [name, figure(value, 10), "fixed" if name in solution.problem.model.fixed else "at bound", "", "", ""]
+            )
+            continue
+        error, (low, high) = errors[name], intervals[name]
+        interval = "undefined" if math.isnan(low) else f"{against(low, error)} to {against(high, error)}"
+        rows.append([name, against(value, error, 6), figure(error), figure(t[name], 3), p_value(p[name]), interval])
+    kind = {"wald": "interval"}.get(kind := estimates.interval_kind(solution), f"{kind} int.")
+    return [
+        "",
+        "estimate",
+        "std. error",
+        "z" if solution.test_df == math.inf else "t",
+        "p",
+        f"{percent(level)} {kind}",
+    ], rows
+
+
+def figures(solution: Solution) -> list[tuple[str, str]]:
+    f, (chi2, chi2_p) = statistics.overall_f(solution), statistics.chi_square(solution)
+    items = [("rows", f"{solution.n:,}")]
+    items += [("R²" if statistics.is_centred(solution) else "R² (uncentred)", share(solution.r_squared))]
+    items += [("adjusted R²", share(statistics.adjusted_r_squared(solution)))]
+    if solution.known_errors:
+        items += [
+            ("χ²", f"{figure(chi2)} on {solution.df:,} df (p {p_value(chi2_p, True)})"),
+            ("χ²/df", figure(solution.sigma**2)),
+        ]
+    else:
+        items += [
+            (
+                "residual SD" if solution.row_weights is None and "scale" not in solution.details else "robust scale",
+                f"{figure(solution.sigma)} on {solution.df:,} df",
+            )
+        ]
+    if f.df1 and solution.problem.model.terms and solution.method == "least-squares":
+        items += [("F", figure(f.statistic) if math.isnan(f.p) else f"{figure(f.statistic)} (p {p_value(f.p, True)})")]
+    if not math.isnan(solution.log_weight):
+        items += [("AIC", against(statistics.aic(solution), 1)), ("BIC", against(statistics.bic(solution), 1))]
+    return items
+
+
+def _method_note(solution: Solution) -> str | None:
+    details = solution.details
+    return {
+        "robust": "MM fit (bisquare, 95% efficient), which resists up to half the rows being wrong.",
+        "huber": "Huber fit (k = 1.345), which resists outliers in y but not in x.",
+        "theil-sen": "Theil-Sen: the slope is the median over pairs of rows, and the intercept is median(y - slope*x). Standard errors are approximate.",
+        "passing-bablok": "Passing-Bablok (1983): the intercept is median(y - slope*x). Standard errors are approximate.",
+        "deming": f"Deming fit with var(y's error) / var(x's error) = {details.get('variance_ratio', 1):g}"
+        f"{' (orthogonal)' * (details.get('variance_ratio') == 1)}, and jackknife standard errors.",
+        "york": "York's fit, with errors in both x and y.",
+        "ar1": f"Errors follow AR(1) from row to row, with correlation {figure(details.get('rho', math.nan), 3)} (by REML).",
+    }.get(solution.method)
+
+
+def _error_notes(solution: Solution) -> list[str]:
+    problem, details, said = solution.problem, solution.details, []
+    if problem.weights:
+        said.append(
+            f"Weighted by {show(problem.weights)}: relative weights, so the errors are rescaled by the scatter."
+        )
+    if solution.known_errors and solution.cov_type == "classical":
+        p = statistics.chi_square(solution)[1]
+        doubt = (
+            " The scatter is far greater than they allow, so the intervals are too narrow."
+            if p < 0.001
+            else " The scatter is far less than they imply."
+            if p > 0.999
+            else ""
+        )
+        said.append(f"The error bars are taken as absolute: the errors are not rescaled.{doubt}")
+    elif problem.yerr and solution.method == "ar1":
+        said.append("The error bars set only relative weights here: the errors are rescaled by the scatter.")
+    if problem.cluster:
+        said.append(f"Standard errors are clustered by {problem.cluster} ({details['clusters']:,} clusters).")
+    elif solution.cov_type != "classical":
+        said.append(
+            f"Standard errors are {solution.cov_type.upper()}"
+            + (f" (Newey-West, {details['lags']} lags)." if "lags" in details else ".")
+        )
+    if not solution.df:
+        said.append("There are only as many rows as parameters, so the scatter cannot be measured.")
+    elif solution.digits < 1:
+        said.append(
+            "The fit is closer than one pass over the rows can resolve: no digits of the standard errors are known."
+        )
+    elif solution.digits < 14:
+        said.append(
+            f"The problem is ill-conditioned: rely on about {math.floor(solution.digits)} digits of these results."
+        )
+    return said
+
+
+def notes(fitted: Fitted) -> list[str]:
+    solution = fitted.solution
+    model, said = solution.problem.model, []
+    for name, clock in solution.problem.clocks.items():
+        said.append(f"{name} is in {clock.describe()}.")
+    if model.kind in CURVES:
+        said.append(
+            f"Model ({model.kind}): {show(model.response)} = {show(model.right)}. {CURVES[model.kind].remark or ''}".strip()
+        )
+    elif model.kind == "equation" and model.text:
+        said.append(f"Parameters: {', '.join(model.names)}. Columns: {', '.join(model.inputs) or 'none'}.")
+    if model.response.op != "column":
+        said.append(
+            f"The squares minimised, and all predictions, are on the scale of {model.response_name}: a different fit from one to the untransformed values."
+        )
+    said += [note for note in (_method_note(solution), *_error_notes(solution), *solution.notes) if note]
+    if rows := solution.details.get("downweighted"):
+        said.append(f"Counted for less than half: {fitted.numbering.several(rows, 12)}.")
+    if solution.incomplete:
+        said.append(f"Dropped {solution.incomplete:,} row{'s' * (solution.incomplete > 1)} with a missing value.")
+    if solution.weightless:
+        said.append(f"Left out {solution.weightless:,} row{'s' * (solution.weightless > 1)} of zero weight.")
+    if reading := fitted.reading_notes():
+        said.append(f"Read as: {'; '.join(reading)}.")
+    return said
+
+
+def summary(fitted: Fitted, level: float = 0.95) -> Text:
+    solution = fitted.solution
+    header, rows = coefficient_table(fitted, level)
+    if max(map(len, (text := table(header, rows)).splitlines())) > 80:  # t is the first column to give way.
+        text = table(header[:3] + header[4:], [row[:3] + row[4:] for row in rows])
+    blocks = [
+        paragraph(equation(solution), "", "    "), paragraph(sentence(solution)), text,
+        flowed([f"{name} {value}" for name, value in figures(solution)]) + "".join("\n" + paragraph(note) for note in notes(fitted)),
+    ]  # fmt: skip
+    return Text("\n\n".join(blocks))

@@ -1,0 +1,42 @@
+"""The table of many fits: one row for each group or window."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from squarely.models.problem import Problem
+from squarely.solvers.segments import Results
+
+
+def unused(name: str, taken: Any, suffix: str = "_fit") -> str:
+    while name in taken:
+        name += suffix
+    return name
+
+
+def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -> Any:
+    """Return a Polars frame of the keys, n, each parameter and its standard error, R² and the status."""
+    import polars as pl
+
+    model, count = problem.model, len(results.n)
+    clocks = [(name, clock) for name, clock in problem.clocks.items()]
+    own = ["n", "r_squared", "status", *(["per", "origin"] if clocks else [])]
+    columns: dict[str, Any] = {unused(name, own, "_key"): series for name, series in keys.items()}
+    columns["n"] = results.n
+    errors = {f"{name}_se" for name in model.names}
+    for name in model.names:
+        shown = name
+        while {shown, f"{shown}_se"} & {*columns, *own} or shown in errors or (shown != name and shown in model.names):
+            shown += "_fit"
+        if name in model.fixed:
+            columns[shown], columns[f"{shown}_se"] = np.full(count, model.fixed[name]), np.full(count, np.nan)
+        else:
+            columns[shown], columns[f"{shown}_se"] = results.figures[2 * model.free.index(name) :][:2]
+    columns["r_squared"] = results.figures[-1]
+    columns["status"] = pl.Series(results.reasons, dtype=pl.String).gather(results.status.view(np.uint32))
+    frame = pl.DataFrame(columns)
+    if clocks:
+        origins = "; ".join(f"{name}: " * (len(clocks) > 1) + (clock.show_origin() or "0") for name, clock in clocks)
+        frame = frame.with_columns(per=pl.lit(clocks[0][1].per), origin=pl.lit(origins))
+    return frame
