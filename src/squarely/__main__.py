@@ -1,0 +1,5 @@
+"""`python -m squarely`."""
+
+from squarely.cli.main import main
+
+main()

@@ -1,0 +1,109 @@
+"""The flags that several commands share, and how they become the keywords of `fit`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+_MODEL, _ERRORS, _FILES, OUTPUT = "Model", "Errors and method", "Reading files", "Output"
+
+
+def flag(kind: Any, name: str, metavar: str | None, words: str, panel: str = OUTPUT) -> Any:
+    return Annotated[
+        kind, typer.Option(*name.split(), metavar=metavar, help=words, rich_help_panel=panel, show_default=False)
+    ]
+
+
+Texts = list[str] | None
+SHARED = {
+    "x": flag(Texts, "-x", "COL", "A predictor, by name or position from 1. Repeat it for several.", _MODEL),
+    "y": flag(str | None, "-y", "COL", "The response.", _MODEL),
+    "degree": flag(int | None, "--degree", "N", "Fit a polynomial.", _MODEL),
+    "no_intercept": flag(bool, "--no-intercept", None, "Fit through the origin.", _MODEL),
+    "model": flag(
+        str | None,
+        "--model",
+        "M",
+        "A named curve (exponential, logistic, gaussian, 4pl, sine, ...), an equation or a formula.",
+        _MODEL,
+    ),
+    "start": flag(Texts, "--start", "NAME=VALUE", "A starting value. None is needed.", _MODEL),
+    "bounds": flag(Texts, "--bounds", "NAME=LOW:HIGH", "Limits for a parameter; leave either out for none.", _MODEL),
+    "fixed": flag(Texts, "--fixed", "NAME=VALUE", "Hold a parameter at a value.", _MODEL),
+    "per": flag(
+        str | None,
+        "--per",
+        "UNIT",
+        "The unit of a date or time as x: second, hour, day (the default), year, ...",
+        _MODEL,
+    ),
+    "weights": flag(
+        str | None, "--weights", "W", "Relative weights: a column, or an expression such as 1/x^2.", _ERRORS
+    ),
+    "yerr": flag(
+        str | None, "--yerr", "COL", "Known standard deviations of y: a column, an expression or a number.", _ERRORS
+    ),
+    "xerr": flag(str | None, "--xerr", "COL", "Those of x, for York's line.", _ERRORS),
+    "corr": flag(str | None, "--corr", "COL", "The correlation of each row's errors in x and y.", _ERRORS),
+    "method": flag(str | None, "--method", "M", "robust, huber, theil-sen, deming, passing-bablok or ar1.", _ERRORS),
+    "variance_ratio": flag(
+        float | None, "--variance-ratio", "R", "For deming: var(y's error) / var(x's error).", _ERRORS
+    ),
+    "cov": flag(str | None, "--cov", "KIND", "Sandwich errors: hc0 to hc3, or hac.", _ERRORS),
+    "lags": flag(int | None, "--lags", "N", "For hac.", _ERRORS),
+    "cluster": flag(str | None, "--cluster", "COL", "Labels of rows whose errors are correlated.", _ERRORS),
+    "sheet": flag(str | None, "--sheet", "NAME", "A workbook's sheet, by name or position from 1.", _FILES),
+    "header": flag(int | None, "--header", "LINE", "The line of the column names; 0 for none.", _FILES),
+    "decimal": flag(str | None, "--decimal", "MARK", "The decimal mark: . or ,", _FILES),
+    "dates": flag(str | None, "--dates", "ORDER", "The order in 03/04/2024: dmy or mdy.", _FILES),
+    "scheduler": flag(
+        str | None, "--scheduler", "ADDRESS", "A Dask scheduler whose workers are to read the files.", _FILES
+    ),
+}
+
+
+def _pairs(items: list[str], option: str) -> dict[str, Any]:
+    pairs: dict[str, Any] = {}
+    for item in (piece for each in items for piece in each.split(",")):
+        name, _, value = item.rpartition("=")
+        try:
+            ends = [float(end) if end.strip() or option != "bounds" else None for end in value.split(":")]
+        except ValueError:
+            ends = []
+        if not name or len(ends) != 1 + (option == "bounds"):
+            raise typer.BadParameter(
+                f"write {'NAME=LOW:HIGH' if option == 'bounds' else 'NAME=VALUE'}, not {item!r}",
+                param_hint=f"--{option}",
+            )
+        pairs[name.strip()] = tuple(ends) if option == "bounds" else ends[0]
+    return pairs
+
+
+def _keywords(given: dict[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in given.items() if value not in (None, []) and value is not False}
+    if options.pop("no_intercept", False):
+        options["intercept"] = False
+    return options | {name: _pairs(options[name], name) for name in ("start", "bounds", "fixed") if name in options}
+
+
+def with_shared(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command some shared flags. It gets those that were used as one mapping, `options`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            command(options=_keywords({name: given.pop(name) for name in names}), **given)
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own = [p.replace(kind=keyword) for p in inspect.signature(command).parameters.values() if p.name != "options"]
+        shared = [
+            inspect.Parameter(name, keyword, default=False if name == "no_intercept" else None, annotation=SHARED[name])
+            for name in names
+        ]
+        run.__signature__ = inspect.Signature([*own[:1], *shared, *own[1:]])  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
+        return run
+
+    return decorate

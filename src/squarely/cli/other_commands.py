@@ -1,0 +1,129 @@
+"""`squarely predict`, `fill` and `compare`."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from squarely.cli import questions
+from squarely.cli.console import Results, check_outputs, progress_bar
+from squarely.cli.questions import Questions
+from squarely.data.files import open_files
+from squarely.data.text_columns import Reading
+from squarely.data.writing import table_suffix, write_table
+from squarely.errors import DataError
+from squarely.inference.prediction import predictors
+from squarely.present import text
+from squarely.present.canvas import figure_format
+from squarely.present.members import members, records
+from squarely.present.summary import summary
+
+
+def predict(
+    saved: str, data: str | None, options: dict[str, Any], asked: Questions, output: str | None, as_json: bool
+) -> None:
+    from squarely.present.equation import equation
+    from squarely.present.saved import restore
+
+    fitted, results, reading = restore(saved), Results(as_json), Reading(**options)
+    problem = fitted.solution.problem
+    check_outputs([output], [saved, data])
+    if data and asked.at:
+        raise DataError("Give the new points in a file or with --at, not both.")
+    new = open_files(data, reading) if data else questions.points(problem, asked.at, reading) if asked.at else None
+    readings: Any = questions.readings(asked)
+    if (
+        new
+        and data
+        and not readings
+        and not any(map(new.find, predictors(problem)))
+        and (y := new.find(problem.model.response_name))
+    ):
+        readings, new = np.concatenate([batch.rows({}).columns[y].high for batch in new.batches([y])]), None
+    if new or readings is not None or asked.derive:
+        units = [f"{name} is in {clock.describe()}." for name, clock in problem.clocks.items()]
+        results.add(
+            lambda: "\n".join(map(text.paragraph, [equation(fitted.solution), *units])),
+            lambda: {"equation": equation(fitted.solution)},
+        )
+    else:
+        results.add(lambda: summary(fitted, asked.level), lambda: members(fitted, asked.level))
+    table, _ = questions.answer(fitted, asked, new, readings, results)
+    if output:
+        import polars as pl
+
+        if table is None:
+            raise DataError("There is no table to write. Give DATA, --at or --inverse.")
+        write_table(pl.DataFrame(table), output, [])
+    results.show()
+
+
+def fill(data: list[str], options: dict[str, Any], output: str, by: list[str] | None, level: float) -> None:
+    from squarely.filling import Filling
+
+    check_outputs([output], data)
+    with progress_bar() as progress:
+        filling = Filling(
+            options.pop("x", None), options.pop("y", None), by, level, options | {"data": data, "progress": progress}
+        )
+        filling.write(output)
+        opening = [summary(filling.fitted, level), ""] if filling.fitted else []
+    count, outside = len(filling.places), int(filling.values[3].sum())
+    said = (
+        f"Filled {count:,} value{'s' * (count != 1)} of {filling.column}"
+        + f" ({outside:,} by extrapolation)" * bool(outside)
+        + f", and wrote {output}."
+    )
+    said += f" Left {filling.unfilled:,} empty, for want of a predictor or a fit." * bool(filling.unfilled)
+    print("\n".join([*opening, text.paragraph(said)]))
+
+
+def compare(
+    data: list[str],
+    options: dict[str, Any],
+    models: list[str] | None,
+    plot: str | None,
+    output: str | None,
+    as_json: bool,
+) -> None:
+    from squarely.comparing import USUAL, comparison_frame, fit_models
+
+    for check, path in ((figure_format, plot), (table_suffix, output)):
+        if path:
+            check(path)
+    check_outputs([plot, output], data)
+    results = Results(as_json)
+    with progress_bar() as progress:
+        fits = fit_models(models=models, data=data, progress=progress, **options)
+        frame = comparison_frame(fits).drop("index")
+        best, left_out = frame["model"].to_list()[:3], [name for name in models or USUAL if name not in fits]
+        header = ["model", "parameters", "R²", "AICc", "ΔAICc", "weight", "F test"]
+        rows = [
+            [row["model"], str(row["parameters"]), text.share(row["r_squared"]), text.against(row["aicc"], 1), text.figure(row["delta_aicc"], 3),
+             f"{row['weight']:.2f}".replace("nan", "undefined"), f"p {text.p_value(row['p'], True)} vs {row['contains']}" if row["contains"] else ""]
+            for row in frame.iter_rows(named=True)
+        ]  # fmt: skip
+        equations = [fits[name].equation for name in frame["model"]]
+        results.add(
+            lambda: text.table(header, rows, (0, 6)),
+            lambda: {
+                "best": best[0],
+                "models": records(frame.to_dict() | {"equation": equations}),
+                "not_fitted": left_out,
+            },
+        )
+        results.add(
+            lambda: text.paragraph(f"Could not be fitted to these rows: {', '.join(left_out)}.") * bool(left_out)
+        )
+        results.add(lambda: f"{text.paragraph(f'Best: {best[0]}')}\n{summary(fits[best[0]]._fitted)}")
+        if plot:
+            from squarely.present.plots import plot_several
+
+            plot_several([fits[name]._fitted for name in best], best, plot, [], same_rows=True)
+        elif sys.stdout.isatty():
+            from squarely.present.terminal import terminal_plot
+
+            results.add(lambda: terminal_plot(*(fits[name]._fitted for name in best)))
+    if output:
+        write_table(frame, output, [])
+    results.show()

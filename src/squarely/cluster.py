@@ -1,0 +1,196 @@
+"""Sources whose rows are spread over Dask workers. Each worker sends back only its results, merged in a tree.
+
+The tasks are pure, so Dask may run one again after losing a worker, and no row is lost or counted twice.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from squarely.data.clock import Clock, earliest
+from squarely.data.files import Files, expand
+from squarely.data.memory import library, numbered
+from squarely.data.rows import FILE_STEP, Numbering, Rows
+from squarely.data.source import Batch, Source
+from squarely.data.text_columns import Reading
+from squarely.errors import DataError, require
+
+T = TypeVar("T")
+
+_FAN_IN = 8
+
+
+def _on_part(method: str, arguments: tuple[Any, ...], part: Source) -> Any:
+    return getattr(part, method)(*arguments)
+
+
+def _all_batches(numeric: Sequence[str], labels: Sequence[str], part: Source) -> list[Batch]:
+    return list(part.batches(numeric, labels))
+
+
+def _first_time(name: str, batch: Batch) -> int | None:
+    return earliest(batch.columns[name])
+
+
+def _least(times: list[int | None]) -> int | None:
+    return min((time for time in times if time is not None), default=None)
+
+
+class Distributed(Source):
+    """`parts` gives a source, or a delayed one, for each piece of the table. `head` shows what the columns hold."""
+
+    def __init__(
+        self,
+        head: Source,
+        parts: Callable[[Sequence[str], Sequence[str]], list[Any]],
+        numbering: Numbering,
+        address: str | None = None,
+    ) -> None:
+        self._head, self._parts, self._address = head, parts, address
+        self.names, self.numbering, self.frame_kind, self.length = head.names, numbering, head.frame_kind, head.length
+
+    def share_of_values(self, name: str) -> float:
+        return self._head.share_of_values(name)
+
+    def holds_times(self, name: str) -> bool:
+        return self._head.holds_times(name)
+
+    def zone(self, name: str) -> str | None:
+        return self._head.zone(name)
+
+    def files(self) -> list[str]:
+        return self._head.files()
+
+    def _compute(self, task: Any) -> Any:
+        if self._address is None:
+            return task.compute()
+        distributed = require("distributed", "dask")
+        try:
+            client = distributed.Client(self._address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise DataError(
+                f"Cannot reach a Dask scheduler at {self._address}. Check that `dask scheduler` is running there."
+            ) from error
+        with client:
+            try:
+                client.wait_for_workers(1, timeout=30)
+                return client.compute(task).result()
+            except (TimeoutError, distributed.KilledWorker) as error:
+                raise DataError(
+                    f"The cluster at {self._address} has no working workers. Start some with `dask worker {self._address}`."
+                ) from error
+
+    def _tree(
+        self, method: str, job: Any, combine: Any, numeric: Sequence[str], labels: Sequence[str], *more: Any
+    ) -> Any:
+        delayed = require("dask", "dask").delayed
+        tasks = [
+            delayed(partial(_on_part, method, (job, combine, numeric, labels, *more)), name=None)(part)
+            for part in self._parts(numeric, labels)
+        ]
+        while len(tasks) > 1:
+            tasks = [delayed(partial(_merged, combine))(*tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]
+        return self._compute(tasks[0])
+
+    def reduce(
+        self,
+        job: Callable[[Batch], T],
+        combine: Callable[[list[T]], T],
+        numeric: Sequence[str],
+        labels: Sequence[str] = (),
+    ) -> T:
+        return self._tree("reduce", job, combine, numeric, labels)
+
+    def reduce_rows(
+        self,
+        job: Callable[[Rows], T],
+        combine: Callable[[list[T]], T],
+        numeric: Sequence[str],
+        labels: Sequence[str],
+        clocks: Mapping[str, Clock],
+    ) -> T:
+        return self._tree("reduce_rows", job, combine, numeric, labels, clocks)
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        """Bring the rows here, a part at a time, for the methods that need them all."""
+        for part in self._parts(numeric, labels):
+            yield from self._compute(require("dask", "dask").delayed(partial(_all_batches, numeric, labels))(part))
+
+    def clock(self, name: str, per: str, *, thorough: bool) -> Clock:
+        clock = self._head.clock(name, per, thorough=False)
+        return (
+            clock
+            if clock.origin is None
+            else clock._replace(origin=self.reduce(partial(_first_time, name), _least, [name]) or 0)
+        )
+
+
+def _merged(combine: Callable[[list[T]], T], *results: T) -> T:
+    return combine(list(results))
+
+
+def _partition_numbering(count: int) -> Numbering:
+    return Numbering("row", tuple(f"partition {k}" for k in range(count)))
+
+
+def _frame_part(reading: Reading, index: int, numbering: Numbering, frame: Any) -> Source:
+    return numbered(frame, reading, index * FILE_STEP, numbering)
+
+
+def _array_part(names: Sequence[str], reading: Reading, first: int, *columns: Any) -> Source:
+    return numbered(dict(zip(names, columns)), reading, first, Numbering())
+
+
+def open_source(data: Any, scheduler: str | None, reading: Reading) -> Source:
+    """Open files that a scheduler's workers will read, or a Dask frame."""
+    delayed = require("dask", "dask").delayed
+    if scheduler:
+        files = Files(expand(data), reading)
+        return Distributed(files, lambda numeric, _: files.members(numeric), files.numbering, scheduler)
+    if not hasattr(data, "columns"):
+        raise DataError("`data` must be a Dask frame. Pass Dask arrays as x and y.")
+    numbering, own = _partition_numbering(data.npartitions), {str(name): name for name in data.columns}
+    texts = any(dtype.kind not in "fiubmM" for dtype in data.dtypes)
+    head = numbered(data.head(1000, npartitions=1) if texts else data._meta, reading, 0, numbering)
+    head.frame_kind = "pandas"
+
+    def parts(numeric: Sequence[str], labels: Sequence[str]) -> list[Any]:
+        frames = data[[own[name] for name in dict.fromkeys([*numeric, *labels])]].to_delayed()
+        return [delayed(partial(_frame_part, reading, k, numbering))(frame) for k, frame in enumerate(frames)]
+
+    return Distributed(head, parts, numbering)
+
+
+def from_arrays(columns: Mapping[str, Any], table: Source | None, reading: Reading) -> Source:
+    """Line up Dask arrays or series, and any ordinary arrays among them."""
+    if table:
+        raise DataError(
+            "Dask arrays cannot be mixed with `data`. Make them columns of one Dask frame, and pass their names."
+        )
+    if all(library(column) == "dask" and hasattr(column, "index") for column in columns.values()):
+        (name, first), *others = columns.items()
+        return open_source(first.to_frame(name).assign(**dict(others)), None, reading)
+    array, delayed = require("dask.array", "dask"), require("dask", "dask").delayed
+    arrays = {
+        name: c.to_dask_array(lengths=True) if hasattr(c, "to_dask_array") else array.asarray(c)
+        for name, c in columns.items()
+    }
+    arrays = {name: c.copy().compute_chunk_sizes() if np.isnan(c.size) else c for name, c in arrays.items()}
+    if len({c.shape for c in arrays.values()}) > 1 or any(c.ndim != 1 for c in arrays.values()):
+        raise DataError(
+            f"The columns must have the same length, but their shapes are {', '.join(f'`{n}` {c.shape}' for n, c in arrays.items())}."
+        )
+    chunks = max((c.chunks for c in arrays.values()), key=lambda chunks: len(chunks[0]))
+    head = numbered({name: np.zeros(0, c.dtype) for name, c in arrays.items()}, reading, 0, Numbering())
+
+    def parts(numeric: Sequence[str], labels: Sequence[str]) -> list[Any]:
+        names = list(dict.fromkeys([*numeric, *labels]))
+        blocks = zip(*(arrays[name].rechunk(chunks).to_delayed() for name in names))
+        return [
+            delayed(partial(_array_part, names, reading, int(first)))(*block)
+            for first, block in zip(np.cumsum([0, *chunks[0]]), blocks)
+        ]
+
+    return Distributed(head, parts, Numbering())

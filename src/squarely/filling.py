@@ -1,0 +1,204 @@
+"""Filling a table's missing values of y from a fit of the rest."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from squarely.data import writing
+from squarely.data.frames import as_kind
+from squarely.data.memory import Memory, library, to_labels
+from squarely.data.rows import Rows
+from squarely.data.source import Source
+from squarely.errors import DataError
+from squarely.fitting import run
+from squarely.groups import Groups
+from squarely.inference import prediction
+from squarely.kernels.lanes import Array
+from squarely.models.evaluation import evaluate, level_names
+from squarely.models.tree import Node, leaves, show
+from squarely.present.tables import unused
+from squarely.request import Request, make_request
+from squarely.result import Path
+from squarely.solvers.dataset import load_rows
+from squarely.solvers.solution import Solution
+
+_UNDO: dict[str, Callable[[Array], Array]] = {
+    "log": np.exp, "log2": np.exp2, "log10": lambda v: 10.0**v, "log1p": np.expm1, "exp": np.log, "neg": np.negative,
+    "sqrt": lambda v: np.maximum(v, 0) ** 2,
+}  # fmt: skip
+
+
+def _undone(node: Node, name: str, values: Array, rows: Rows) -> Array:
+    """Solve `node = values` for the one column in it that is being filled."""
+    if not node.args:
+        return values
+    if node.op in _UNDO:
+        return _undone(node.args[0], name, _UNDO[node.op](values), rows)
+    sides = [name in leaves(arg, "column") for arg in node.args]
+    if node.op not in ("+", "-", "*", "/") or all(sides):
+        raise DataError(
+            f"`{name}` cannot be recovered from {show(node)}. Fit `{name}` itself, or a log, root or ratio of it."
+        )
+    other = evaluate(node.args[sides[0]], rows).high
+    solved = {
+        "+": values - other,
+        "*": values / other,
+        "-": values + other if sides[0] else other - values,
+        "/": values * other if sides[0] else other / values,
+    }
+    return _undone(node.args[sides[1]], name, solved[node.op], rows)
+
+
+class Filling:
+    """The values for a table's gaps. `places` are the gaps that could be filled, by position among the rows."""
+
+    def __init__(self, x: Any, y: Any, by: Any, level: float, options: dict[str, Any]) -> None:
+        self.groups = None if by is None else Groups(x, y, by=by, **options)
+        self.request: Request = self.groups._request if self.groups else make_request({"x": x, "y": y, **options})
+        self.fitted = None if self.groups else run(self.request)
+        problem, source = self.request.problem, self.request.source
+        self.column = leaves(problem.model.response, "column")[0]
+        self.headings = [unused(name, source.names) for name in ("filled", "pi_low", "pi_high", "extrapolated")]
+        rows = load_rows(problem, source, labels=self.request.keys)
+        self.numbers, gaps = rows.number_array(), np.flatnonzero(np.isnan(rows.columns[self.column].high))
+        found = np.full((4, len(gaps)), np.nan)
+        for solution, which in self._fits_of(rows.take(gaps)):
+            some = rows.take(gaps[which])
+            known = np.ones(some.size, bool)
+            for name, levels in problem.model.levels.items():
+                known &= level_names(some.labels[name]).is_in(levels).fill_null(False).to_numpy()
+            table = prediction.predict(solution, some, level)
+            with np.errstate(all="ignore"):
+                value, low, high = (
+                    _undone(problem.model.response, self.column, table[name], some)
+                    for name in ("fit", "pi_low", "pi_high")
+                )
+                sound = (low - value) * (high - value) <= 0  # It is not where a reciprocal passes through zero.
+            found[:, which] = (
+                np.where(known, value, np.nan),
+                np.where(sound, np.minimum(low, high), np.nan),
+                np.where(sound, np.maximum(low, high), np.nan),
+                table["extrapolated"],
+            )
+        filled = np.isfinite(found[0])
+        self.places, self.values, self.unfilled = gaps[filled], found[:, filled], int((~filled).sum())
+
+    def _fits_of(self, gaps: Rows) -> Iterator[tuple[Solution, Array]]:
+        if self.fitted:
+            yield self.fitted.solution, np.arange(gaps.size)
+        elif self.groups and gaps.size:
+            from squarely.data.grouping import group
+            from squarely.solvers.grouped import places_in
+
+            keys, partition = group({name: gaps.labels[name] for name in self.request.keys})
+            order, fits = partition.order(), self.groups._fits
+            for k, (start, stop) in zip(places_in(fits.keys, keys).tolist(), partition.edges):
+                if not np.isnan(fits.results.figures[0, k]):
+                    yield self.groups._solution(k), order[start:stop]
+
+    def _added(self) -> dict[str, Array]:
+        added = {
+            name: np.full(len(self.numbers), blank)
+            for name, blank in zip(self.headings, (False, np.nan, np.nan, False))
+        }
+        for column, values in zip(added.values(), (True, *self.values[1:])):
+            column[self.places] = values
+        return added
+
+    def _filled_column(self) -> Array:
+        batches = self.request.source.batches([self.column])
+        values = np.concatenate([batch.rows({}).columns[self.column].high for batch in batches])
+        values[self.places] = self.values[0]
+        return values
+
+    def frame(self) -> Any:
+        """Return the whole table as a Polars frame."""
+        import polars as pl
+
+        new = {self.column: self._filled_column(), **self._added()}
+        return _whole_table(self.request.source).with_columns(
+            pl.Series(name, values, nan_to_null=True) for name, values in new.items()
+        )
+
+    def table(self) -> Any:
+        data = self.request.options.get("data")
+        if library(data) != "pandas":
+            return as_kind(self.frame(), self.request.source.frame_kind)
+        copy = data.assign(**self._added())  # type: ignore[union-attr]
+        copy.isetitem(self.request.source.names.index(self.column), self._filled_column())
+        return copy
+
+    def write(self, path: Path) -> None:
+        from squarely.data import rewriting
+
+        source, suffix = self.request.source, os.path.splitext(os.fspath(path).removesuffix(".gz"))[1].lower()
+        blob = getattr(source, "blob", None)
+        kept = blob and suffix == os.path.splitext(blob.name.removesuffix(".gz"))[1].lower()
+        rewrite: Any = None
+        if isinstance(source, rewriting.Delimited) and (
+            kept or (suffix in writing.TEXT_SUFFIXES and (suffix != ".tsv" or source.delimiter == "\t"))
+        ):
+            rewrite = rewriting.rewrite_text
+        elif isinstance(source, rewriting.Worksheet) and source.blob.name.lower().endswith((".xlsx", ".xlsm")) and kept:
+            rewrite = rewriting.rewrite_workbook
+        if rewrite is None:
+            return writing.write_table(self.frame(), path, source.files())
+        cells = {
+            row: (value, True, low, high, bool(outside))
+            for row, (value, low, high, outside) in zip(self.numbers[self.places].tolist(), self.values.T.tolist())
+        }
+        with writing.atomic(path, source.files()) as stream:
+            rewrite(
+                source,
+                rewriting.Edit(self.column, self.headings, self.numbers, (False, None, None, False), cells),
+                stream,
+            )
+
+
+def _whole_table(source: Source) -> Any:
+    """Read every column. One of text becomes numbers or dates only if that loses nothing, so 007 stays 007."""
+    import polars as pl
+
+    if isinstance(source, Memory):
+        return pl.DataFrame(
+            {
+                name: column if library(column) == "polars" else to_labels(source.normal(name))
+                for name, column in source.columns.items()
+            }
+        )
+    table = pl.concat(
+        [pl.DataFrame(dict(batch.labels)) for batch in source.batches([], source.names)], how="vertical_relaxed"
+    )
+    for name in source.names:
+        if (
+            table[name].dtype == pl.String
+            and source.share_of_values(name) == 1
+            and not table[name].str.contains(r"^0\d+$|%|^\d{16,}$").any()
+        ):
+            try:
+                values = pl.Series(
+                    name, np.concatenate([batch.columns[name] for batch in source.batches([name])]), nan_to_null=True
+                )
+            except DataError:
+                continue
+            whole = values.dtype.is_float() and table[name].str.contains(r"^-?\d+$").all()
+            table = table.with_columns(
+                values.cast(pl.Int64) if whole else values.dt.replace_time_zone("UTC") if source.zone(name) else values
+            )
+    return table
+
+
+def fill(
+    x: Any = None, y: Any = None, *, out: Path | None = None, by: Any = None, level: float = 0.95, **options: Any
+) -> Any:
+    """Fit the complete rows, with the options of `fit`, and fill in the missing values of y.
+
+    Return the table with four more columns: filled, pi_low, pi_high and extrapolated. With `by`, each group is filled
+    from its own fit. With `out`, write the table too: a text file or a workbook is copied with nothing else changed.
+    """
+    filling = Filling(x, y, by, level, options)
+    if out is not None:
+        filling.write(out)
+    return filling.table()

@@ -1,0 +1,243 @@
+"""From the options of `fit` to a problem, a source and a method. A combination with no meaning is refused here."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from squarely.arguments import Arguments
+from squarely.data.clock import unit_named
+from squarely.data.files import is_file
+from squarely.data.memory import Memory, is_frame
+from squarely.data.source import Source
+from squarely.errors import DataError
+from squarely.models import equation
+from squarely.models.model import Model, plain_model
+from squarely.models.named import POLYNOMIALS, curve_name, unknown_curve
+from squarely.models.parser import outside_backticks, parse
+from squarely.models.problem import Problem
+from squarely.models.tree import Node, column, leaves, number
+from squarely.solvers.methods import METHODS, Method
+
+_PER_ROW = ("weights", "yerr", "xerr", "corr")
+OPTIONS = {
+    *(
+        "x",
+        "y",
+        "data",
+        "model",
+        "degree",
+        "intercept",
+        *_PER_ROW,
+        "method",
+        "cov",
+        "cluster",
+        "lags",
+        "variance_ratio",
+    ),
+    *("start", "bounds", "fixed", "per", "sheet", "header", "decimal", "dates", "scheduler", "progress"),
+}
+_OTHER_NAMES = {
+    "ols": "least-squares",
+    "ls": "least-squares",
+    "mm": "robust",
+    "orthogonal": "deming",
+    "theilsen": "theil-sen",
+}
+_COVS = ("hc0", "hc1", "hc2", "hc3", "hac")
+_PLAIN_METHOD = Method()
+# What each method has no use for.
+_MEANINGLESS = {
+    "least-squares": ("xerr", "corr", "variance_ratio"),
+    "robust": ("xerr", "corr", "variance_ratio", "cov", "cluster"),
+    "huber": ("xerr", "corr", "variance_ratio", "cov", "cluster"),
+    "ar1": ("xerr", "corr", "variance_ratio", "cov", "cluster", "bounds"),
+    "theil-sen": (*_PER_ROW, "variance_ratio", "cov", "cluster", "bounds", "fixed"),
+    "passing-bablok": (*_PER_ROW, "variance_ratio", "cov", "cluster", "bounds", "fixed"),
+    "deming": (*_PER_ROW, "cov", "cluster", "bounds", "fixed"),
+    "york": ("weights", "variance_ratio", "cov", "cluster", "bounds", "fixed"),
+}
+
+
+class Request(NamedTuple):
+    problem: Problem
+    source: Source
+    method: Method
+    options: dict[str, Any]  # those that were given
+    keys: list[str]  # the columns to group by
+
+
+def _whole(value: Any, option: str) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 0:
+        raise DataError(f"`{option}` must be a whole number, not {value!r}.")
+    return int(value)
+
+
+def _method(options: Mapping[str, Any]) -> Method:
+    name = re.sub(r"[_\s–]", "-", str(options.get("method", "york" if "xerr" in options else "least-squares")).lower())
+    name = _OTHER_NAMES.get(name, name)
+    if name not in METHODS:
+        raise DataError(f"{options['method']!r} is not a method. The methods are {', '.join(METHODS)}.")
+    for option in _MEANINGLESS[name]:
+        if option in options:
+            advice = " For known errors on both axes, give `xerr` and `yerr` with no method." * (option in _PER_ROW[1:])
+            raise DataError(f"`{option}` has no meaning for the {name} method. Leave one of them out.{advice}")
+    if name == "york" and not {"xerr", "yerr"} <= options.keys():
+        raise DataError("Errors in x need both `xerr` and `yerr`. If only their ratio is known, use method='deming'.")
+    if "weights" in options and "yerr" in options:
+        raise DataError("Give `weights` (relative) or `yerr` (absolute standard deviations), not both.")
+    cov = str(options["cov"]).lower() if "cov" in options else None
+    if cov and cov not in (_COVS[:2] if "cluster" in options else _COVS):
+        raise DataError(
+            f"`cov` must be one of {', '.join(_COVS)}, and with `cluster` hc0 or hc1; not {options['cov']!r}."
+        )
+    if "lags" in options and cov != "hac":
+        raise DataError("`lags` belongs to cov='hac'. Add that, or leave `lags` out.")
+    lags = _whole(options["lags"], "lags") if "lags" in options else None
+    return Method(name, cov, lags, equation.finite(options.get("variance_ratio", 1.0), "`variance_ratio`"))
+
+
+def _model(options: Mapping[str, Any], arguments: Arguments, roles: equation.Roles) -> Model:
+    text, source = options.get("model"), arguments.source
+    name = curve_name(text) if isinstance(text, str) else None
+    if options.get("intercept", True) not in (True, False):
+        raise DataError(
+            f"`intercept` must be True or False, not {options['intercept']!r}. To hold it at a value, use fixed={{'intercept': ...}}."
+        )
+    if text is not None and ("degree" in options or (not options.get("intercept", True) and name not in POLYNOMIALS)):
+        raise DataError(
+            "`degree` and `intercept` have no meaning with a `model`, which says what the terms are. Leave them out."
+        )
+    if text is None or name in POLYNOMIALS:
+        xs, y = roles()
+        degree = POLYNOMIALS[name] if name else _whole(options["degree"], "degree") if "degree" in options else 1
+        return plain_model(tuple(xs), y, degree, bool(options.get("intercept", True)))
+    if callable(text):
+        return equation.function_model(text, *roles(), options.get("start"))
+    if not isinstance(text, str):
+        raise DataError(f"`model` must be a curve's name, an equation, a formula or a function, not {text!r}.")
+    if name:
+        xs, y = roles()
+        if len(xs) != 1:
+            raise DataError(f"The {name} curve has one predictor, not {len(xs)}. For more, write an equation.")
+        model = equation.named_model(name, xs[0], y)
+        if equation.CURVES[name].movable and not source.holds_times(xs[0]):
+            model = equation.moved_to_data(model, source)
+        return model
+    if re.fullmatch(r"\s*\d?[A-Za-z]{2}[\w ]*(?:-[A-Za-z]{3,})*\s*", text):
+        raise DataError(unknown_curve(text))
+    if outside_backticks(text, "~"):
+        from squarely.models.formula import formula_model
+
+        model = formula_model(text, source, roles)
+    else:
+        model = equation.equation_model(text, source, roles, arguments.y_given is not None)
+    used = [*model.inputs, *model.levels, *leaves(model.response, "column")]
+    if unused := [name for name in (*arguments.x_given, arguments.y_given) if name and name not in used]:
+        raise DataError(f"The model does not use `{unused[0]}`. Call it by that name in the model, or do not pass it.")
+    return model
+
+
+def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, model: Model) -> Node | None:
+    """Read an option that is an array, a number, a column's name or an expression in the columns."""
+    if option not in options:
+        return None
+    value, source = options[option], arguments.source
+    if option in arguments.names:
+        return column(arguments.names[option])
+    if isinstance(value, Real):
+        return number(equation.finite(value, f"`{option}`"))
+    if not value.isdecimal() and (found := source.find(value)):
+        return column(found)
+    if re.fullmatch(r"\s*[^\W\d][\w ]*", value) and value.strip() not in ("x", "y"):
+        source.resolve(value)
+    response = leaves(model.response, "column")
+    return equation.bind_columns(parse(value), source, lambda: (model.inputs, response[0]))
+
+
+def make_request(given: Mapping[str, Any], by: Any = None) -> Request:
+    """Check the options of a fit. `by` names or holds the keys of groups."""
+    options = {name: value for name, value in given.items() if value is not None}
+    if not options.keys() <= OPTIONS:
+        raise TypeError(f"unexpected keyword argument {min(options.keys() - OPTIONS)!r}")
+    x = options.get("x")
+    if "y" not in options and "data" not in options and (is_frame(x) or is_file(x)):
+        options["data"] = options.pop("x")
+    if "scheduler" in options and not is_file(options.get("data")):
+        raise DataError(
+            "`scheduler` is for files that the cluster reads. For a Dask frame, connect a distributed Client instead."
+        )
+    plain = options.keys() <= {"x", "y", "data", "degree", "intercept", "weights"}
+    method = _PLAIN_METHOD if plain else _method(options)
+    keys = (
+        []
+        if by is None
+        else list(by)
+        if isinstance(by, list | tuple)
+        and (
+            all(isinstance(k, str) for k in by)
+            and "data" in options
+            or all(hasattr(k, "__len__") and not isinstance(k, str) for k in by)
+        )
+        else [by]
+    )
+    others = {name: options[name] for name in (*_PER_ROW, "cluster") if name in options}
+    others |= {
+        getattr(key, "name", None) or ("group" if len(keys) == 1 else f"group{k}"): key for k, key in enumerate(keys, 1)
+    }
+    arguments = Arguments(options.get("x"), options.get("y"), options.get("data"), others, options)
+    source = arguments.source
+
+    def label(option: str) -> str:
+        return arguments.names.get(option) or source.resolve(others[option])
+
+    keys = [label(option) for option in others if option not in options]
+    busy = [
+        found
+        for value in others.values()
+        if isinstance(value, str) and not value.isdecimal() and (found := source.find(value))
+    ]
+    model = _model(options, arguments, partial(arguments.roles, busy + keys))
+    if model.terms is None or "bounds" in options or "fixed" in options:
+        model = equation.constrained(model, options.get("bounds"), options.get("fixed"))
+        model = replace(model, kind="equation") if model.kind == "plain" else model
+    if "start" in options:
+        start = equation.by_parameter(options["start"], model, "start")
+        method = method._replace(
+            start={name: equation.finite(value, f"The start of `{name}`") for name, value in start.items()}
+        )
+    if model.terms is None and method.name not in ("least-squares", "robust", "huber"):
+        advice = (
+            "cov='hac' allows for correlated errors" if method.name == "ar1" else "use `yerr` alone, or method='robust'"
+        )
+        raise DataError(f"The {method.name} method is not for curves. For a curve, {advice}.")
+    problem = Problem(model, {})
+    if others:
+        problem = Problem(
+            model,
+            {},
+            *(_per_row(option, options, arguments, model) for option in _PER_ROW),
+            label("cluster") if "cluster" in options else None,
+        )
+    timed = [name for name in problem.numeric() if source.holds_times(name)]
+    if timed or "per" in options:
+        problem = with_clocks(
+            problem,
+            source,
+            timed,
+            options.get("per", "day"),
+            isinstance(source, Memory) or model.kind != "plain" or not method.sums_suffice(problem) or bool(keys),
+        )
+    return Request(problem, source, method, options, keys)
+
+
+def with_clocks(problem: Problem, source: Source, timed: list[str], per: str, thorough: bool) -> Problem:
+    if not timed:
+        raise DataError("`per` sets the unit of a date or time, but no predictor holds one. Leave it out.")
+    if odd := [name for name in timed if name not in problem.model.inputs]:
+        raise DataError(
+            f"`{odd[0]}` holds dates or times, which can only be a predictor. Convert it to numbers, or swap x and y."
+        )
+    return problem._replace(clocks={name: source.clock(name, unit_named(per), thorough=thorough) for name in timed})
