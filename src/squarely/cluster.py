@@ -5,6 +5,7 @@ The tasks are pure, so Dask may run one again after losing a worker, and no row 
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any, TypeVar
 
 import numpy as np
@@ -153,7 +154,12 @@ def open_source(data: Any, scheduler: str | None, reading: Reading) -> Source:
         raise DataError("`data` must be a Dask frame. Pass Dask arrays as x and y.")
     numbering, own = _partition_numbering(data.npartitions), {str(name): name for name in data.columns}
     texts = any(dtype.kind not in "fiubmM" for dtype in data.dtypes)
-    head = numbered(data.head(1000, npartitions=1) if texts else data._meta, reading, 0, numbering)
+    head = numbered(
+        data.partitions[0].map_partitions(methodcaller("head", 1000)).compute() if texts else data._meta,
+        reading,
+        0,
+        numbering,
+    )
     head.frame_kind = "pandas"
 
     def parts(numeric: Sequence[str], labels: Sequence[str]) -> list[Any]:

@@ -23,6 +23,7 @@ from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
 CHUNK = 2**23
+ENCODINGS = ("utf_8", "utf_16", "cp1252")  # Bytes that are valid in one are rarely meant as a later one.
 _HEAD_LINES = 1000
 _TAIL_LINES = 40
 
@@ -41,7 +42,8 @@ def _decode_head(blob: Blob) -> tuple[str, str, bool]:
             )
         end = ends[-1] + (head[ends[-1] :][:1] == b"\0" and ends[-1] % 2) if ends else len(head)
         head, whole = head[:end], end == len(head) < 2 * MAX_LINE
-    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(head, cp_isolation=list(ENCODINGS), threshold=1.0)
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if match is None or re.search(r"[\x00-\x08]", str(match)):
         raise DataError(
             f"{blob.name} is a binary file, or text that is not UTF-8, UTF-16 or Windows-1252. Save it as CSV."
@@ -186,11 +188,7 @@ class Delimited(Grid):
 
         width, numeric = len(self.names), self.layout.numeric
         # A row may stop early if only remarks are left out. Between spaces, there is no telling which cell is missing.
-        needed = (
-            width
-            if self.delimiter in TOKENS
-            else max([*numeric, *(int(self._position[n]) for n in wanted)], default=0) + 1
-        )
+        needed = width if self.delimiter in TOKENS else max([*numeric, min(width - 1, 1)]) + 1
         rows, numbers = [], []
         for number, cells in split_lines(chunk.decode(errors="replace"), self.delimiter, line, strict=True):
             if not any(cells) or (cells[0][:1] in "#/%" and is_comment(cells, numeric)):

@@ -94,16 +94,18 @@ def _is_units(cells: Sequence[str]) -> bool:
     return 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words) + (len(words) == len(cells) > 2)
 
 
-def _header(above: list[Record], numeric: list[int], width: int) -> tuple[Record | None, Record | None]:
+def _header(above: list[Record], start: int, numeric: list[int], width: int) -> tuple[Record | None, Record | None]:
     """Choose the header among the rows above the data. Also return the row beside it that may hold names too."""
     plain = [record for record in above if not is_comment(record[1], numeric) or record[1][0] == "#"]
     plain = [record for record in plain if record[1][0] != "#" or filled_width(record[1]) == width]
     wide = [sum(map(bool, cells)) >= min(2, width) for _, cells in plain]
     if len(plain) > 1 and wide[-2] and filled_width(plain[-2][1]) > numeric[-1]:
         upper, lower = plain[-2:]
-        clear = upper[0] + 1 == lower[0] and not upper[1][0].endswith(":") and not _values(upper[1], numeric)
+        clear = (
+            lower[0] - upper[0] <= start - lower[0] and not upper[1][0].endswith(":") and not _values(upper[1], numeric)
+        )
         if not wide[-1] or (clear and _is_units(lower[1])):
-            return upper, None
+            return upper, lower
         return lower, upper if clear else None
     if plain and wide[-1]:
         return plain[-1], None
@@ -154,7 +156,7 @@ def find_layout(records: Sequence[Record], header: int | None, word: str = "line
         first = 1 if first == len(records) else first
         body = records[first:]
         usual = Counter(filled_width(cells) for _, cells in body).most_common(1)[0][0] if body else 0
-        names, other = _header(records[:first], numeric, max(usual, numeric[-1] + 1))
+        names, other = _header(records[:first], body[0][0] if body else 0, numeric, max(usual, numeric[-1] + 1))
         if header == 0:
             names, other, body = None, None, records[first - 1 :] if names else body
         elif names is None and body:

@@ -29,7 +29,7 @@ def library(value: Any) -> str:
 
 def is_frame(value: Any) -> bool:
     return (
-        hasattr(value, "columns")
+        (hasattr(value, "columns") and getattr(value, "ndim", 2) == 2)
         or isinstance(value, Mapping)
         or bool(getattr(getattr(value, "dtype", None), "names", None))
     )

@@ -19,7 +19,7 @@ from squarely.data.text_columns import Reading
 from squarely.errors import DataError
 
 MAX_UNZIPPED = 2**30  # bytes
-MAX_CELLS = 50_000_000  # in the rectangle that a sheet's cells span
+MAX_CELLS = 30_000_000  # in the rectangle that a sheet's cells span
 
 _ERROR_CELL = re.compile(rb'<c (?=[^>]*\bt="e")[^>]*?\br="([A-Z]+)(\d+)"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)')
 _UNCALCULATED = re.compile(
@@ -55,7 +55,7 @@ def _sheet_xml(contents: bytes, name: str) -> bytes:
 def _check_extent(xml: bytes, name: str) -> None:
     """Refuse a sheet with far-flung cells, since the reader fills in the whole rectangle."""
     letters = (
-        set(re.findall(rb'<c [^>]*?\br="([A-Z]+)\d+"[^>]*[^/]>', xml))
+        set(re.findall(rb'<c [^>]*?\br="([A-Z]+)\d+"[^>]*(?<!/)>', xml))
         if re.search(rb'<c [^>]*?\br="[A-Z]{2}', xml)
         else {b"Z"}
     )

@@ -91,9 +91,10 @@ def linearity(evidence: Evidence) -> Finding:
     if not failed:
         return verdict("linearity", True, "The residuals show no curve that matters.", test), 0
     advice, remedy = _straighten(evidence, powers)
+    gain = -evidence.n / 2 * math.log1p(-test.effect) - 1
     what = "The relation is curved, not straight" if model.is_line else "The data curve away from the model"
     message = f"{what}: that makes {test.effect:.0%} of the scatter.{advice}"
-    return verdict("linearity", False, message, test, remedy=remedy), -evidence.n / 2 * math.log1p(-test.effect) - 1
+    return verdict("linearity", False, message, test, remedy=remedy), gain
 
 
 def independence(evidence: Evidence) -> Finding:
@@ -188,7 +189,7 @@ def _shape_gains(e: Array) -> tuple[float, float]:
 
 
 def normality(evidence: Evidence) -> Finding:
-    if evidence.solution.row_weights is not None:
+    if evidence.solution.resistant:
         return verdict("normality", True, "This method does not rely on normal errors."), 0
     e = evidence.e[evidence.leverage < 1 - 1e-9]
     if len(e) < _ENOUGH or evidence.df < 4:

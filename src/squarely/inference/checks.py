@@ -20,11 +20,11 @@ from squarely.models.evaluation import evaluate
 from squarely.models.tree import leaves, show
 
 _ON_RESIDUALS = {
+    "outliers": unusual_rows.outliers,  # first, since the next one asks what it found
     "linearity": assumptions.linearity,
     "independence": assumptions.independence,
     "equal-variance": assumptions.equal_variance,
     "normality": assumptions.normality,
-    "outliers": unusual_rows.outliers,
 }
 
 
@@ -101,12 +101,18 @@ def _run(fitted: Fitted) -> list[Check]:
     evidence = Evidence(fitted)
     findings = [_correlation(evidence)]
     for name, check in _ON_RESIDUALS.items():
-        resisted = name == "outliers" and fitted.solution.row_weights is not None
+        resisted = name == "outliers" and fitted.solution.resistant
         findings.append(
             (verdict(name, None, evidence.blind), 0)
             if evidence.blind and not resisted and not (name == "outliers" and evidence.wild and evidence.sigma)
             else check(evidence)
         )
+    if len(evidence.suspects):  # A far cluster bends the residuals and makes them run in step. It is then the cause.
+        rest, gain = Evidence(fitted, evidence.suspects), findings[1][1]
+        for k, (found, own) in enumerate(findings):
+            mimicked = found.passed is False and found.name in ("linearity", "independence") and own >= gain
+            if mimicked and (rest.blind or _ON_RESIDUALS[found.name](rest)[0].passed is not False):
+                findings[k] = (found, gain - 1)
     findings += [unusual_rows.leverage(evidence), _collinearity(evidence)]
     for name, value in fitted.solution.details.get("at_bound", {}).items():
         findings.append(
@@ -125,7 +131,7 @@ def _run(fitted: Fitted) -> list[Check]:
     ]
     if evidence.wild:
         note = f" (From a sample of {evidence.n:,} rows.)"
-        checks = [replace(c, message=c.message + note) if c.name in list(_ON_RESIDUALS)[:4] else c for c in checks]
+        checks = [replace(c, message=c.message + note) if c.name in list(_ON_RESIDUALS)[1:] else c for c in checks]
     return checks
 
 

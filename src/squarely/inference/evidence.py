@@ -52,12 +52,16 @@ def strongest(tests: list[Test | None], least_effect: float = 0.0) -> tuple[Test
 class Evidence:
     """The sampled rows, less any that a resistant fit set aside, with least-squares residuals of unit variance."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, without: np.ndarray | None = None) -> None:
         self.fitted, self.solution, self.model = fitted, fitted.solution, fitted.solution.problem.model
         solution, (observed, self.wild) = self.solution, sample_of(fitted)
         residuals = weighted_residuals(solution, observed)
-        if solution.row_weights is not None:
-            kept = np.flatnonzero(np.abs(residuals) <= 4 * solution.sigma) if solution.sigma else np.zeros(0, int)
+        if solution.resistant or without is not None:
+            kept = (
+                np.flatnonzero(np.abs(residuals) < 4 * solution.sigma)
+                if without is None
+                else np.delete(np.arange(len(residuals)), without)
+            )
             observed, residuals = observed.take(kept), residuals[kept]
         self.observed, self.values = observed, solution.curve.values(observed.rows)
         weights = np.ones(len(residuals)) if solution.method == "york" else observed.root_weights()
@@ -78,6 +82,7 @@ class Evidence:
         if not self.blind and not (solution.sigma and self.sigma > rounding * (2 if self.model.terms else 100)):
             self.blind = "The fit is exact, so there are no residuals to test."
         self.e = residuals / (self.sigma or 1.0)
+        self.suspects = np.zeros(0, int)  # the places of any outliers, once that check has run
 
     def predictors(self) -> list[np.ndarray]:
         return [self.observed.rows.columns[name].high for name in self.model.inputs]

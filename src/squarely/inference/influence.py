@@ -37,11 +37,7 @@ def influence(solution: Solution, observed: Observed) -> dict[str, Any]:
     )
     standard = standard if solution.sigma else standard * np.nan
     # A robust scale does not depend on the row, so there is nothing to leave out.
-    student = (
-        standard
-        if solution.row_weights is not None or "scale" in solution.details
-        else standard * np.sqrt((df - 1) / np.maximum(df - standard**2, 0))
-    )
+    student = standard if solution.resistant else standard * np.sqrt((df - 1) / np.maximum(df - standard**2, 0))
     if solution.method == "least-squares" and df > 1 and solution.n == observed.rows.size:
         for i in np.flatnonzero(standard**2 > df * (1 - 1e-4))[:3]:  # That subtraction cancels for an extreme outlier.
             student[i] = _studentised_by_refit(solution, observed, i, leverage[i], student[i])

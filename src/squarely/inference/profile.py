@@ -64,7 +64,7 @@ def profile_intervals(solution: Solution, observed: Observed, level: float) -> d
                 (inner + outer) / 2,
             )
             endless = short & np.isinf(outer) & (distance > 1e7)
-            near = np.abs(gap) < (1e-3 if long else 1e-6)
+            near = np.abs(gap) < (1e-3 if long else 1e-8)
             following = np.where(
                 near, distance * t / (t + gap), np.minimum(np.where(np.isinf(outer), onward, between), room)
             )

@@ -86,9 +86,9 @@ def _suspects(evidence: Evidence) -> list[tuple[float, float, Array, Test]]:
                     math.exp(min(log_p, 0)),
                     math.sqrt(f),
                 )
-                found.append(
-                    (log_p - math.log(share), n / 2 * math.log(total / left) - _log_choices(n, k) - k, order[:k], test)
-                )
+                # The gain of a mixture, in which these rows come from a normal that is sqrt(f) times as wide.
+                gain = n / 2 * math.log(total / left) - _log_choices(n, k) - k * (1 + math.log(max(f, 1))) / 2
+                found.append((log_p - math.log(share), gain, order[:k], test))
     return found
 
 
@@ -121,7 +121,7 @@ def _far_rows(evidence: Evidence) -> tuple[Array, Test] | None:
 
 def outliers(evidence: Evidence) -> Finding:
     solution, numbering = evidence.solution, evidence.fitted.numbering
-    if solution.row_weights is not None:
+    if solution.resistant:
         rows = solution.details["downweighted"]
         return verdict("outliers", True, "This method resists outliers.", rows=[row % FILE_STEP for row in rows]), 0
     suspects = _suspects(evidence)
@@ -132,7 +132,7 @@ def outliers(evidence: Evidence) -> Finding:
     gain, numbers = 0.0, np.zeros(0, int)
     if failed:
         _, gain, positions, test = max(failed, key=lambda suspect: suspect[1])
-        numbers = evidence.observed.rows.number_array()[positions]
+        numbers, evidence.suspects = evidence.observed.rows.number_array()[positions], positions
     if far:
         numbers, test = np.union1d(numbers, far[0]), far[1]
         gain = max(
@@ -193,5 +193,5 @@ def leverage(evidence: Evidence) -> Finding:
     numbers = np.sort(observed.rows.number_array()[order[:count]])
     who, what = evidence.fitted.numbering.several(numbers.tolist()), "the slope" if model.is_line else "part of the fit"
     message = f"{who[0].upper()}{who[1:]} {'lies' if count == 1 else 'lie'} so far out as to decide {what} alone ({share:.0%} of the information). Check {'it' if count == 1 else 'them'}, or measure in the gap."
-    remedy = resistant_remedy(evidence) if share < 1 - 1e-12 and evidence.solution.row_weights is None else {}
+    remedy = resistant_remedy(evidence) if share < 1 - 1e-12 and not evidence.solution.resistant else {}
     return verdict("leverage", False, message, test, rows=(numbers % FILE_STEP).tolist(), remedy=remedy), 0

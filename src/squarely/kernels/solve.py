@@ -198,7 +198,9 @@ def solve_state(state: Any, degrees: Any, size: int, centred: bool, absolute: bo
             value = add(value, (answer[RAW, j], answer[RAW + 1, j]))
         answer[RAW, j], answer[RAW + 1, j] = value
         bound, scatter = answer[BOUND, j] * unit, root(answer[STDERR, j] * variance) * unit
-        answer[PARAM, j] = if_at_most(abs(value[0]), bound, zero, value[0])
+        # A coefficient beyond the range of floats, at either end, becomes NaN.
+        in_range = if_at_most(abs(high), answer[BOUND, j], zero, 0.0 * value[0] + 0.0 / (high * unit))
+        answer[PARAM, j] = if_at_most(abs(value[0]), bound, zero, value[0]) + in_range
         answer[STDERR, j] = root(answer[STDERR, j]) * answer[UNIT, j] * state[SCALE, 0] if absolute else scatter
         error = larger(error, if_at_most(abs(value[0]), bound, zero, bound / larger(scatter, abs(value[0]))))
     answer[ERROR, 0] = error

@@ -84,7 +84,8 @@ def save(fitted: Fitted, path: Any) -> None:
         "clocks": {name: [c.per, None if c.origin is None else str(c.origin), c.zone] for name, c in problem.clocks.items()},
         "errors": {name: _tree(getattr(problem, name)) for name in _ERROR_TREES} | {"cluster": problem.cluster},
         "linear": linear, "root": curve.root,
-        **{name: getattr(solution, name) for name in ("params", "stderr", "mix", "effects", "ranges", "method", "cov_type", "notes", *_COUNTS, *_FLOATS)},
+        **{name: getattr(solution, name) for name in ("params", "stderr", "mix", "effects", "ranges", "method", "cov_type", "notes", *_COUNTS)},
+        **{name: float(getattr(solution, name)) for name in _FLOATS},
         "details": {name: value for name, value in solution.details.items() if name != "intervals"},
         **_from_rows(fitted),
     })  # fmt: skip

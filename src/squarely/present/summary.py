@@ -26,7 +26,7 @@ def sentence(solution: Solution) -> str:
     if not (model.terms and model.terms.is_line):
         if math.isnan(solution.r_squared):
             return f"{y} does not vary, so there is nothing to explain."
-        among = " among the rows that count" * (solution.row_weights is not None)
+        among = " among the rows that count" * (solution.resistant)
         what = "sum of squares" if not statistics.is_centred(solution) else "variation"
         return f"The model accounts for {100 * float(share(max(solution.r_squared, 0))):.14g}% of the {what} of {y}{among}."
     slope = estimates.line_coefficients(solution)[1] if not model.fixed else float(solution.params[-1])
@@ -82,7 +82,7 @@ def figures(solution: Solution) -> list[tuple[str, str]]:
     else:
         items += [
             (
-                "residual SD" if solution.row_weights is None and "scale" not in solution.details else "robust scale",
+                "residual SD" if not solution.resistant else "robust scale",
                 f"{figure(solution.sigma)} on {solution.df:,} df",
             )
         ]

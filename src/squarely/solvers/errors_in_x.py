@@ -78,7 +78,7 @@ def solve_york(problem: Problem, observed: Observed) -> Solution:
     slope = math.tan(
         brentq(lambda angle: downhill(math.tan(angle)), low, high, xtol=1e-300, rtol=1e-15, maxiter=300, disp=False)
     )
-    if abs(slope) > 1e9 or np.ptp(scan) <= 1e-12 * scan.max():
+    if chi_square(math.atan(slope)) >= chi_square(math.pi / 2) * (1 - 1e-13):
         raise FitError(_VERTICAL)
     level, weights, residuals, adjusted = at(slope)
     centre = weights @ adjusted / weights.sum()

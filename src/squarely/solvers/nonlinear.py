@@ -81,6 +81,21 @@ def doubtful(surface: Surface, points: Points, data: Data) -> Array:
     )
 
 
+def lost_in_rounding(surface: Surface, points: Points, data: Data) -> bool:
+    """Say whether a drift stopped only because the equation began to cancel, as 1 - exp(-b*x) does when b nears 0.
+
+    Then the residuals are mostly rounding error, far more of it than the sizes of the terms would explain.
+    """
+    lengths = norm(points.r[0, :-1, :-1], axis=0)
+    if (np.abs(np.diag(points.r[0]))[:-1] > 1e-4 * lengths).all():
+        return False
+    # Steps this small leave only rounding error in a fourth difference.
+    nudge = min(1e-4 * np.sqrt(data.total_squares()[0]) / (lengths @ np.abs(points.theta[0])), 1e-4)
+    nudged = points.theta * (1 + nudge * np.arange(5)[:, None])
+    jitter = norm(np.diff(surface.residuals(nudged, sample_rows(data, 200)), 4, axis=0)[0]) / 8
+    return bool(jitter > max(0.01 * np.sqrt(points.rss[0]), 1e4 * points.noise[0]))
+
+
 def polish(surface: Surface, theta: Array, data: Data, df: int) -> Points:
     """Converge fully, on all the rows, from near a minimum."""
     long = data.y.shape[1] > LONG
@@ -166,7 +181,7 @@ def minimise(
         elif not doubtful(surface, local, few)[0]:
             theta = conventional(surface, local.theta, few, start)
             points = local if few is data and np.array_equal(theta, local.theta) else polish(surface, theta, data, df)
-            if sound(surface, points, df)[0]:
+            if sound(surface, points, df)[0] and not lost_in_rounding(surface, points, few):
                 return surface, points, ()
     theta = _by_search(shape, model, data, start)[:, surface.order]
     if not len(theta) and not local:
@@ -183,7 +198,7 @@ def minimise(
         points = polish(surface, field.theta[k : k + 1], data, df)
         if not np.array_equal(theta := conventional(surface, points.theta, few, start), points.theta):
             points = polish(surface, theta, data, df)
-        if sound(surface, points, df)[0]:
+        if sound(surface, points, df)[0] and not lost_in_rounding(surface, points, few):
             if best and best.rss[0] < points.rss[0] * (1 - 1e-6):
                 notes.append(
                     "This is the best proper minimum. A degenerate curve, with no finite parameters, fits insignificantly better."

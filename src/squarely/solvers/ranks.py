@@ -59,8 +59,10 @@ class RankedLine:
         self.slopes = Slopes(x * line.x_scale, y * line.y_scale)
         repeats = tied_pairs(self.slopes.x, self.slopes.y)[0]
         opposite = tied_pairs(np.sort(x + y))[0] - repeats
-        self.offset = self.slopes.below(-1 / line.slope_unit)
-        self.used, self.skipped = n * (n - 1) // 2 - repeats - opposite, self.offset + opposite
+        self.used, self.skipped = (
+            n * (n - 1) // 2 - repeats - opposite,
+            self.slopes.below(-1 / line.slope_unit) + opposite,
+        )
         self.variance = _variance(n)
         if 2 * self.slopes.below(0.0) > self.slopes.count:
             raise FitError(
@@ -108,6 +110,4 @@ class RankedLine:
         with np.errstate(all="ignore"):
             weights = resistant.bisquare_weights(residuals, resistant.BISQUARE * max(scale, 1e-14))
         details: dict[str, object] = {"slopes_used": self.used, "intervals": {0.95: self.intervals(0.95, (low, high))}}
-        if line.method == "passing-bablok":
-            details["offset"] = self.offset
         return line.solution(level, slope, mix, sigma=scale / line.y_scale, details=details, row_weights=weights)

@@ -59,6 +59,10 @@ class Solution(NamedTuple):
         return changed._replace(stderr=norm(changed.mixed(changed.curve.root), axis=0))
 
     @property
+    def resistant(self) -> bool:
+        return self.method in ("robust", "huber", "theil-sen", "passing-bablok")
+
+    @property
     def known_errors(self) -> bool:
         return self.problem.yerr is not None and self.method in ("least-squares", "york")
 

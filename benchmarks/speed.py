@@ -1,0 +1,211 @@
+"""Squarely beside its peers: `python benchmarks/speed.py [NAME...]`.
+
+Each ratio is the peer's best time over ours, through the public call and with standard errors.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import polars_ds as pds
+from scipy import optimize, stats
+from timing import best_of, duration, header, row
+
+import squarely as sq
+
+random = np.random.default_rng(0)
+
+
+def race(work, ours, *peers):
+    """Each peer is a name, a call or a time, and the ratio to reach."""
+    mine = best_of(ours)
+    for name, peer, goal in peers:
+        theirs = best_of(peer) if callable(peer) else peer
+        row(
+            work,
+            duration(mine),
+            name,
+            duration(theirs),
+            f"{theirs / mine:.2f}",
+            f"{goal:g}" + " (missed)" * (theirs / mine < goal),
+        )
+    return mine
+
+
+def fitting(*arguments, **options):
+    return lambda: sq.fit(*arguments, **options).stderr
+
+
+def noisy_line(n):
+    x = random.normal(size=n)
+    return x, 2 * x + 1 + random.normal(size=n)
+
+
+def line():
+    x, y = noisy_line(10**7)
+    frame = pl.DataFrame({"x": x, "y": y})
+    polars = ("Polars cov and var", lambda: frame.select(pl.cov("x", "y").alias("cov"), pl.col("x").var()), 2)
+    race("Line, 1e7 rows, arrays", fitting(x, y), polars, ("linregress", lambda: stats.linregress(x, y), 10))
+    race("Line, 1e7 rows, Polars frame", fitting("x", "y", data=frame), polars)
+    race("Line, 1e7 rows, pandas frame", fitting("x", "y", data=pd.DataFrame({"x": x, "y": y})), polars)
+
+
+def small():
+    x, y = noisy_line(100)
+    race("Line, 100 rows, in a loop", fitting(x, y), ("linregress", lambda: stats.linregress(x, y), 3))
+
+
+def polynomial():
+    x, y = noisy_line(10**6)
+    race(
+        "Degree 5, 1e6 rows",
+        fitting(x, y, degree=5),
+        ("Polynomial.fit", lambda: np.polynomial.Polynomial.fit(x, y, 5), 10),
+    )
+
+
+def columns(n=0, p=0):
+    if not n:
+        return columns(10**6, 10), columns(10**5, 100)
+    x = random.normal(size=(n, p))
+    y = x.sum(axis=1) + random.normal(size=n)
+    frame, design = pl.DataFrame(x).with_columns(y=y), np.column_stack([np.ones(n), x])
+    names = frame.columns[:-1]
+    report = ("polars-ds", lambda: frame.select(pds.lin_reg_report(*names, target="y", add_bias=True)), 2)
+    lstsq = ("lstsq", lambda: np.linalg.lstsq(design, y), 10)
+    race(f"{n:.0e} × {p}, array".replace("e+0", "e"), fitting(x, y), report, lstsq)
+    race(f"{n:.0e} × {p}, frame".replace("e+0", "e"), fitting(names, "y", data=frame), report, lstsq)
+
+
+def command():
+    table = Path(__file__).parent.parent / "examples" / "five.csv"
+    script = f"import pandas as pd, statsmodels.api as sm; d = pd.read_csv({str(table)!r}); print(sm.OLS(d.y, sm.add_constant(d.x)).fit().summary())"
+
+    def run(*words):
+        with tempfile.TemporaryDirectory() as empty:
+            subprocess.run(
+                [sys.executable, *words], check=True, capture_output=True, env=os.environ | {"NUMBA_CACHE_DIR": empty}
+            )
+
+    race(
+        "Five-row CSV, whole command, empty cache",
+        lambda: run("-m", "squarely", "fit", table),
+        ("pandas and statsmodels", lambda: run("-c", script), 2.5),
+    )
+
+
+def csv():
+    with tempfile.TemporaryDirectory() as folder:
+        frame, path, commas = pl.DataFrame(dict(zip("xy", noisy_line(2 * 10**7)))), f"{folder}/a.csv", f"{folder}/b.csv"
+        frame.write_csv(path, float_precision=6)
+        frame.write_csv(commas, float_precision=6, separator=";", decimal_comma=True)
+        query = f"select regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_sxx(y, x), regr_syy(y, x) from '{path}'"
+        clean = race("CSV of 2e7 rows", fitting(data=path), ("DuckDB", lambda: duckdb.sql(query).fetchall(), 1.7))
+        race("The same with decimal commas", fitting(data=commas), ("the plain file", clean, 0.67))
+
+
+def line_columns(n, x_mean, y_mean, xx, xy, yy):
+    """Our table's columns as Polars expressions, from the means and the sample covariances."""
+    slope = xy / xx
+    variance = (yy - slope * xy) / (n - 2) / xx
+    return {
+        "intercept": y_mean - slope * x_mean,
+        "intercept_se": (variance * (xx * (n - 1) / n + x_mean**2)).sqrt(),
+        "slope": slope,
+        "slope_se": variance.sqrt(),
+        "r_squared": slope * xy / yy,
+    }
+
+
+def groups():
+    frame = pl.DataFrame(dict(zip("xy", noisy_line(10**7)))).with_columns(g=random.integers(10**5, size=10**7))
+    x, y = pl.col("x"), pl.col("y")
+    moments = {"n": pl.len(), "mx": x.mean(), "my": y.mean(), "xx": x.var(), "xy": pl.cov(x, y), "yy": y.var()}
+    query = "select g, regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_sxx(y, x), regr_syy(y, x), count(*) from frame group by g"
+    connection = duckdb.connect()
+    connection.register("frame", frame)
+    race(
+        "1e7 rows in 1e5 groups", lambda: sq.fit_groups("x", "y", by="g", data=frame),
+        ("Polars", lambda: frame.group_by("g").agg(**moments).select("g", "n", **line_columns(*map(pl.col, moments))), 2),
+        ("DuckDB", lambda: connection.sql(query).pl(), 2),
+    )  # fmt: skip
+
+
+def rolling():
+    frame = pl.DataFrame(dict(zip("xy", noisy_line(10**6))))
+    x, y = pl.col("x"), pl.col("y")
+    moments = {
+        "mx": x.rolling_mean(100),
+        "my": y.rolling_mean(100),
+        "xx": x.rolling_var(100),
+        "xy": pl.rolling_cov(x, y, window_size=100),
+        "yy": y.rolling_var(100),
+    }
+    race(
+        "Rolling line, 1e6 rows", lambda: sq.fit_rolling("x", "y", window=100, data=frame),
+        ("Polars", lambda: frame.select(**moments).select(**line_columns(100, *map(pl.col, moments))), 2),
+        ("polars-ds", lambda: frame.select(pds.rolling_lin_reg("x", target="y", window_size=100, add_bias=True)), 15),
+    )  # fmt: skip
+
+
+def theil_sen():
+    x, y = noisy_line(10**4)
+    race(
+        "Theil-Sen, 1e4 rows",
+        lambda: sq.fit(x, y, method="theil-sen").conf_int(),
+        ("theilslopes", lambda: stats.theilslopes(y, x), 100),
+    )
+
+
+def robust():
+    if not shutil.which("Rscript"):
+        return print("The MM fit's peer is R's robustbase, which is not installed.", file=sys.stderr)
+    x = random.normal(size=(10**5, 5))
+    y = x.sum(axis=1) + random.normal(size=len(x)) + 20 * (random.random(len(x)) < 0.1)
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        pl.DataFrame(x).with_columns(y=y).write_csv(file.name)
+        script = f"library(robustbase); d <- read.csv('{file.name}'); cat(min(replicate(3, system.time(lmrob(y ~ ., d))[3])))"
+        theirs = float(subprocess.run(["Rscript", "-e", script], check=True, capture_output=True).stdout)
+    race("MM fit, 1e5 × 5", fitting(x, y, method="robust"), ("R lmrob", theirs, 3))
+
+
+def decay(x, a, b, c):
+    return a * np.exp(-b * x) + c
+
+
+CURVE = {"model": "y = a*exp(-b*x) + c", "start": {"a": 2, "b": 1, "c": 0}}
+
+
+def curve():
+    x = random.uniform(0, 5, 10**6)
+    y = decay(x, 3, 1.3, 0.5) + random.normal(size=len(x)) / 10
+    race(
+        "One curve, 1e6 rows, start given",
+        fitting(x, y, **CURVE),
+        ("curve_fit", lambda: optimize.curve_fit(decay, x, y, [2, 1, 0]), 2),
+    )
+
+
+def curves():
+    x = np.linspace(0, 5, 50)
+    ys = (
+        decay(x, *random.uniform([2, 0.7, 0], [4, 2, 1], (10**4, 3)).T[:, :, None])
+        + random.normal(size=(10**4, 50)) / 20
+    )
+    frame = pl.DataFrame({"x": np.tile(x, len(ys)), "y": ys.ravel(), "g": np.arange(len(ys)).repeat(50)})
+    loop = ("curve_fit in a loop", lambda: [optimize.curve_fit(decay, x, y, [2, 1, 0]) for y in ys], 5)
+    race("10,000 curves of 50 points, start given", lambda: sq.fit_groups(by="g", data=frame, **CURVE), loop)
+
+
+if __name__ == "__main__":
+    header("Work", "Squarely", "Peer", "Peer's time", "Ratio", "Goal")
+    for job in (line, small, polynomial, columns, command, csv, groups, rolling, theil_sen, robust, curve, curves):
+        if job.__name__ in sys.argv or len(sys.argv) == 1:
+            job()

@@ -1,0 +1,184 @@
+"""The command line."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import polars as pl
+import pytest
+from support import EXAMPLES, D, Y, close, i
+
+import squarely as sq
+from squarely.data import blob
+
+CARS = EXAMPLES / "cars.csv"
+
+
+def rows(*columns):
+    return "".join(",".join(map(str, row)) + "\n" for row in zip(*columns))
+
+
+def on_a_terminal(*arguments, interrupt_at=None, **environment):
+    """Run the command on a pseudo-terminal. Return its status and all that it wrote."""
+    pty = pytest.importorskip("pty")
+    reader, writer = pty.openpty()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "squarely", *map(str, arguments)],
+        stdout=writer,
+        stderr=writer,
+        env=os.environ | {"TERM": "xterm"} | environment,
+    )
+    os.close(writer)
+    shown, deadline = b"", time.monotonic() + 120
+    while time.monotonic() < deadline:
+        try:
+            shown += os.read(reader, 65536)
+        except OSError:
+            break
+        if interrupt_at and interrupt_at.encode() in shown:
+            process.send_signal(signal.SIGINT)
+            interrupt_at = None
+    os.close(reader)
+    return process.wait(), shown.decode()
+
+
+def test_the_summary_leads_with_the_equation_and_fits_one_screen(cli):
+    lines = cli("fit", CARS).out.splitlines()
+    assert lines[0] == "fuel = -0.363089 + 1.638996*weight" and lines[2].startswith("fuel rises by 1.639")
+    assert len(lines) <= 24 and max(map(len, lines)) <= 80 and lines[-1] == "Checks: all 8 passed."
+
+
+def test_json_is_strict_and_keeps_every_digit(cli, write):
+    found = cli("fit", CARS, "--at", 0, "--at", 3, "--json").json
+    assert found["params"] == sq.fit(data=CARS).params and (found["n"], found["x"], found["y"]) == (
+        10,
+        ["weight"],
+        "fuel",
+    )
+    assert [row["extrapolated"] for row in found["predictions"]] == [True, False] and len(found["checks"]) == 8
+    perfect = cli("fit", write("x,y\n1,2\n2,4\n3,6\n"), "--json", "--no-check").json
+    assert (perfect["tvalues"], perfect["aic"]) == (
+        {"intercept": None, "slope": "inf"},
+        "-inf",
+    ) and "checks" not in perfect
+
+
+@pytest.mark.parametrize("held", [10, 10**6])
+def test_standard_input(cli, monkeypatch, held):
+    monkeypatch.setattr(blob, "HELD_BYTES", held)
+    assert (
+        cli("fit", "-", "--json", stdin=("x\ty\r\n" + rows(i, Y).replace(",", "\t")).encode()).json["slope"] == 100 / 42
+    )
+
+
+def test_a_failed_check_prints_flags_that_cure_it(cli, write):
+    path = write("x,y\n" + rows(range(30), [(k - 9) ** 2 + k * 7 % 5 for k in range(30)]))
+    assert (
+        "! linearity: The relation is curved" in cli("fit", path).out and "Remedy: --degree 2\n" in cli("fit", path).out
+    )
+    assert "Remedy: --degree 2   (without --method)" in cli("fit", path, "--method", "deming").out
+    assert "linearity" not in cli("fit", path, "--degree", 2).out
+
+
+def test_forecasts_at_dates_and_at_several_predictors(cli, write):
+    dated = write("day,y\n" + rows([f"2027-05-{k + 1:02}" for k in i], 2 * i))
+    assert cli("fit", dated, "--at", "2027-06-01", "--json").json["predictions"][0]["fit"] == 62
+    assert "per week" in cli("fit", dated, "--per", "week").out
+    several = write("a,b,y\n" + rows(i, D, i + 2 * D))
+    assert [
+        row["fit"]
+        for row in cli("fit", several, "-x", "a", "-x", "b", "--at", "1,2", "--at", "b=1,a=-2", "--json").json[
+            "predictions"
+        ]
+    ] == [5, 0]
+
+
+def test_save_then_predict(cli, write, tmp_path):
+    path, kept = write("t,n\n" + rows(i, D)), tmp_path / "fit.json"
+    questions = ["--at", 2.5, "--inverse", "50 52", "--derive", "log(2)/b", "--json"]
+    first = cli(
+        "fit", path, "--model", "decay", "--start", "a=90,b=1", "--bounds", "b=0:", "--save", kept, *questions
+    ).json
+    assert all(
+        cli("predict", kept, *questions).json[key] == first[key] for key in ("predictions", "inverse", "derived")
+    )
+    assert first["inverse"][0]["y"] == 51 and "1.381 ± 0.012" in cli("predict", kept, "--derive", "log(2)/b").out
+    assert cli("predict", kept, write("T;other\n2,5;a\n", "new.csv"), "-o", tmp_path / "out.parquet").status == 0
+    assert pl.read_parquet(tmp_path / "out.parquet")["fit"][0] == first["predictions"][0]["fit"]
+    assert (
+        cli("predict", kept, write("sample,n\nA,51\n", "new.csv"), "--json").json["inverse"][0]["x"]
+        == first["inverse"][0]["x"]
+    )
+    assert "estimate" in cli("predict", kept).out and cli("predict", kept, "--at", 1, "-o", kept).status == 1
+
+
+def test_groups_windows_fill_and_compare(cli, write, tmp_path):
+    path = write("x,y,g\n" + rows(i, Y, i // 4))
+    assert [row["slope"] for row in cli("fit", path, "--by", "g", "--json").json["groups"]] == [2.2, 2.6]
+    assert "do not differ" in cli("fit", path, "--by", "g", "--at", 9).out
+    assert [row["slope"] for row in cli("fit", path, "--window", 4, "--json").json["windows"]][2:] == [
+        None,
+        2.2,
+        2.8,
+        1.6,
+        2.3,
+        2.6,
+    ]
+    assert "Filled 1 value of y" in cli("fill", write("x y\n1 2\n2 NA\n3 6\n"), "-o", tmp_path / "out.txt").out
+    assert (tmp_path / "out.txt").read_text().splitlines()[2] == "2 4.0 true NA NA false"
+    decay = write("x,y\n" + rows(i, D))
+    assert (
+        cli("compare", decay, "--json", "--plot", tmp_path / "best.png").json["best"] == "exponential"
+        and (tmp_path / "best.png").exists()
+    )
+    assert "vs line" in cli("compare", decay, "--model", "line", "--model", "y ~ x + I(x^2)").out
+
+
+def test_steps_answers_and_calibration(cli):
+    five = EXAMPLES / "five.csv"
+    assert "The slope was rounded before" in cli("fit", five, "--answer", "y = 1.68x + 0.94").words
+    assert cli("fit", five, "--steps-format", "latex").out.startswith("\\subsection*")
+    assert "Limit of detection 1.51" in cli("fit", five, "--calibration").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["fit", "absent.csv"], 1), (["fit", EXAMPLES], 1), (["fit", CARS, "-x", "nope"], 1), (["fit", CARS, "--at", "soon"], 1), (["fit", CARS, "--plot", "p.bmp"], 1),
+        (["fit", CARS, "--save", "no/such/folder.json"], 1), (["fit", CARS, "--by", "weight", "--steps"], 1), (["fit", CARS, "--window", "7d"], 1), (["fit", CARS, "--level", 95], 1),
+        (["predict", CARS], 1), (["fit"], 2), (["fit", CARS, "--degree", "two"], 2), (["fit", CARS, "--nonsense"], 2), (["fit", CARS, "--start", "b"], 2), (["fill", CARS], 2),
+    ],
+)  # fmt: skip
+def test_mistakes_get_a_message_and_a_status(cli, arguments, status):
+    run = cli(*arguments)
+    assert (run.status, run.out) == (status, "") and run.err
+
+
+def test_help_and_version(cli):
+    assert cli("--version").out == f"squarely {sq.__version__}\n" and "--install-completion" in cli("--help").out
+    for command in ("fit", "predict", "fill", "compare"):
+        assert f"squarely {command} " in cli(command, "--help").out.partition("Examples:")[2]
+
+
+def test_shell_completion():
+    words = {"_SQUARELY_COMPLETE": "complete_bash", "COMP_WORDS": "squarely fit --deg", "COMP_CWORD": "2"}
+    assert (
+        subprocess.run(
+            [sys.executable, "-m", "squarely"], env=os.environ | words, capture_output=True, text=True
+        ).stdout
+        == "--degree\n"
+    )
+
+
+def test_a_terminal_gets_a_plot_in_colour_unless_told_not_to(cli):
+    coloured, plain = (on_a_terminal("fit", CARS, NO_COLOR=value)[1] for value in ("", "1"))
+    assert "fuel against weight" in plain and "\x1b[" in coloured and "\x1b[" not in plain
+    assert "against" not in cli("fit", CARS).out
+
+
+def test_a_long_file_shows_progress_and_stops_cleanly(write):
+    path = write("x y\n" + "1 2\n3 5\n" * 4_000_000)
+    status, shown = on_a_terminal("fit", path, interrupt_at="Reading")
+    assert status == 130 and "Traceback" not in shown

@@ -1,0 +1,179 @@
+"""Every model and method with every output. Each pairing works, or refuses where it has no meaning."""
+
+import json
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from support import close, listed
+
+import squarely as sq
+from squarely.models.named import CURVES
+
+_random = np.random.default_rng(1)
+X = np.tile(np.linspace(0.5, 8, 30), 2)
+SHAPES = {
+    "y": 2 + 6 * X / (3 + X), "falling": 9 * np.exp(-X / 4) + 6 * np.exp(-2 * X), "peak": 5 * np.exp(-((X - 4) ** 2) / 3), "wave": np.exp(-X / 9) * np.sin(2 * X) * 3,
+}  # fmt: skip
+DATA = pl.DataFrame({name: y + _random.normal(size=60) / 30 for name, y in SHAPES.items()}).with_columns(
+    x=X, z=_random.normal(size=60), w=_random.uniform(1, 2, 60), site=np.arange(60) % 5, half=np.arange(60) // 30,
+    t=np.datetime64("2024-01-01", "ms") + (X * 864e5).astype("m8[ms]"),
+)  # fmt: skip
+RESPONSES = {
+    "double-exponential": "falling",
+    "decay": "falling",
+    "gaussian": "peak",
+    "lorentzian": "peak",
+    "sine": "wave",
+    "damped-sine": "wave",
+}
+FITS = {
+    "line": {}, "origin": {"intercept": False}, "cubic": {"degree": 3}, "several": {"x": ["x", "z"]}, "dates": {"x": "t"},
+    "weights": {"weights": "w"}, "weights by rule": {"weights": "1/x^2"}, "yerr": {"yerr": 0.3}, "york": {"xerr": 0.1, "yerr": "w/5"},
+    **{method: {"method": method} for method in ("robust", "huber", "theil-sen", "deming", "passing-bablok", "ar1")},
+    "hc3": {"cov": "hc3"}, "hac": {"cov": "hac"}, "cluster": {"cluster": "site"}, "weighted robust cubic": {"method": "robust", "degree": 3, "weights": "w"},
+    **{name: {"model": name, "y": RESPONSES.get(name, "y")} for name in CURVES},
+    "linear equation": {"model": "y = a - b/x"}, "log response": {"model": "log(y) = a + b*log(x)"}, "formula": {"model": "y ~ x*C(site)"},
+    "equation of two": {"x": ["x", "z"], "model": "y = a*x^b + c*z"}, "callable": {"model": lambda x, a, b: a * x**b},
+    "bounded": {"model": "power", "bounds": {"b": (0.5, 1)}}, "fixed": {"model": "decay-offset", "fixed": {"c": 8}}, "curve on dates": {"x": "t", "model": "decay-offset"},
+    "robust curve": {"model": "power", "method": "robust"}, "curve with yerr": {"model": "power", "yerr": 0.1}, "curve with hac": {"model": "power", "cov": "hac"},
+}  # fmt: skip
+REFUSED = {
+    "inverse": {"several", "formula", "equation of two", "gaussian", "lorentzian", "sine", "damped-sine"},
+    "save": {"callable"},
+    "steps": {
+        "york",
+        "robust",
+        "huber",
+        "theil-sen",
+        "deming",
+        "passing-bablok",
+        "ar1",
+        "weighted robust cubic",
+        *CURVES,
+        *list(FITS)[-8:],
+    }
+    - {"logarithmic"},
+}
+REFUSED["anova"] = REFUSED["steps"] | {"hc3", "hac", "cluster"}
+
+
+def options_of(name):
+    return {"x": "x", "y": "y", "data": DATA} | FITS[name]
+
+
+@cache
+def fitted(name):
+    return sq.fit(**options_of(name))
+
+
+def summary(fit, name, _):
+    assert (
+        all(parameter in fit.summary() for parameter in fit.params) and max(map(len, fit.summary().splitlines())) <= 80
+    )
+
+
+def as_json(fit, name, _):
+    assert json.loads(json.dumps(fit.to_dict(), allow_nan=False))["params"] == fit.params
+
+
+def predict(fit, name, _):
+    table = fit.predict(DATA)
+    assert table["fit"].to_list() == fit.fitted.tolist() and not table["extrapolated"].any()
+    assert (
+        table.select(
+            (pl.col("pi_low") < pl.col("ci_low")) & (pl.col("ci_low") < pl.col("fit")) & pl.col("pi_high").is_not_nan()
+        )
+        .to_series()
+        .all()
+    )
+    observed = DATA[options_of(name)["y"]].to_numpy()
+    assert (fit.fitted + fit.residuals).tolist() == close(
+        (np.log(observed) if "log r" in name else observed).tolist(), 1e-12
+    )
+
+
+def inverse(fit, name, _):
+    x = fit.inverse(fit.fitted[7])["x"]
+    assert fit(x)[0] == close(fit.fitted[7], 1e-9)
+
+
+def derive(fit, name, _):
+    first = next(iter(fit.params))
+    assert list(fit.derive(f"2*`{first}`")[1:3]) == close([2 * fit.params[first], 2 * fit.stderr[first]], 1e-13)
+
+
+def checks(fit, name, _):
+    assert len(fit.checks()) >= 8 and fit.influence()["leverage"].sum() == close(
+        60 - fit.df - (name == "bounded"), 1e-9
+    )
+
+
+def steps(fit, name, _):
+    assert "normal equations" in str(fit.steps())
+
+
+def anova(fit, name, _):
+    assert fit.anova()["sum_sq"][-1] == fit.rss
+
+
+def plot(fit, name, folder):
+    assert fit.plot(folder / "fit.svg").axes[0].lines
+
+
+def report(fit, name, folder):
+    fit.report(folder / "fit.html")
+    assert (folder / "fit.html").read_text().count("<img") == 2
+
+
+def save(fit, name, folder):
+    fit.save(folder / "fit.json")
+    loaded = sq.load(folder / "fit.json")
+    assert (
+        loaded.predict(DATA).equals(fit.predict(DATA))
+        and loaded.to_dict() == fit.to_dict()
+        and loaded.summary() == fit.summary()
+    )
+    assert str(loaded.checks()) == str(fit.checks())
+    loaded.save(folder / "again.json")
+    assert (folder / "again.json").read_text() == (folder / "fit.json").read_text()
+
+
+def fill(fit, name, _):
+    y = options_of(name)["y"]
+    table = sq.fill(
+        **options_of(name) | {"data": pl.concat([DATA, DATA[7].with_columns(pl.lit(None, float).alias(y))])}
+    )
+    assert (
+        table[y][-1] == close(np.exp(fit.fitted[7]) if "log r" in name else fit.fitted[7])
+        and table["filled"].sum() == 1
+    )
+
+
+def groups(fit, name, _):
+    row, half = (
+        sq.fit_groups(**options_of(name), by="half").row(1, named=True),
+        sq.fit(**options_of(name) | {"data": DATA[30:]}),
+    )
+    assert [row[key] for key in half.params] + [row[f"{key}_se"] for key in half.params] == close(
+        listed(half.params) + listed(half.stderr), 1e-12
+    )
+
+
+def rolling(fit, name, _):
+    row = sq.fit_rolling(**options_of(name), window=60).row(-1, named=True)
+    assert [row[key] for key in fit.params] == close(listed(fit.params), 1e-12)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [summary, as_json, predict, inverse, derive, checks, steps, anova, plot, report, save, fill, groups, rolling],
+)
+@pytest.mark.parametrize("name", FITS)
+def test_pairing(name, output, tmp_path):
+    if name in REFUSED.get(output.__name__, ()):
+        with pytest.raises(sq.SquarelyError):
+            output(fitted(name), name, tmp_path)
+    else:
+        output(fitted(name), name, tmp_path)

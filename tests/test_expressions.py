@@ -1,0 +1,159 @@
+"""The parser, derivatives, and the models that text makes."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import W, Y, Z, close, i, listed, rational_fit
+
+import squarely as sq
+from squarely.models.calculus import FUNCTIONS, derivative
+from squarely.models.evaluation import Program
+from squarely.models.parser import bind, parse
+from squarely.models.tree import parameter, show
+
+TABLE = pl.DataFrame({"x": i + 1, "y": Y, "z": Z, "g": list("abababab"), "dose (mg)": W, "lambda": Z})
+
+
+def tree(text):
+    return bind(parse(text), lambda _: None, parameter)
+
+
+def value(node, **values):
+    return float(Program([node])({}, values)[0])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1.68x", 5.04),
+        ("2^x^2", 512),
+        ("-x^2", -9),
+        ("2(x + 1)", 8),
+        ("(x)(x)", 9),
+        ("x² − 2·x", 3),
+        ("2pi", 2 * np.pi),
+        ("e^-x", np.exp(-3)),
+        ("ln(x)", np.log(3)),
+        ("1e2x", 300),
+        ("max(x, 007)", 7),
+        ("1/x/2", 1 / 6),
+    ],
+)
+def test_arithmetic_as_people_write_it(text, expected):
+    assert value(tree(text), x=3.0) == close(expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"{name}(a/3)" for name, f in FUNCTIONS.items() if f.arity == 1),
+        "min(a, 2)*max(a^2, a)",
+        "a^a/(1 - a)",
+        "2^-a",
+    ],
+)
+def test_derivatives_agree_with_differences(text):
+    node, h = tree(text), 1e-5
+    assert value(derivative(node, parameter("a")), a=1.3) == close(
+        (value(node, a=1.3 + h) - value(node, a=1.3 - h)) / (2 * h), 1e-7
+    )
+
+
+@given(
+    st.recursive(
+        st.sampled_from(["a", "b", "2", "0.5"]),
+        lambda part: (
+            st.tuples(part, st.sampled_from(["+", "-", "*", "/", "+-", "*-"]), part).map(lambda p: f"({''.join(p)})")
+            | part.map("(-{})".format)
+            | part.map("({}^2)".format)
+        ),
+        max_leaves=8,
+    )
+)
+def test_parsing_and_printing_keep_the_value(text):
+    with np.errstate(all="ignore"):
+        values = {"a": np.float64(1.25), "b": np.float64(-3.5)}
+        expected = eval(
+            text.replace("^", "**").replace("0.5", "h").replace("2", "t"),
+            {"h": np.float64(0.5), "t": np.float64(2)} | values,
+        )
+    if np.isfinite(expected):
+        assert [value(tree(text), **values), value(tree(show(tree(text))), **values)] == pytest.approx(
+            [expected] * 2, rel=1e-13, abs=1e-13
+        )
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("y = a*x +", "missing .at character 10"), ("y = a*(x + 1", r"never closed .at character 7\):\n.*\n {8}\^"), ("y = a*epx(x)", "Did you mean `exp`"),
+        ("y = a(1 - x)", r"write `a\*\(...\)`"), ("y = mx + c", r"write `m\*x`"), ("y = a*lamda + b", "did you mean the column `lambda`"), ("yy = a*x", "no column `yy`"),
+        ("y = x", "nothing to fit"), ("y = a*y + x", "both sides"), ("exponental", "Did you mean `exponential`"), ("y = a*x = b", "one equals sign"),
+        ("y = a*" + "(" * 300 + "x" + ")" * 300, "limit"), ("y = a" + "*x" * 1500, "limit"), ("y = a" + "+x" * 3000, "limit"), ("y = " + "-" * 3000 + "a*x", "limit"),
+        ("y ~ x + x^2", r"I\(x\^2\)"), ("y ~ x**2", r"I\(x\^2\)"), ("y ~ 2*x", "inside I"), ("y ~ poly(x, 2)", "raw=TRUE"), ("y ~ x + y", "both sides"), ("y ~ " + "*".join("xz" * 9), "too many"),
+    ],
+)  # fmt: skip
+def test_mistakes_are_pointed_out(model, words):
+    with pytest.raises(sq.DataError, match=words):
+        sq.fit(data=TABLE, model=model)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "__import__('os').mkdir('ran')",
+        "open('ran', 'w')",
+        "x.__class__",
+        "[x for x in z]",
+        "(lambda q: 1)(2)",
+        "{x}",
+        "x if z else 1",
+        "eval(x)",
+    ],
+)
+def test_no_text_is_run(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for options in (
+        {"model": f"y = a*x + 1/({code})()"},
+        {"model": f"y ~ I({code})"},
+        {"model": f"y ~ {code}"},
+        {"weights": code},
+    ):
+        with pytest.raises(sq.DataError):
+            sq.fit(data=TABLE, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_linear_equation_is_solved_exactly():
+    x = 1.7e9 + i
+    a, b, c = rational_fit([x], Y, 2)[0]
+    assert dict(sq.fit(x, Y, model="y = c*x^2 - b*x + a/2").params) == close({"a": 2 * a, "b": -b, "c": c})
+    assert listed(sq.fit(x, Y, model="y ~ x + I(x^2)").params) == close([a, b, c])
+    assert listed(sq.fit(i, Y, model="y = a + b*x^2 + x").params) == close(rational_fit([i**2], Y - i)[0])
+    assert sq.fit(i, Y, model="y = m*x + c").slope == 100 / 42
+
+
+def test_awkward_names():
+    fit = sq.fit(data=TABLE, model="y = a*`dose (mg)` + b*lambda")
+    assert listed(fit.params) == close(rational_fit([W, Z], Y, intercept=False)[0])
+    assert fit.notes[0] == "Parameters: a, b. Columns: dose (mg), lambda."
+    assert sq.fit("z", "dose (mg)", data=TABLE.drop("x", "y"), model="y = k*x").slope == close(Z @ W / (Z @ Z))
+
+
+def test_formulas_code_factors_as_r_does():
+    b = 1.0 * (i % 2)
+    fit = sq.fit(data=TABLE, model="y ~ log(x) + z*g")
+    assert list(fit.params) == ["intercept", "log(x)", "z", "g[b]", "z:g[b]"]
+    assert listed(fit.params) == close(rational_fit([np.log(i + 1), Z, b, Z * b], Y)[0])
+    assert dict(sq.fit(data=TABLE, model="y ~ 0 + C(g)").params) == {"g[a]": Y[::2].mean(), "g[b]": Y[1::2].mean()}
+    assert list(sq.fit(data=TABLE, model="y ~ (x + z)^2").params) == ["intercept", "x", "z", "x:z"]
+    assert list(sq.fit(data=TABLE.select("x", "z", "y"), model="y ~ .").params) == ["intercept", "x", "z"]
+    with pytest.raises(sq.DataError, match="knows only `a`, `b`"):
+        fit.predict({"x": 1, "z": 1, "g": "c"})
+
+
+def test_a_stray_word_does_not_make_a_factor(write):
+    with pytest.raises(sq.DataError, match="line 4 is 'two'"):
+        sq.fit(data=write("x,y\n0,1\n1,2\ntwo,3\n3,5\n"), model="y ~ x")
