@@ -59,7 +59,7 @@ def test_zero_scale_is_no_error(method):
 @pytest.mark.parametrize("method", ["huber", "robust", "theil-sen"])
 def test_resistant_fits_ignore_offsets_and_units(method):
     fit = sq.fit(i, WILD, method=method)
-    assert fit.details["downweighted"][0] == 4 and "less than half: row" in fit.summary()
+    assert fit.details["downweighted"][0] == 4 and ": row" in fit.notes[-1]
     assert sq.fit(1.7e9 + i, WILD, method=method).slope == close(fit.slope, 1e-11)
     assert sq.fit(i, WILD * 1e-9, method=method).slope == close(fit.slope * 1e-9, 1e-11)
     assert sq.fit(i, np.where(i == 4, 1e18, Y), method=method).slope == close(fit.slope, 1e-9)

@@ -162,13 +162,16 @@ class Arguments:
             and not usable[1].startswith("column ")
         ):
             usable = usable[1:]  # the row numbers that R and pandas write
+        if source.length == 0:
+            raise DataError(f"There are no rows of data under the names {listing(source.names)}.")
         if len(usable) != needed:
+            empty = [name for name in source.names if source.share_of_values(name) < 0]
             found = (
                 f"The usable columns are {listing(usable)}"
                 if len(usable) > needed
                 else f"Too few hold numbers or dates among {listing(source.names)}"
             )
-            raise DataError(f"Say which columns to fit, with -x and -y (or x and y in Python). {found}.")
+            raise DataError(f"Say which columns to fit, with -x and -y (or x and y in Python). {found}." + f" {listing(empty)}: empty." * bool(empty))
         if needed == 2 and source.holds_times(usable[1]) and not source.holds_times(usable[0]):
             usable.reverse()
         return xs or usable[:1], y or usable[-1]

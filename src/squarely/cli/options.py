@@ -12,7 +12,7 @@ _MODEL, _ERRORS, _FILES, OUTPUT = "Model", "Errors and method", "Reading files",
 
 def flag(kind: Any, name: str, metavar: str | None, words: str, panel: str = OUTPUT) -> Any:
     return Annotated[
-        kind, typer.Option(*name.split(), metavar=metavar, help=words, rich_help_panel=panel, show_default=False)
+        kind, typer.Option(*name.split(), metavar=metavar or "", help=words, rich_help_panel=panel, show_default=False)
     ]
 
 

@@ -111,7 +111,8 @@ def _run(fitted: Fitted) -> list[Check]:
         rest, gain = Evidence(fitted, evidence.suspects), findings[1][1]
         for k, (found, own) in enumerate(findings):
             mimicked = found.passed is False and found.name in ("linearity", "independence") and own >= gain
-            if mimicked and (rest.blind or _ON_RESIDUALS[found.name](rest)[0].passed is not False):
+            again = _ON_RESIDUALS[found.name](rest)[0] if mimicked and not rest.blind else None
+            if mimicked and not (again and again.passed is False and again.test == found.test):
                 findings[k] = (found, gain - 1)
     findings += [unusual_rows.leverage(evidence), _collinearity(evidence)]
     for name, value in fitted.solution.details.get("at_bound", {}).items():

@@ -87,7 +87,7 @@ def _suspects(evidence: Evidence) -> list[tuple[float, float, Array, Test]]:
                     math.sqrt(f),
                 )
                 # The gain of a mixture, in which these rows come from a normal that is sqrt(f) times as wide.
-                gain = n / 2 * math.log(total / left) - _log_choices(n, k) - k * (1 + math.log(max(f, 1))) / 2
+                gain = n / 2 * math.log(total / left) - log_choices(k) - k * (1 + math.log(max(f, 1))) / 2
                 found.append((log_p - math.log(share), gain, order[:k], test))
     return found
 

@@ -21,6 +21,7 @@ from squarely.kernels.lanes import (
     lanes,
     larger,
     least,
+    log,
     multiply_add,
     padded,
     root,
@@ -51,15 +52,19 @@ FLOAT_ROUNDING = 5e-15
 
 
 @helper
+def _fetch_padded(columns: Any, index: int, start: int, count: int, buffer: Array, row: int) -> None:
+    fetch(columns, index, start, count, buffer, row)
+    for i in range(count, padded(count)):
+        buffer[row, i] = buffer[row, 0]
+
+
+@helper
 def stage(columns: Any, degrees: Array, start: int, count: int, with_low: bool, buffer: Array) -> None:
     """Copy a block of every variable but the weight into the buffer. Unused lanes repeat the first row."""
     size, column = len(buffer) // 2, 1
     for v in range(1, len(degrees)):
         for part in range(2 if with_low else 1):
-            row = part * size + column
-            fetch(columns, 2 * v + part, start, count, buffer, row)
-            for i in range(count, padded(count)):
-                buffer[row, i] = buffer[row, 0]
+            _fetch_padded(columns, 2 * v + part, start, count, buffer, part * size + column)
         column += degrees[v]
 
 
@@ -82,42 +87,63 @@ def _survey(view: Any, row: int, count: int) -> tuple[float, float, float]:
 
 
 @helper
-def _weigh(columns: Any, weighting: int, start: int, count: int, buffer: Array, state: Array) -> int:
-    """Put the scaled root of each row's weight in column 0. Return the heaviest row, or -1 for an unusable weight."""
+def fetch_weights(columns: Any, start: int, count: int, buffer: Array) -> None:
+    _fetch_padded(columns, 0, start, count, buffer, 0)
+    _fetch_padded(columns, 1, start, count, buffer, len(buffer) // 2)
+
+
+@helper
+def root_weights(weighting: int, scale: float, count: int, buffer: Array) -> None:
+    """Turn column 0 into the scaled root of each row's weight, which is 0 in unused lanes."""
     size, view = len(buffer) // 2, lanes(buffer, count)
-    state[SCALE, 0], state[TALLY, LOG_WEIGHT], heaviest = 1.0, 0.0, 0
-    if weighting == UNWEIGHTED:
-        for step in range(steps(count)):
-            view[0, step], view[size, step] = splat(1.0), splat(0.0)
-    else:
-        for part in range(2):
-            fetch(columns, part, start, count, buffer, part * size)
-            for i in range(count, padded(count)):
-                buffer[part * size, i] = buffer[part * size, 0]
-        low, high, fraction = _survey(view, 0, count)
-        if not (low > 0.0 and fraction >= 0.0):
-            return -1
-        heaviest = buffer[0, :count].argmax() if weighting == WEIGHTS else buffer[0, :count].argmin()
-        logs = _sum_of_logs(buffer[0, :count])
-        state[TALLY, LOG_WEIGHT] = logs if weighting == WEIGHTS else -2.0 * logs
-        scale = state[SCALE, 0] = scale_for(math.sqrt(high)) if weighting == WEIGHTS else 1.0 / scale_for(low)
-        for step in range(steps(count)):
+    for step in range(steps(count)):
+        value = (splat(1.0), splat(0.0))
+        if weighting != UNWEIGHTED:
             value = (view[0, step], view[size, step])
             value = square_root(value) if weighting == WEIGHTS else reciprocal(value)
-            view[0, step], view[size, step] = value[0] * scale, value[1] * scale
+        view[0, step], view[size, step] = value[0] * scale, value[1] * scale
     for i in range(count, padded(count)):
         buffer[0, i], buffer[size, i] = 0.0, 0.0
+
+
+@helper
+def make_terms(view: Any, size: int, count: int, column: int, degree: int, shift: float, scale: float) -> None:
+    """Turn one staged variable into its weighted powers, in twice precision."""
+    for step in range(steps(count)):
+        value, term = shifted(view, column, size, step, shift, scale), (view[0, step], view[size, step])
+        for j in range(column, column + degree):
+            term = multiply(term, value)
+            view[j, step], view[size + j, step] = term
+
+
+@helper
+def _weigh(columns: Any, weighting: int, start: int, count: int, buffer: Array, state: Array) -> int:
+    """Fill column 0, and choose its scale. Return the heaviest row, or -1 for an unusable weight."""
+    state[SCALE, 0], state[TALLY, LOG_WEIGHT], heaviest = 1.0, 0.0, 0
+    if weighting != UNWEIGHTED:
+        fetch_weights(columns, start, count, buffer)
+        low, high, fraction = _survey(lanes(buffer, count), 0, count)
+        if not (low > 0.0 and fraction >= 0.0):
+            return -1
+        while buffer[0, heaviest] != (high if weighting == WEIGHTS else low):
+            heaviest += 1
+        logs = _sum_of_logs(lanes(buffer, count), count, low, high) - (padded(count) - count) * math.log(buffer[0, 0])
+        state[TALLY, LOG_WEIGHT] = logs if weighting == WEIGHTS else -2.0 * logs
+        state[SCALE, 0] = scale_for(math.sqrt(high)) if weighting == WEIGHTS else 1.0 / scale_for(low)
+    root_weights(weighting, state[SCALE, 0], count, buffer)
     return heaviest
 
 
 @helper
-def _sum_of_logs(values: Array) -> float:
-    logs, running = 0.0, 1.0
-    for value in values:
-        if not 1e-200 < running * value < 1e200:
-            logs, running = logs + math.log(running), 1.0
-        running *= value
-    return logs + math.log(running)
+def _sum_of_logs(view: Any, count: int, low: float, high: float) -> float:
+    """Add up the logs of column 0, taking as few as the range of its values allows: the log of a product serves."""
+    safe, logs = max(int(700.0 / (max(-math.log(low), math.log(high)) + 1.0)), 1), splat(0.0)
+    for first in range(0, steps(count), safe):
+        product = splat(1.0)
+        for step in range(first, min(first + safe, steps(count))):
+            product = product * view[0, step]
+        logs = logs + log(product)
+    return total(logs)
 
 
 @helper
@@ -216,13 +242,10 @@ def sum_block(
             shift = buffer[column, 0] if subtracts_exactly(buffer[column, 0], low, high) else 0.0
         state[SHIFT, v], state[SCALE, v], state[LOW, v], state[HIGH, v] = shift, scale, low, high
         state[ROUNDING, v] = FLOAT_ROUNDING if fraction > 0.0 or max(-low, high) > 2.0**53 else 0.0
-        for step in range(steps(count)):
-            if with_low:
-                value, term = shifted(view, column, size, step, shift, scale), (view[0, step], view[size, step])
-                for j in range(column, column + degrees[v]):
-                    term = multiply(term, value)
-                    view[j, step], view[size + j, step] = term
-            else:
+        if with_low:
+            make_terms(view, size, count, column, degrees[v], shift, scale)
+        else:
+            for step in range(steps(count)):
                 view[column, step] = (view[column, step] * scale - shift * scale) * view[0, step]
         column += degrees[v]
     for j in range(size):

@@ -16,9 +16,14 @@ Array = NDArray[Any]
 WIDTH = 8
 
 
-def lanes(buffer: Array, count: int) -> Any:
-    """View the first `count` columns of a 2-D buffer so that `view[row, step]` is a set of lanes."""
-    return buffer[:, None, :count]
+def lanes(buffer: Array, count: int, first: int = 0) -> Any:
+    """View `count` columns of a 2-D buffer so that `view[row, step]` is a set of lanes."""
+    return buffer[:, None, first : first + count]
+
+
+def eight_at(buffer: Array, first: int) -> Any:
+    """View eight columns, so that `view[row, 0]` goes with the sets of `sets`."""
+    return buffer[:, None, first : first + WIDTH]
 
 
 def sets(buffer: Array) -> Any:
@@ -29,6 +34,11 @@ def sets(buffer: Array) -> Any:
 def steps(count: int) -> int:
     """Return how many sets of lanes hold `count` numbers."""
     return 1
+
+
+def width(count: int) -> int:
+    """Return how many lanes each of those sets has."""
+    return count
 
 
 def padded(count: int) -> int:
@@ -54,6 +64,19 @@ def greatest(values: Lanes) -> float:
     return np.max(values)
 
 
+def last_lane(values: Lanes) -> float:
+    return np.ravel(values)[-1]
+
+
+def flipped(values: Lanes) -> Lanes:
+    return values[::-1]
+
+
+def slid(values: Lanes, distance: int) -> Lanes:
+    """Move each value up by a power of two, with zeros coming in."""
+    return np.concatenate([np.zeros(distance), values[:-distance]])
+
+
 def smaller(a: Lanes, b: Lanes) -> Lanes:
     return np.minimum(a, b)
 
@@ -64,6 +87,10 @@ def larger(a: Lanes, b: Lanes) -> Lanes:
 
 def root(value: Lanes) -> Lanes:
     return np.sqrt(value)
+
+
+def log(value: Lanes) -> Lanes:
+    return np.log(value)
 
 
 def floor(value: Lanes) -> Lanes:

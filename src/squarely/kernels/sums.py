@@ -15,7 +15,7 @@ from squarely.kernels.jit import Kernel, compiling, helper
 from squarely.kernels.lanes import WIDTH, Array, lanes, splat, steps
 from squarely.kernels.line import extend_line
 from squarely.kernels.solve import COEFFICIENT, CURVE
-from squarely.kernels.state import SCALE, SHIFT, SUMS, empty_states, merge_into
+from squarely.kernels.state import SCALE, SHIFT, empty_states, merge_into
 from squarely.kernels.twice import add, multiply, subtract_product
 
 Columns = Sequence[Array | None]
@@ -85,13 +85,18 @@ def _residuals(columns: Any, degrees: Array, curve: Array, buffer: Array, out: A
             out[start + i] = buffer[last, i]
 
 
+def scratch(rows: int, length: int) -> Array:
+    """Return a buffer of zeros whose rows are aligned for vectors."""
+    length = -(-length // WIDTH) * WIDTH
+    raw = np.zeros(rows * length + WIDTH)
+    return raw[-raw.ctypes.data % 64 // 8 :][: rows * length].reshape(rows, length)
+
+
 def _room(size: int, compiled: bool) -> tuple[Array, Array, Array]:
-    """Return this thread's scratch space. Buffer rows are aligned, and padded so that they use different cache sets."""
+    """Return this thread's scratch space. The buffer's rows are padded so that they use different cache sets."""
     if getattr(_scratch, "key", None) != (size, compiled):
-        length = _BLOCK[compiled] + WIDTH
-        raw = np.zeros(2 * size * length + WIDTH)
-        buffer = raw[-raw.ctypes.data % 64 // 8 :][: 2 * size * length].reshape(2 * size, length)
-        _scratch.key, _scratch.room = (size, compiled), (buffer, np.zeros(size), np.zeros((SUMS + 2 * size, size)))
+        _scratch.room = scratch(2 * size, _BLOCK[compiled] + WIDTH), np.zeros(size), empty_states(1, size)[0]
+        _scratch.key = size, compiled
     return _scratch.room
 
 

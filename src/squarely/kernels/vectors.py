@@ -44,7 +44,8 @@ class GridModel(models.StructModel):
 
 
 def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(INDEX, WIDTH), order))
+    """Rearrange the lanes. Place 8 stands for zero."""
+    return builder.shuffle_vector(value, ir.Constant(PACKED, None), ir.Constant(ir.VectorType(INDEX, WIDTH), order))
 
 
 def _broadcast(builder: Any, value: Any) -> Any:
@@ -105,6 +106,7 @@ _define(operator.truediv, 2, ir.IRBuilder.fdiv, floats=False)
 _define(operator.neg, 1, ir.IRBuilder.fneg, floats=False)
 _define(abs, 1, _llvm("fabs"), floats=False)
 _define(lanes.root, 1, _llvm("sqrt"))
+_define(lanes.log, 1, _llvm("log"))
 _define(lanes.floor, 1, _llvm("floor"))
 _define(lanes.smaller, 2, _pick("<"))
 _define(lanes.larger, 2, _pick(">"))
@@ -116,6 +118,20 @@ _define(lanes.splat, 1, _broadcast, result=vector)
 _define(lanes.total, 1, _across(ir.IRBuilder.fadd), floats=False, result=types.float64)
 _define(lanes.least, 1, _across(_pick("<")), floats=False, result=types.float64)
 _define(lanes.greatest, 1, _across(_pick(">")), floats=False, result=types.float64)
+_define(lanes.last_lane, 1, lambda builder, a: builder.extract_element(a, INDEX(WIDTH - 1)), floats=False, result=types.float64)
+_define(lanes.flipped, 1, lambda builder, a: _shuffle(builder, a, list(range(WIDTH))[::-1]), floats=False)
+
+
+@intrinsic
+def _slid(typing: Any, values: Any, distance: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = values[0]
+        for k in (1, 2, 4):  # LLVM keeps just one of these once it has unrolled the caller's loop.
+            moved = _shuffle(builder, values[0], [WIDTH] * k + list(range(WIDTH - k)))
+            result = builder.select(builder.icmp_signed("==", values[1], values[1].type(k)), moved, result)
+        return result
+
+    return vector(vector, types.int64), lower
 
 
 @type_callable(operator.getitem)
@@ -171,15 +187,18 @@ def _twin(function: Callable[..., Any], compiled: Callable[..., Any]) -> None:
 def _fetch(columns: Any, index: int, start: int, count: int, buffer: Any, row: int) -> None:
     stride = columns[index, 1]
     address = columns[index, 0] + start * stride
-    done = count // WIDTH if stride == 8 else 0
+    done = count // WIDTH if stride == 8 or not address else 0
     source, target = _grid_at(address, 0), lanes.lanes(buffer, count)
     for step in range(done):
-        target[row, step] = source[0, step]
+        target[row, step] = source[0, step] if address else lanes.splat(0.0)
     for i in range(done * WIDTH, count):
         buffer[row, i] = _float_at(address + i * stride) if address else 0.0
 
 
-_twin(lanes.lanes, lambda buffer, count: _grid_at(buffer.ctypes.data, buffer.shape[1]))
+_twin(lanes.lanes, lambda buffer, count, first=0: _grid_at(buffer.ctypes.data + 8 * first, buffer.shape[1]))
+_twin(lanes.eight_at, lambda buffer, first: _grid_at(buffer.ctypes.data + 8 * first, buffer.shape[1]))
+_twin(lanes.width, lambda count: WIDTH)
+_twin(lanes.slid, lambda values, distance: _slid(values, distance))
 _twin(lanes.steps, lambda count: (count + WIDTH - 1) // WIDTH)
 _twin(lanes.padded, lambda count: (count + WIDTH - 1) // WIDTH * WIDTH)
 _twin(lanes.fetch, _fetch)

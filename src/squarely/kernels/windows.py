@@ -4,147 +4,164 @@ A run of windows all hold one row, the pivot. Each of them is a suffix of the ro
 the rows after it (van Herk 1992). Both are built by adding only, so a row that has left a window leaves no trace.
 The pivot is also the shift, so it is always near the window's own rows.
 
-Sums run with one lane for each entry of the cross-product matrix. The solve runs with one lane for each window.
+Running sums are kept with two rows, high and low, for each entry of the cross-product matrix, and a column for each
+row of data. The solve takes eight windows at a time.
 """
 
 from typing import Any
 
 import numpy as np
 
-from squarely.kernels.blocks import UNWEIGHTED, WEIGHTS
+from squarely.kernels.blocks import fetch_weights, make_terms, root_weights, stage
 from squarely.kernels.jit import Kernel, compiling, helper
-from squarely.kernels.lanes import WIDTH, Array, lanes, multiply_add, root, sets, splat, steps, value_at
+from squarely.kernels.lanes import (
+    WIDTH,
+    Array,
+    eight_at,
+    flipped,
+    lanes,
+    last_lane,
+    root,
+    sets,
+    slid,
+    splat,
+    steps,
+    value_at,
+    width,
+)
 from squarely.kernels.solve import DEPENDENT, ERROR, LENGTH, MATRICES, PARAM, R_SQUARED, STDERR, solve_state
-from squarely.kernels.state import COUNT, HIGH, LOW, ROUNDING, SCALE, SHIFT, SUMS, TALLY, load, scale_for
-from squarely.kernels.sums import Columns, addresses
-from squarely.kernels.twice import add, multiply, reciprocal, square_root, two_sum
+from squarely.kernels.state import COUNT, HIGH, LOW, ROUNDING, SCALE, SHIFT, SUMS, TALLY, load, scale_for, store
+from squarely.kernels.sums import Columns, addresses, scratch
+from squarely.kernels.twice import Pair, add, multiply, two_sum
+
+_BLOCK = 512
 
 
 @helper
-def _add_row(
-    columns: Any,
-    degrees: Any,
-    weighting: int,
-    row: int,
-    frame: Array,
-    masks: Any,
-    terms: Array,
-    sums: Any,
-    source: int,
-    target: int,
-    entries: int,
-) -> None:
-    """Set the sums at `target` to those at `source` plus one row's products."""
-    weight = (1.0, 0.0)
-    if weighting != UNWEIGHTED:
-        weight = (value_at(columns, 0, row), value_at(columns, 1, row))
-        weight = square_root(weight) if weighting == WEIGHTS else reciprocal(weight)
-        weight = (weight[0] * frame[SCALE, 0], weight[1] * frame[SCALE, 0])
-    terms[0, 0], terms[0, 1], size = weight[0], weight[1], 1
+def _add_loosely(a: Pair, b: Pair) -> Pair:
+    """Add without tidying the low part, which a few additions in a row can do without."""
+    high, error = two_sum(a[0], b[0])
+    return high, error + (a[1] + b[1])
+
+
+@helper
+def _scan(columns: Any, degrees: Array, weighting: int, start: int, count: int, backwards: bool, room: Any, sums: Any) -> None:
+    """Fill `sums` with the running sums of a block of rows, on from those in `carry`, which is updated."""
+    frame, buffer, carry = room
+    size, view, column, entry = len(buffer) // 2, lanes(buffer, count), 1, 0
+    stage(columns, degrees, start, count, True, buffer)
+    if weighting:
+        fetch_weights(columns, start, count, buffer)
+    root_weights(weighting, frame[SCALE, 0], count, buffer)
     for v in range(1, len(degrees)):
-        high, low = two_sum(value_at(columns, 2 * v, row), -frame[SHIFT, v])
-        high, low = two_sum(high, low + value_at(columns, 2 * v + 1, row))
-        value, term = (high * frame[SCALE, v], low * frame[SCALE, v]), weight
-        for power in range(degrees[v]):
-            term = multiply(term, value) if power or weighting != UNWEIGHTED else value
-            terms[size, 0], terms[size, 1] = term
-            size += 1
-    for step in range(steps(entries)):
-        a, b = (splat(0.0), splat(0.0)), (splat(0.0), splat(0.0))
-        for j in range(size):  # Masks of 0 and 1 deal each term out to the entries that it is a factor of.
-            left, right = masks[2 * j, step], masks[2 * j + 1, step]
-            a = (multiply_add(left, terms[j, 0], a[0]), multiply_add(left, terms[j, 1], a[1]))
-            b = (multiply_add(right, terms[j, 0], b[0]), multiply_add(right, terms[j, 1], b[1]))
-        sums[2 * target, step], sums[2 * target + 1, step] = add(
-            (sums[2 * source, step], sums[2 * source + 1, step]), multiply(a, b)
-        )
+        make_terms(view, size, count, column, degrees[v], frame[SHIFT, v], frame[SCALE, v])
+        column += degrees[v]
+    for i in range(size):
+        for j in range(i, size):
+            before = (splat(carry[entry]), splat(carry[entry + 1]))
+            for k in range(steps(count)):
+                step = steps(count) - 1 - k if backwards else k
+                pair = multiply((view[i, step], view[size + i, step]), (view[j, step], view[size + j, step]))
+                pair, distance = (flipped(pair[0]), flipped(pair[1])) if backwards else pair, 1
+                while distance < width(count):
+                    pair, distance = _add_loosely(pair, (slid(pair[0], distance), slid(pair[1], distance))), 2 * distance
+                pair = add(pair, before)
+                before = (splat(last_lane(pair[0])), splat(last_lane(pair[1])))
+                sums[entry, step], sums[entry + 1, step] = (flipped(pair[0]), flipped(pair[1])) if backwards else pair
+            carry[entry], carry[entry + 1] = last_lane(before[0]), last_lane(before[1])
+            entry += 2
+
+
+@helper
+def _picked(sums: Array, edges: Array, side: int, base: int, count: int, origin: int, spare: Array) -> Any:
+    """View the running sums at one edge of each of some windows: in place if those are consecutive rows."""
+    first, consecutive = edges[base, side], True
+    for lane in range(count):
+        consecutive &= edges[base + lane, side] == first + lane
+    if consecutive:
+        return eight_at(sums, first - origin)
+    for entry in range(len(sums)):
+        for lane in range(count):
+            spare[entry, lane] = sums[entry, edges[base + lane, side] - origin]
+    return eight_at(spare, 0)
+
+
+@helper
+def _solve_eight(suffixes: Any, prefixes: Any, degrees: Array, size: int, options: Any, frame: Array, state: Any, answer: Any, out: Any) -> None:
+    entry, column, first = 0, 1, 0 if options[0] else 1
+    for i in range(size):
+        for j in range(i, size):
+            store(state, i, j, add((suffixes[entry, 0], suffixes[entry + 1, 0]), (prefixes[entry, 0], prefixes[entry + 1, 0])))
+            entry += 2
+    for v in range(len(degrees)):
+        state[SHIFT, v], state[SCALE, v], state[ROUNDING, v] = splat(frame[SHIFT, v]), splat(frame[SCALE, v]), splat(frame[ROUNDING, v])
+    for v in range(1, len(degrees) - 1):  # The solve needs a range only to spot a constant, and the spread will do.
+        spread = root(load(state, column, column)[0] / load(state, 0, 0)[0]) * (0.5 / frame[SCALE, v])
+        state[LOW, v], state[HIGH, v] = frame[SHIFT, v] - spread, frame[SHIFT, v] + spread
+        column += degrees[v]
+    solve_state(state, degrees, size, options[0], options[2], False, answer)
+    for j in range(first, size - 1):
+        out[2 * (j - first), 0], out[2 * (j - first) + 1, 0] = answer[PARAM, j], answer[STDERR, j]
+    last = 2 * (size - 1 - first)
+    out[last, 0], out[last + 1, 0] = answer[R_SQUARED, 0], answer[ERROR, 0]
+    out[last + 2, 0] = answer[DEPENDENT, 0] + 0.0 * (answer[LENGTH, 1] + answer[LENGTH, size - 1])  # NaN on overflow
 
 
 @Kernel
-def _roll(
-    columns: Any, degrees: Any, options: tuple[bool, int, bool], edges: Array, usual: Array, room: Any, out: Array
-) -> None:
-    centred, weighting, absolute = options
-    frame, mask_rows, terms, sum_rows, state, answer = room
-    size = len(terms)
-    entries, first = size * (size + 1) // 2, 0 if centred else 1
-    masks, sums = lanes(mask_rows, entries), lanes(sum_rows, entries)
-    zero, passing, prefix, both, suffixes = 0, 1, 2, 3, 4  # places in `sums`
-    pivot, reached, oldest = -1, 0, 0
-    for base in range(0, len(edges), WIDTH):
-        count = min(WIDTH, len(edges) - base)
-        for lane in range(count):
-            start, stop = edges[base + lane, 0], edges[base + lane, 1]
-            if start > pivot and stop > start:
-                pivot, reached, oldest = stop - 1, stop, start
-                for v in range(1, len(degrees)):
-                    value = value_at(columns, 2 * v, pivot)
-                    frame[SHIFT, v] = value if centred else 0.0
-                    if not 2.0**-12 < abs(value) * frame[SCALE, v] < 2.0**12:
-                        frame[SCALE, v] = scale_for(abs(value)) if value else usual[SCALE, v]
-                for step in range(steps(entries)):
-                    sums[2 * prefix, step], sums[2 * prefix + 1, step] = splat(0.0), splat(0.0)
-                source, kept = zero, min(pivot, edges[len(edges) - 1, 0])
-                for row in range(pivot, start - 1, -1):
-                    target = suffixes + row - oldest if row <= kept else passing
-                    _add_row(columns, degrees, weighting, row, frame, masks, terms, sums, source, target, entries)
-                    source = target
-            while reached < stop and stop > start:
-                _add_row(columns, degrees, weighting, reached, frame, masks, terms, sums, prefix, prefix, entries)
-                reached += 1
-            source = suffixes + start - oldest if stop > start else zero
-            for step in range(steps(entries)):
-                pair = add(
-                    (sums[2 * source, step], sums[2 * source + 1, step]),
-                    (sums[2 * prefix, step], sums[2 * prefix + 1, step]),
-                )
-                sums[2 * both, step], sums[2 * both + 1, step] = pair
-            entry = 0
-            for i in range(size):
-                for j in range(i, size):
-                    state[SUMS + 2 * i, j * WIDTH + lane] = sum_rows[2 * both, entry]
-                    state[SUMS + 2 * i + 1, j * WIDTH + lane] = sum_rows[2 * both + 1, entry]
-                    entry += 1
-            for v in range(len(degrees)):
-                state[SHIFT, v * WIDTH + lane], state[SCALE, v * WIDTH + lane] = frame[SHIFT, v], frame[SCALE, v]
-            state[TALLY, COUNT * WIDTH + lane] = stop - start
-        view, answers, column = sets(state), sets(answer), 1
-        for v in range(1, len(degrees)):  # The solve needs the range only to spot a constant, and the spread will do.
-            spread = 0.5 * root(load(view, column, column)[0] / load(view, 0, 0)[0]) / view[SCALE, v]
-            view[LOW, v], view[HIGH, v], view[ROUNDING, v] = (
-                view[SHIFT, v] - spread,
-                view[SHIFT, v] + spread,
-                splat(usual[ROUNDING, v]),
-            )
-            column += degrees[v]
-        solve_state(view, degrees, size, centred, absolute, False, answers)
-        answers[DEPENDENT, 0] = answers[DEPENDENT, 0] + 0.0 * (
-            answers[LENGTH, 1] + answers[LENGTH, size - 1]
-        )  # NaN on overflow
-        for lane in range(count):
-            for j in range(first, size - 1):
-                out[2 * (j - first), base + lane] = answer[PARAM, j * WIDTH + lane]
-                out[2 * (j - first) + 1, base + lane] = answer[STDERR, j * WIDTH + lane]
-            last = 2 * (size - 1 - first)
-            out[last, base + lane], out[last + 1, base + lane] = answer[R_SQUARED, lane], answer[ERROR, lane]
-            out[last + 2, base + lane] = answer[DEPENDENT, lane]
+def _roll(columns: Any, degrees: Array, options: Any, edges: Array, usual: Array, room: Any, work: Any, out: Array) -> None:
+    (frame, buffer, carry), (suffixes, prefixes, spares, state, answer) = room, work
+    base, size = 0, len(buffer) // 2
+    while base < len(edges):
+        oldest, after = edges[base, 0], edges[base, 1]  # The pivot is the row before `after`.
+        if oldest == after:
+            out[-1, base], base = 0.0, base + 1
+            continue
+        end = base + 1
+        while end < len(edges) and edges[end, 0] < after:
+            end += 1
+        for v in range(1, len(degrees)):
+            value = value_at(columns, 2 * v, after - 1)
+            frame[SHIFT, v] = value if options[0] else 0.0
+            if not 2.0**-20 < abs(value) * frame[SCALE, v] < 2.0**20:
+                frame[SCALE, v] = scale_for(abs(value)) if value else usual[SCALE, v]
+        for entry in range(len(carry)):
+            carry[entry] = prefixes[entry, 0] = 0.0
+        for start in range(oldest + (after - 1 - oldest) // _BLOCK * _BLOCK, oldest - 1, -_BLOCK):
+            count, kept = min(_BLOCK, after - start), start <= edges[end - 1, 0]  # No window starts in the later blocks.
+            _scan(columns, degrees, options[1], start, count, True, room, lanes(suffixes, count, start - oldest if kept else 0))
+        for entry in range(len(carry)):
+            carry[entry] = 0.0
+        # Column k of `prefixes` holds the sums from the pivot up to row `origin + k`, and `reached` is the last such row.
+        origin = reached = after
+        while base < end:
+            while reached < max(edges[base, 1], min(after + 1, edges[end - 1, 1])):
+                for entry in range(len(carry)):
+                    prefixes[entry, 0] = carry[entry]
+                origin, count = reached, min(_BLOCK, edges[end - 1, 1] - reached)
+                _scan(columns, degrees, options[1], origin, count, False, room, lanes(prefixes, count, 1))
+                reached += count
+            count = 0
+            while count < WIDTH and base + count < end and edges[base + count, 1] <= reached:
+                state[TALLY, COUNT * WIDTH + count] = edges[base + count, 1] - edges[base + count, 0]
+                count += 1
+            early, late = _picked(suffixes, edges, 0, base, count, oldest, spares[0]), _picked(prefixes, edges, 1, base, count, origin, spares[1])
+            _solve_eight(early, late, degrees, size, options, frame, sets(state), sets(answer), eight_at(out, base))
+            base += count
 
 
-def roll(
-    columns: Columns, degrees: Array, options: tuple[bool, int, bool], edges: Array, usual: Array, out: Array
-) -> None:
-    """Fit each (start, stop) in `edges`; neither may ever fall. `usual` is a state of all the rows.
+def roll(columns: Columns, degrees: Array, options: tuple[bool, int, bool], edges: Array, usual: Array) -> Array:
+    """Fit each (start, stop) in `edges`; neither may ever fall. `usual` holds the variables' SCALE and ROUNDING.
 
-    The rows of `out` get each coefficient and its standard error, then R², the error bound and the dependent column.
+    `options` says whether there is an intercept, the weighting, and whether the weights are absolute. The rows of the
+    result are each coefficient and its standard error, then R², the error bound and the dependent column.
     """
     size = int(degrees.sum())
-    pairs, length = np.triu_indices(size), -(-size * (size + 1) // 2 // WIDTH) * WIDTH
-    masks = np.zeros((2 * size, length))
-    masks[2 * pairs[0], np.arange(len(pairs[0]))] = masks[2 * pairs[1] + 1, np.arange(len(pairs[0]))] = 1
-    suffixes = min(int((edges[:, 1] - edges[:, 0]).max()), int(edges[-1, 0] - edges[0, 0]) + 1)
-    room = (
-        usual[: SUMS].copy(), masks, np.zeros((size, 2)), np.zeros((2 * (suffixes + 4), length)),
-        np.zeros((SUMS + 2 * size, size * WIDTH)), np.zeros((MATRICES + 2 * size, size * WIDTH)),
+    entries, starts = size * (size + 1), min(int((edges[:, 1] - edges[:, 0]).max()), int(edges[-1, 0] - edges[0, 0]))
+    room = (usual.copy(), scratch(2 * size, _BLOCK + WIDTH), np.zeros(entries))
+    work = (
+        scratch(entries, starts + _BLOCK + WIDTH), scratch(entries, _BLOCK + 3 * WIDTH), np.zeros((2, entries, WIDTH)),
+        scratch(SUMS + 2 * size, size * WIDTH), scratch(MATRICES + 2 * size, size * WIDTH),
     )  # fmt: skip
-    compiled = compiling(len(edges) * size * 1e-4)
-    _roll(compiled, addresses(columns) if compiled else columns, degrees, options, edges, usual, room, out)
+    out, compiled = np.empty((2 * (size - 2 + options[0]) + 3, len(edges) + WIDTH)), compiling(len(edges) * size * 1e-4)
+    _roll(compiled, addresses(columns) if compiled else columns, degrees, options, edges, usual, room, work, out)
+    return out[:, : len(edges)]

@@ -1,5 +1,6 @@
 """Figures of fits."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from functools import partial
@@ -82,7 +83,7 @@ def _draw_fit(ax: Any, solution: Solution, points: Points | None, at: Any) -> No
     about += [f"a sample of {len(points.x):,} is shown"] if points and points.sampled else []
     about += [f"{name} in {clock.describe()}" for name, clock in solution.problem.clocks.items()]
     lines = textwrap.wrap(
-        equation(solution).replace("*", "·").replace(" - ", " − "), 68, max_lines=3, placeholder=" ..."
+        re.sub(r"(?<=[ (])-", "−", equation(solution).replace("*", "·")), 68, max_lines=3, placeholder=" ..."
     ) + textwrap.wrap(",  ".join(about), 68)
     ax.set_title(printable("\n".join(lines)))
     ax.legend(

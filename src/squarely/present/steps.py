@@ -33,9 +33,9 @@ def number(value: Fraction, digits: int = 6) -> str:
     return _written(_decimal(value, 24 if _short(value) else digits + (whole if whole < 18 else 0)))
 
 
-def result(value: Fraction) -> str:
-    """Write `= 275/164 ≈ 1.67683`: the fraction where it is short enough to help, and the decimal."""
-    helps = 1 < value.denominator < 10**7 and abs(value.numerator) < 10**12
+def result(value: Fraction, always: bool = False) -> str:
+    """Write `= 275/164 ≈ 1.67683`: the decimal, after the fraction if that is short and the decimal does not end."""
+    helps = 1 < value.denominator < 10**7 and abs(value.numerator) < 10**12 and (always or not _short(value))
     fraction = f"= {value} ".replace("-", "−") * helps
     return f"{fraction}{'=' if _short(value) else '≈'} {number(value)}"
 
@@ -91,8 +91,8 @@ def _line(exact: Exact) -> list[Block]:
         _grid(["x", "y", "x − x̄", "y − ȳ", "(x − x̄)(y − ȳ)", "(x − x̄)²"], int(n), deviations, [sum_x, sum_y, zero, zero, sxy, sxx]),
         Prose("The last two sums are Sxy and Sxx. We take x − x̄ and y − ȳ; some books take x̄ − x and ȳ − y, and both sums are the same either way."),
         Working([
-            f"m = Sxy/Sxx = {_term(sxy)} / {_term(sxx)} {result(m)}",
-            f"c = ȳ − m·x̄ = {_term(y_mean)} − {_term(m)}·{_term(x_mean)} {result(c)}",
+            f"m = Sxy/Sxx = {_term(sxy)} / {_term(sxx)} {result(m, True)}",
+            f"c = ȳ − m·x̄ = {_term(y_mean)} − {_term(m)}·{_term(x_mean)} {result(c, True)}",
             f"ŷ = {number(m)}x {'−' if c < 0 else '+'} {number(abs(c))}",
         ]),
         Heading("2. From the raw sums"),
@@ -101,7 +101,7 @@ def _line(exact: Exact) -> list[Block]:
         Working([
             f"{n}c + {_term(sum_x)}m = {number(sum_y)}",
             f"{_term(sum_x)}c + {_term(sum_xx)}m = {number(sum_xy)}",
-            f"m = (n·Σxy − Σx·Σy)/(n·Σx² − (Σx)²) = {_term(n * sxy)} / {_term(n * sxx)} {result(m)}",
+            f"m = (n·Σxy − Σx·Σy)/(n·Σx² − (Σx)²) = {_term(n * sxy)} / {_term(n * sxx)} {'=' if _short(m) else '≈'} {number(m)}",
             f"c = (Σy − m·Σx)/n {result(c)}",
         ]),
         Heading("3. The link to correlation"),

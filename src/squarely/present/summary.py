@@ -162,7 +162,8 @@ def notes(fitted: Fitted) -> list[str]:
         )
     said += [note for note in (_method_note(solution), *_error_notes(solution), *solution.notes) if note]
     if rows := solution.details.get("downweighted"):
-        said.append(f"Counted for less than half: {fitted.numbering.several(rows, 12)}.")
+        what = "Counted for less than half" if "scale" in solution.details else "Far from the line, and so of little influence"
+        said.append(f"{what}: {fitted.numbering.several(rows, 12)}.")
     if solution.incomplete:
         said.append(f"Dropped {solution.incomplete:,} row{'s' * (solution.incomplete > 1)} with a missing value.")
     if solution.weightless:

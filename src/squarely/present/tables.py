@@ -15,6 +15,16 @@ def unused(name: str, taken: Any, suffix: str = "_fit") -> str:
     return name
 
 
+def _status(results: Results) -> Any:
+    """Spell out each status. The long run of "ok" that usually ends the column is far quicker to repeat than to look up."""
+    import polars as pl
+
+    odd = np.flatnonzero(results.status != 0)
+    cut = int(odd[-1]) + 1 if len(odd) else 0
+    spelt = pl.Series(results.reasons).gather(results.status[:cut])
+    return spelt.append(pl.repeat(results.reasons[0], len(results.status) - cut, eager=True))
+
+
 def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -> Any:
     """Return a Polars frame of the keys, n, each parameter and its standard error, R² and the status."""
     import polars as pl
@@ -34,7 +44,7 @@ def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -
         else:
             columns[shown], columns[f"{shown}_se"] = results.figures[2 * model.free.index(name) :][:2]
     columns["r_squared"] = results.figures[-1]
-    columns["status"] = pl.Series(results.reasons, dtype=pl.String).gather(results.status.view(np.uint32))
+    columns["status"] = _status(results)
     frame = pl.DataFrame(columns)
     if clocks:
         origins = "; ".join(f"{name}: " * (len(clocks) > 1) + (clock.show_origin() or "0") for name, clock in clocks)

@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from squarely.data.rows import Numbers
 from squarely.kernels import solve as solved
+from squarely.kernels import state as summed
+from squarely.kernels.blocks import WEIGHTS
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
 from squarely.kernels.windows import roll
 from squarely.models.problem import Observed, Problem
 from squarely.solvers import segments
-from squarely.solvers.linear import checked_variables, sum_segments, terms_of, weighting_of
+from squarely.solvers.linear import checked_variables, terms_of, weighting_of
 from squarely.solvers.linear_curve import kernel_columns
 from squarely.solvers.methods import Method
 from squarely.solvers.segments import Results
@@ -18,31 +21,37 @@ _REFITTED_ROWS, _REFITTED_EACH = 2 * 10**8, 200
 _AT_ONCE = 50_000
 
 
+def _usual(variables: list[Numbers | None], weighting: int) -> Array:
+    """Return a scale and a rounding for the weight and for each variable, judged from some of the rows."""
+    usual = np.zeros((summed.SUMS, len(variables)))
+    usual[summed.SCALE] = 1.0
+    for v, variable in enumerate(variables):
+        if variable:
+            some = variable.high[:: len(variable.high) // 1000 + 1]
+            size = float(np.median(np.abs(some)) or np.abs(some).max() or 1.0)
+            usual[summed.SCALE, v] = summed.scale_for(size if v else size**0.5 if weighting == WEIGHTS else 1 / size)
+            usual[summed.ROUNDING, v] = variable.rounding * bool((some % 1).any() or size > 2**53)
+    return usual
+
+
 def fit_windows(problem: Problem, observed: Observed, edges: Array, method: Method) -> Results:
     """Fit each (start, stop) in `edges`, which never fall."""
     if not method.sums_suffice(problem) or not observed.rows.size:
         return segments.fit_each(problem, observed, edges, method)
-    terms, size = terms_of(problem), observed.rows.size
-    variables, weighting = checked_variables(terms, observed), weighting_of(observed)
-    some = [variable and variable.take(slice(None, None, size // 1000 + 1)) for variable in variables]
-    usual = sum_segments(terms, some, weighting, np.array([[0, len(range(0, size, size // 1000 + 1))]]))
-    assert usual is not None
-    results, columns = segments.blank_results(problem, edges[:, 1] - edges[:, 0]), kernel_columns(variables)
-    doubts = np.zeros(len(edges), bool)
+    terms, weighting = terms_of(problem), weighting_of(observed)
+    variables = checked_variables(terms, observed)
+    usual, columns = _usual(variables, weighting), kernel_columns(variables)
+    results, doubts = segments.blank_results(problem, edges[:, 1] - edges[:, 0]), np.zeros(len(edges), bool)
     # Only an unweighted line's constant x is sure from these sums; other dependence may come from a far pivot.
     sure = not weighting and terms.is_line
 
     def piece(span: slice) -> None:
-        out = np.empty((len(results.figures) + 2, span.stop - span.start))
-        roll(columns, terms.layout, (terms.intercept, weighting, problem.yerr is not None), edges[span], usual[0], out)
-        overflowed = ~np.isfinite(out[-1])
-        status = results.status[span] = segments.judge(problem, results.n[span], out[:-2], out[-1])
-        doubts[span] = np.where(
-            status == segments.OK,
-            ~(out[-2] <= solved.SECOND_PASS),
-            (status != segments.TOO_FEW) & ~((status == segments.CONSTANT) & sure & ~overflowed),
-        )
-        results.figures[:, span] = out[:-2]
+        out = roll(columns, terms.layout, (terms.intercept, weighting, problem.yerr is not None), edges[span], usual)
+        figures, (error, dependent) = out[:-2], out[-2:]
+        status = results.status[span] = segments.judge(problem, results.n[span], figures, dependent)
+        results.figures[:, span], doubts[span] = figures, ~(error <= solved.SECOND_PASS)
+        odd = np.flatnonzero(status)
+        doubts[span.start + odd] = (status[odd] != segments.TOO_FEW) & ~(sure & (dependent[odd] == 1))
 
     longest = int(results.n.max())
     in_parallel(
