@@ -4,11 +4,11 @@ import time
 
 
 def best_of(call, seconds=1.5, least=3):
-    """Return the shortest time of a call, after one call to warm it up."""
-    began = time.perf_counter()
-    call()
-    if time.perf_counter() - began > 3:
-        least = 1
+    """Return the shortest time of a call, once it is warm."""
+    for _ in range(2):  # Small fits compile only once they have run for a while, so warm up past that.
+        began = time.perf_counter()
+        while time.perf_counter() - began < seconds / 5:
+            call()
     times, began = [], time.perf_counter()
     while len(times) < least or time.perf_counter() - began < seconds:
         start = time.perf_counter()

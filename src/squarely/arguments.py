@@ -1,11 +1,13 @@
 """The caller's x, y and data as one source with named columns."""
 
+import sys
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from squarely.data.beside import Beside
 from squarely.data.files import is_file, open_files
 from squarely.data.frames import frame_kind
 from squarely.data.memory import Memory, frame_columns, is_frame, library
@@ -14,96 +16,99 @@ from squarely.data.text_columns import Reading
 from squarely.errors import DataError
 
 _PLAIN_READING = Reading()
+_READING = {"sheet", "header", "decimal", "dates"}
+_ROW_LABELS = ("column 1", "Unnamed: 0")  # what the unnamed row numbers from R and pandas are called
+_SAY_WHICH = "Say which columns to fit, with -x and -y (or x and y in Python)."
+
+Named = tuple[str | None, Any]  # a column, and its own name if it has one
 
 
 def _is_name(value: Any) -> bool:
     return isinstance(value, str) or type(value) is int
 
 
-def _own_name(column: Any) -> str | None:
-    name = (
-        None
-        if type(column) is np.ndarray or library(column) == "dask" and not hasattr(column, "index")
-        else getattr(column, "name", None)
-    )
-    return name if isinstance(name, str) and name else None
+def _with_own_name(column: Any) -> Named:
+    name = getattr(column, "name", None) if hasattr(column, "index") or library(column) != "dask" else None
+    return name if isinstance(name, str) and name else None, column
 
 
-def _predictor_columns(x: Any, y: Any) -> list[tuple[str | None, Any]]:
-    """Split x into columns. It may be one column, a matrix, a frame, or a list of columns or of rows."""
-    if type(x) is not np.ndarray or x.dtype.names:
-        if is_frame(x):
-            return [(name, x[name]) for name in x.columns] if library(x) == "dask" else list(frame_columns(x).items())
-        if isinstance(x, list | tuple) and x and hasattr(x[0], "__len__") and not isinstance(x[0], str):
-            as_rows = not hasattr(x[0], "name") and (
-                not hasattr(y, "__len__") or len(x) == len(y) or len(x[0]) != len(y)
-            )
-            if not as_rows:
-                return [(_own_name(column), column) for column in x]
-            if len({len(row) if hasattr(row, "__len__") else -1 for row in x}) > 1:
-                raise DataError("`x` holds rows of unequal lengths. Give every row the same number of values.")
-            return [(None, list(column)) for column in zip(*x)]
+def _from_nested(x: Any, y: Any) -> list[Named]:
+    """Split a list of lists. It holds rows if it has one for each y, and otherwise columns."""
+    if hasattr(x[0], "name") or (hasattr(y, "__len__") and len(x) != len(y) == len(x[0])):
+        return list(map(_with_own_name, x))
+    if len({len(row) if hasattr(row, "__len__") else -1 for row in x}) > 1:
+        raise DataError("`x` holds rows of unequal lengths. Give every row the same number of values.")
+    return [(None, list(column)) for column in zip(*x)]
+
+
+def _columns_of(x: Any, y: Any) -> list[Named]:
+    """Split an argument into columns. It may be one column, a matrix, a frame, or a list of columns or of rows."""
+    if type(x) is np.ndarray and x.ndim == 1 and not x.dtype.names:
+        return [(None, x)]
+    if is_frame(x):
+        return [(name, x[name]) for name in x.columns] if library(x) == "dask" else list(frame_columns(x).items())
+    if isinstance(x, list | tuple) and x and hasattr(x[0], "__len__") and not isinstance(x[0], str):
+        return _from_nested(x, y)
     if getattr(x, "ndim", 1) != 2:
-        return [(_own_name(x), x)]
+        return [_with_own_name(x)]
     if not x.shape[1] or (x.shape[1] > x.shape[0] and hasattr(y, "__len__") and x.shape[1] == len(y)):
         raise DataError(
-            f"`x` has shape {x.shape} and `y` has {len(y)} values. x needs a row for each value: transpose it."
+            f"`x` has shape {x.shape}, but needs a column for each predictor and a row for each y. Transpose it."
         )
     x = np.asarray(x) if isinstance(x, np.matrix) else x
     return [(None, x[:, j]) for j in range(x.shape[1])]
 
 
+def _open(data: Any, scheduler: str | None, reading: Reading) -> Source:
+    if isinstance(data, Source):
+        return data
+    if scheduler or library(data) == "dask":
+        from squarely import cluster
+
+        return cluster.open_source(data, scheduler, reading)
+    return open_files(data, reading) if is_file(data) else Memory(frame_columns(data), reading)
+
+
 class Arguments:
-    """The source, the columns that play x and y, and the names given to any other arrays."""
+    """The source, and the columns that the caller gave as x, as y and as `extras` such as the weights."""
 
-    def __init__(self, x: Any, y: Any, data: Any, others: Mapping[str, Any], options: Mapping[str, Any]) -> None:
-        """`others` holds options that may be arrays, such as the weights."""
-        said = {name: options[name] for name in ("sheet", "header", "decimal", "dates") if name in options}
-        self.reading = Reading(**said) if said else _PLAIN_READING
-        self._loose: dict[str, Any] = {}
-        self._table = table = None if data is None else self._open(data, options.get("scheduler"))
-        if said.keys() & {"sheet", "header"} and not is_file(data):
-            raise DataError("`sheet` and `header` describe a file, but `data` is not one.")
-        self._xs: list[str] | None = None
-        self._y: str | None = None
-        if x is not None:
-            if _is_name(x) or (
-                isinstance(x, list | tuple)
-                and x
-                and all(map(_is_name, x))
-                and (table or not isinstance(y, list | tuple | np.ndarray) and _is_name(y))
-            ):
-                self._xs = [self._named(name) for name in (x if isinstance(x, list | tuple) else [x])]
-            else:
-                columns = _predictor_columns(x, y)
-                self._xs = [
-                    self._add(name, "x" if len(columns) == 1 else f"x{j}", column)
-                    for j, (name, column) in enumerate(columns, 1)
-                ]
-        if y is not None:
-            if type(y) is not np.ndarray and is_frame(y) and len(columns := _predictor_columns(y, None)) == 1:
-                y = columns[0][1]
-            self._y = self._named(y) if _is_name(y) else self._add(_own_name(y), "y", y)
-        self.names = {
-            option: self._add(None, option, value)
-            for option, value in others.items()
-            if not isinstance(value, str | Real)
-        }
-        self.source = self._joined(frame_kind(data, x, y))
-        self.source.progress = options.get("progress")
-        if table is None and (x is None or y is None):
+    def __init__(self, options: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
+        x, y, data = options.get("x"), options.get("y"), options.get("data")
+        if data is None and (x is None or y is None):
             raise DataError("Give x and y, or a table as `data`.")
-        if self._xs and (len(set(self._xs)) < len(self._xs) or self._y in self._xs):
-            raise DataError(f"A column is given twice among x ({listing(self._xs)}) and y. Use each column once.")
+        reading = _PLAIN_READING
+        if said := options.keys() & _READING:
+            reading = Reading(**{name: options[name] for name in said})
+            if said & {"sheet", "header"} and not (is_file(data) or isinstance(data, Source)):
+                raise DataError("`sheet` and `header` describe a file, but `data` is not one.")
+        self._table = None if data is None else _open(data, options.get("scheduler"), reading)
+        self._loose: dict[str, Any] = {}
+        self.xs = [] if x is None else self._predictors(x, y)
+        self.y = None if y is None else self._response(y)
+        if self.y in self.xs or len(set(self.xs)) < len(self.xs):
+            raise DataError(f"A column is given twice among x ({listing(self.xs)}) and y. Use each column once.")
+        self._extras = dict(extras)
+        for option, value in extras.items():
+            if not isinstance(value, str | Real):
+                self._extras[option] = self._add((None, value), option)
+        self.source = self._joined(reading, frame_kind(data, x, y))
+        self.source.progress = options.get("progress")
 
-    def _open(self, data: Any, scheduler: str | None) -> Source:
-        if isinstance(data, Source):
-            return data
-        if scheduler or library(data) == "dask":
-            from squarely import cluster
+    def _predictors(self, x: Any, y: Any) -> list[str]:
+        if _is_name(x):
+            return [self._named(x)]
+        if isinstance(x, list | tuple) and x and (self._table or _is_name(y)) and all(map(_is_name, x)):
+            return list(map(self._named, x))
+        if len(columns := _columns_of(x, y)) == 1:
+            return [self._add(columns[0], "x")]
+        return [self._add(column, f"x{j}") for j, column in enumerate(columns, 1)]
 
-            return cluster.open_source(data, scheduler, self.reading)
-        return open_files(data, self.reading) if is_file(data) else Memory(frame_columns(data), self.reading)
+    def _response(self, y: Any) -> str:
+        if _is_name(y):
+            return self._named(y)
+        if len(columns := _columns_of(y, None)) > 1:
+            raise DataError(f"`y` must be one column of values, but it has {len(columns)}. Fit one at a time.")
+        return self._add(columns[0], "y")
 
     def _named(self, name: Any) -> str:
         if self._table is None:
@@ -112,66 +117,49 @@ class Arguments:
             )
         return self._table.resolve(name)
 
-    def _add(self, own: str | None, usual: str, column: Any) -> str:
-        taken = [*self._loose, *self._table.names] if self._table else self._loose
+    def _add(self, column: Named, usual: str) -> str:
+        """Hold an array under its own name if that is free and not misleading, or else under the usual one."""
+        taken, own = [*self._loose, *self._table.names] if self._table else self._loose, column[0]
         name = own if own and own not in taken and {usual, own} != {"x", "y"} else usual
         while name in taken:
             name += "_"
-        self._loose[name] = column
+        self._loose[name] = column[1]
         return name
 
-    def _joined(self, kind: str) -> Source:
+    def _joined(self, reading: Reading, kind: str) -> Source:
         table, loose = self._table, self._loose
-        if any(library(column) == "dask" for column in loose.values()):
+        if "dask" in sys.modules and "dask" in map(library, loose.values()):
             from squarely import cluster
 
-            return cluster.from_arrays(loose, table, self.reading)
+            return cluster.from_arrays(loose, table, reading)
         if table is None or isinstance(table, Memory):
-            return Memory(table.columns | loose if table else loose, self.reading, kind)
-        if loose:
-            from squarely.data.beside import Beside
+            return Memory(table.columns | loose if table else loose, reading, kind)
+        return Beside(table, Memory(loose, reading)) if loose else table
 
-            return Beside(table, Memory(loose, self.reading))
-        return table
+    def column_of(self, extra: str) -> str:
+        return self.source.resolve(self._extras[extra])
 
-    @property
-    def x_given(self) -> list[str]:
-        return self._xs or []
-
-    @property
-    def y_given(self) -> str | None:
-        return self._y
-
-    def roles(self, busy: list[str]) -> tuple[list[str], str]:
+    def roles(self) -> tuple[list[str], str]:
         """Return the columns of x and y. Unless told: those named x and y, or else the only usable ones, in order."""
-        if self._xs and self._y:
-            return self._xs, self._y
-        source, xs, y = self.source, self._xs, self._y
-        x_named, y_named = (
-            name if name not in (*(xs or ()), y) else None for name in (source.find("x"), source.find("y"))
-        )
-        xs, y = xs or ([x_named] if x_named else None), y or y_named
+        source, xs, y = self.source, self.xs, self.y
+        if not xs and (found := source.find("x")) not in (None, y):
+            xs = [str(found)]
+        if not y and (found := source.find("y")) not in xs:
+            y = found
         if xs and y:
             return xs, y
-        taken = [*(xs or ()), y, *busy, *self._loose]
-        usable = [name for name in source.names if name not in taken and source.share_of_values(name) >= 0.3]
-        needed = (not xs) + (not y)
-        if (
-            len(usable) == needed + 1
-            and usable[0] in ("column 1", "Unnamed: 0")
-            and not usable[1].startswith("column ")
-        ):
-            usable = usable[1:]  # the row numbers that R and pandas write
+        busy = [source.find(name) for name in self._extras.values() if isinstance(name, str) and not name.isdecimal()]
+        shares = {name: source.share_of_values(name) for name in source.names if name not in (*xs, y, *busy)}
+        usable, needed = [name for name, share in shares.items() if share >= 0.3], (not xs) + (not y)
+        if len(usable) == needed + 1 and usable[0] in _ROW_LABELS and not usable[1].startswith("column "):
+            usable = usable[1:]
         if source.length == 0:
             raise DataError(f"There are no rows of data under the names {listing(source.names)}.")
-        if len(usable) != needed:
-            empty = [name for name in source.names if source.share_of_values(name) < 0]
-            found = (
-                f"The usable columns are {listing(usable)}"
-                if len(usable) > needed
-                else f"Too few hold numbers or dates among {listing(source.names)}"
-            )
-            raise DataError(f"Say which columns to fit, with -x and -y (or x and y in Python). {found}." + f" {listing(empty)}: empty." * bool(empty))
+        if len(usable) > needed:
+            raise DataError(f"{_SAY_WHICH} The usable columns are {listing(usable)}.")
+        if len(usable) < needed:
+            empty = "".join(f" `{name}` is empty." for name, share in list(shares.items())[:5] if share < 0)
+            raise DataError(f"{_SAY_WHICH} Too few hold numbers or dates among {listing(source.names)}.{empty}")
         if needed == 2 and source.holds_times(usable[1]) and not source.holds_times(usable[0]):
             usable.reverse()
         return xs or usable[:1], y or usable[-1]

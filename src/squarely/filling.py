@@ -16,7 +16,7 @@ from squarely.fitting import run
 from squarely.groups import Groups
 from squarely.inference import prediction
 from squarely.kernels.lanes import Array
-from squarely.models.evaluation import evaluate, level_names
+from squarely.models.evaluation import evaluate, is_level
 from squarely.models.tree import Node, leaves, show
 from squarely.present.tables import unused
 from squarely.request import Request, make_request
@@ -68,7 +68,7 @@ class Filling:
             some = rows.take(gaps[which])
             known = np.ones(some.size, bool)
             for name, levels in problem.model.levels.items():
-                known &= level_names(some.labels[name]).is_in(levels).fill_null(False).to_numpy()
+                known &= is_level(some.labels[name], levels).fill_null(False).to_numpy()
             table = prediction.predict(solution, some, level)
             with np.errstate(all="ignore"):
                 value, low, high = (

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -47,7 +46,7 @@ _OTHER_NAMES = {
     "theilsen": "theil-sen",
 }
 _COVS = ("hc0", "hc1", "hc2", "hc3", "hac")
-_PLAIN_METHOD = Method()
+_PLAIN_METHOD, _PLAIN_OPTIONS = Method(), {"x", "y", "data", "degree", "intercept"}
 # What each method has no use for.
 _MEANINGLESS = {
     "least-squares": ("xerr", "corr", "variance_ratio"),
@@ -99,8 +98,8 @@ def _method(options: Mapping[str, Any]) -> Method:
     return Method(name, cov, lags, equation.finite(options.get("variance_ratio", 1.0), "`variance_ratio`"))
 
 
-def _model(options: Mapping[str, Any], arguments: Arguments, roles: equation.Roles) -> Model:
-    text, source = options.get("model"), arguments.source
+def _model(options: Mapping[str, Any], arguments: Arguments) -> Model:
+    text, source, roles = options.get("model"), arguments.source, arguments.roles
     name = curve_name(text) if isinstance(text, str) else None
     if options.get("intercept", True) not in (True, False):
         raise DataError(
@@ -133,9 +132,9 @@ def _model(options: Mapping[str, Any], arguments: Arguments, roles: equation.Rol
 
         model = formula_model(text, source, roles)
     else:
-        model = equation.equation_model(text, source, roles, arguments.y_given is not None)
+        model = equation.equation_model(text, source, roles, arguments.y is not None)
     used = [*model.inputs, *model.levels, *leaves(model.response, "column")]
-    if unused := [name for name in (*arguments.x_given, arguments.y_given) if name and name not in used]:
+    if unused := [name for name in (*arguments.xs, arguments.y) if name and name not in used]:
         raise DataError(f"The model does not use `{unused[0]}`. Call it by that name in the model, or do not pass it.")
     return model
 
@@ -145,10 +144,10 @@ def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, mode
     if option not in options:
         return None
     value, source = options[option], arguments.source
-    if option in arguments.names:
-        return column(arguments.names[option])
     if isinstance(value, Real):
         return number(equation.finite(value, f"`{option}`"))
+    if not isinstance(value, str):
+        return column(arguments.column_of(option))
     if not value.isdecimal() and (found := source.find(value)):
         return column(found)
     if re.fullmatch(r"\s*[^\W\d][\w ]*", value) and value.strip() not in ("x", "y"):
@@ -157,79 +156,69 @@ def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, mode
     return equation.bind_columns(parse(value), source, lambda: (model.inputs, response[0]))
 
 
-def make_request(given: Mapping[str, Any], by: Any = None) -> Request:
-    """Check the options of a fit. `by` names or holds the keys of groups."""
-    options = {name: value for name, value in given.items() if value is not None}
+def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the options that were given. A table passed alone, as in fit(frame), is the data."""
+    options = {name: value for name, value in arguments.items() if value is not None}
     if not options.keys() <= OPTIONS:
         raise TypeError(f"unexpected keyword argument {min(options.keys() - OPTIONS)!r}")
-    x = options.get("x")
-    if "y" not in options and "data" not in options and (is_frame(x) or is_file(x)):
+    if "y" not in options and "data" not in options and (is_frame(options.get("x")) or is_file(options.get("x"))):
         options["data"] = options.pop("x")
     if "scheduler" in options and not is_file(options.get("data")):
         raise DataError(
             "`scheduler` is for files that the cluster reads. For a Dask frame, connect a distributed Client instead."
         )
-    plain = options.keys() <= {"x", "y", "data", "degree", "intercept", "weights"}
-    method = _PLAIN_METHOD if plain else _method(options)
-    keys = (
-        []
-        if by is None
-        else list(by)
-        if isinstance(by, list | tuple)
-        and (
-            all(isinstance(k, str) for k in by)
-            and "data" in options
-            or all(hasattr(k, "__len__") and not isinstance(k, str) for k in by)
-        )
-        else [by]
+    return options
+
+
+def _keys(by: Any, has_table: bool) -> dict[str, Any]:
+    """Name each key of the groups. A list is several keys if it holds names or columns, and otherwise one column."""
+    several = isinstance(by, list | tuple) and all(
+        has_table if isinstance(key, str) else hasattr(key, "__len__") for key in by
     )
-    others = {name: options[name] for name in (*_PER_ROW, "cluster") if name in options}
-    others |= {
-        getattr(key, "name", None) or ("group" if len(keys) == 1 else f"group{k}"): key for k, key in enumerate(keys, 1)
-    }
-    arguments = Arguments(options.get("x"), options.get("y"), options.get("data"), others, options)
-    source = arguments.source
+    keys = list(by) if several else [by]
+    names = [str(getattr(key, "name", None) or "") for key in keys]
+    if not all(names) or len(set(names)) < len(names) or OPTIONS & set(names):
+        names = ["group"] if len(keys) == 1 else [f"group{k + 1}" for k in range(len(keys))]
+    return dict(zip(names, keys))
 
-    def label(option: str) -> str:
-        return arguments.names.get(option) or source.resolve(others[option])
 
-    keys = [label(option) for option in others if option not in options]
-    busy = [
-        found
-        for value in others.values()
-        if isinstance(value, str) and not value.isdecimal() and (found := source.find(value))
-    ]
-    model = _model(options, arguments, partial(arguments.roles, busy + keys))
+def _with_parameters(model: Model, method: Method, options: Mapping[str, Any]) -> tuple[Model, Method]:
+    """Apply `bounds`, `fixed` and `start`, after which it is known whether the model is linear."""
     if model.terms is None or "bounds" in options or "fixed" in options:
         model = equation.constrained(model, options.get("bounds"), options.get("fixed"))
         model = replace(model, kind="equation") if model.kind == "plain" else model
     if "start" in options:
-        start = equation.by_parameter(options["start"], model, "start")
-        method = method._replace(
-            start={name: equation.finite(value, f"The start of `{name}`") for name, value in start.items()}
-        )
+        given = equation.by_parameter(options["start"], model, "start")
+        start = {name: equation.finite(value, f"The start of `{name}`") for name, value in given.items()}
+        method = method._replace(start=start)
     if model.terms is None and method.name not in ("least-squares", "robust", "huber"):
-        advice = (
-            "cov='hac' allows for correlated errors" if method.name == "ar1" else "use `yerr` alone, or method='robust'"
-        )
-        raise DataError(f"The {method.name} method is not for curves. For a curve, {advice}.")
-    problem = Problem(model, {})
-    if others:
-        problem = Problem(
-            model,
-            {},
-            *(_per_row(option, options, arguments, model) for option in _PER_ROW),
-            label("cluster") if "cluster" in options else None,
-        )
-    timed = [name for name in problem.numeric() if source.holds_times(name)]
+        advice = "cov='hac'" if method.name == "ar1" else "`yerr` alone, or method='robust'"
+        raise DataError(f"The {method.name} method is not for curves. For a curve, use {advice}.")
+    return model, method
+
+
+def make_request(given: Mapping[str, Any], by: Any = None) -> Request:
+    """Check the options of a fit. `by` names or holds the keys of groups."""
+    options = _given(given)
+    plain = by is None and options.keys() <= _PLAIN_OPTIONS
+    method = _PLAIN_METHOD if plain else _method(options)
+    grouping = {} if by is None else _keys(by, "data" in options)
+    extras = {} if plain else {name: options[name] for name in (*_PER_ROW, "cluster") if name in options} | grouping
+    arguments = Arguments(options, extras)
+    source, model = arguments.source, _model(options, arguments)
+    if plain:
+        problem, keys = Problem(model, {}), []
+    else:
+        model, method = _with_parameters(model, method, options)
+        weights, yerr, xerr, corr = (_per_row(option, options, arguments, model) for option in _PER_ROW)
+        cluster = arguments.column_of("cluster") if "cluster" in options else None
+        problem = Problem(model, {}, weights, yerr, xerr, corr, cluster)
+        keys = list(dict.fromkeys(map(arguments.column_of, grouping)))
+    timed = list(filter(source.holds_times, problem.numeric()))
     if timed or "per" in options:
-        problem = with_clocks(
-            problem,
-            source,
-            timed,
-            options.get("per", "day"),
-            isinstance(source, Memory) or model.kind != "plain" or not method.sums_suffice(problem) or bool(keys),
-        )
+        # A streamed polynomial can tell afterwards whether its first rows held the earliest time, and spare a pass.
+        trusting = model.kind == "plain" and method.sums_suffice(problem) and not (keys or isinstance(source, Memory))
+        problem = with_clocks(problem, source, timed, options.get("per", "day"), not trusting)
     return Request(problem, source, method, options, keys)
 
 

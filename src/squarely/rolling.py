@@ -24,7 +24,7 @@ from squarely.solvers.windows import fit_windows
 def _extent(window: Any) -> tuple[int | None, Fraction | None]:
     """Return a window's count of rows or its nanoseconds. An expanding window has neither."""
     if isinstance(window, dt.timedelta | np.timedelta64):
-        counts, _, length = ticks(
+        counts, length = ticks(
             np.array([window.to_timedelta64() if hasattr(window, "to_timedelta64") else np.timedelta64(window)])
         )
         window = f"{int(counts[0]) * length}ns"
@@ -41,7 +41,7 @@ def _extent(window: Any) -> tuple[int | None, Fraction | None]:
     )
 
 
-def _times(request: Request, on: str | None) -> tuple[Array, Array, Fraction]:
+def _times(request: Request, on: str | None) -> tuple[Array, Fraction]:
     source = request.source
     names = [source.resolve(on)] if on else list(request.problem.clocks)
     if len(names) != 1 or not source.holds_times(names[0]):
@@ -85,7 +85,7 @@ def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int |
         np.array([[0, size]]),
     )
     if span is not None:
-        times, _, tick = _times(request, on)
+        times, tick = _times(request, on)
         order = None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
     if keys:
         partition = group(

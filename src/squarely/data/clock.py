@@ -11,6 +11,7 @@ from squarely.errors import DataError
 from squarely.kernels.affine import affine
 from squarely.kernels.lanes import Array
 
+_MISSING = -(2**63)
 _DAY = 86_400 * 10**9
 # Nanoseconds in each unit. A year is 365.25 days, and a month is a twelfth of that.
 UNITS = {
@@ -36,20 +37,23 @@ def unit_named(name: str) -> str:
     return unit
 
 
-def ticks(values: Array) -> tuple[Array, Array, Fraction]:
-    """Return times as whole ticks, which of them are missing, and the nanoseconds in a tick."""
+def ticks(values: Array) -> tuple[Array, Fraction]:
+    """Return times as whole ticks, and the nanoseconds in a tick. A missing time is the least int64."""
     unit, count = np.datetime_data(values.dtype)
     if unit in ("Y", "M", "generic") and values.dtype.kind == "M":
         return ticks(values.astype("M8[D]"))
     finer = {"ps": Fraction(1, 10**3), "fs": Fraction(1, 10**6), "as": Fraction(1, 10**9)}
     length = finer.get(unit) or Fraction(UNITS[unit_named({"M": "mo", "generic": "d"}.get(unit, unit))])
-    return values.astype(np.int64), np.isnat(values), length * count
+    return values.view(values.dtype.byteorder + "i8"), length * count
 
 
 def earliest(values: Array) -> int | None:
     """Return the first time, in nanoseconds since 1970."""
-    counts, missing, length = ticks(values)
-    return None if missing.all() else int(int((counts[~missing] if missing.any() else counts).min()) * length)
+    counts, length = ticks(values)
+    first = counts.min(initial=-1 - _MISSING)
+    if first == _MISSING:
+        first = counts[counts != _MISSING].min(initial=-1 - _MISSING)
+    return None if first == -1 - _MISSING else int(int(first) * length)
 
 
 def show_time(nanoseconds: int) -> str:
@@ -66,12 +70,12 @@ class Clock(NamedTuple):
     zone: str | None = None
 
     def measure(self, values: Array) -> Numbers:
-        counts, missing, length = ticks(values)
+        counts, length = ticks(values)
         numbers = to_numbers(counts)
         high, low = affine(
             numbers.high, numbers.low, split((self.origin or 0) / length), split(length / UNITS[self.per])
         )
-        high[missing] = np.nan
+        high[counts == _MISSING] = np.nan
         return Numbers(high, low, 0.0)
 
     def times(self, numbers: Array) -> Array:

@@ -15,12 +15,13 @@ from squarely.data.blob import Blob
 from squarely.data.cells import Style
 from squarely.data.dialect import DELIMITERS, MAX_LINE, TOKENS, find_delimiter, split_lines
 from squarely.data.grid import Grid
-from squarely.data.layout import describe_footer, filled_width, find_layout, footer_length, is_comment
+from squarely.data.layout import Record, describe_footer, filled_width, find_layout, footer_length, is_comment
 from squarely.data.rows import Numbering
 from squarely.data.source import Batch
 from squarely.data.text_columns import Reading
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
+from squarely.kernels.threads import ahead
 
 CHUNK = 2**23
 ENCODINGS = ("utf_8", "utf_16", "cp1252")  # Bytes that are valid in one are rarely meant as a later one.
@@ -110,19 +111,24 @@ class Delimited(Grid):
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         line = self.layout.start
         floats = [name for name in numeric if self._judged[name].plain and name not in labels]
-        for chunk, last in self._chunks():
-            chunk = self._without_footer(chunk, line) if last else chunk
+
+        def parse(job: tuple[bytes, bool]) -> tuple[bytes, list[Record], Any]:
+            chunk, footer = self._without_footer(job[0]) if job[1] else (job[0], [])
             cells = self._by_polars(chunk, floats) if floats else None
-            cells = self._by_polars(chunk, []) if cells is None else cells
+            return chunk, footer, self._by_polars(chunk, []) if cells is None else cells
+
+        for chunk, footer, cells in (ahead if self.blob.size > CHUNK // 8 else map)(parse, self._chunks()):
             if cells is None:
                 cells, numbers, lines = self._by_line(chunk, line, [*numeric, *labels])
             else:
                 lines = len(cells)
                 cells, numbers = _without_empty_rows(cells, range(line, line + lines))
-            yield self._batch(cells, numbers, numeric, labels)
             line += lines
+            self._remark(describe_footer([(line + k, words) for k, words in footer]))
+            yield self._batch(cells, numbers, numeric, labels)
 
-    def _without_footer(self, chunk: bytes, line: int) -> bytes:
+    def _without_footer(self, chunk: bytes) -> tuple[bytes, list[Record]]:
+        """Return the last chunk less its footer, and the footer's lines, numbered from 0."""
         cut = len(chunk)
         for _ in range(_TAIL_LINES):
             cut = chunk.rfind(b"\n", 0, max(cut, 0))
@@ -130,10 +136,9 @@ class Delimited(Grid):
         records = list(split_lines(b"".join(tail).decode(errors="replace").rstrip("\x1a"), self.delimiter, 0))
         count = footer_length(records, self.layout.numeric)
         if not count:
-            return chunk.rstrip(b"\x1a")
-        before = line + chunk.count(b"\n", 0, cut + 1)
-        self._remark(describe_footer([(before + k, cells) for k, cells in records[-count:]]))
-        return chunk[: cut + 1 + sum(map(len, tail[: records[-count][0]]))]
+            return chunk.rstrip(b"\x1a"), []
+        first = records[-count][0]
+        return chunk[: cut + 1 + sum(map(len, tail[:first]))], [(k - first, cells) for k, cells in records[-count:]]
 
     def _by_polars(self, chunk: bytes, floats: Sequence[str]) -> Any:
         """Parse a regular chunk, one row to a line, with the named columns as floats. Return None if that is unsafe."""

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from squarely.data.memory import library
 
 
 def frame_kind(*values: Any, default: str = "polars") -> str:
     """Name the frame library of the first value that belongs to one."""
     for value in values:
+        if value is None or type(value) is np.ndarray:
+            continue
         kind = "pandas" if hasattr(value, "iloc") else library(value)
         if kind in ("pandas", "pyarrow", "polars"):
             return kind

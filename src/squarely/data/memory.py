@@ -232,9 +232,7 @@ class Memory(Source):
             return 0.0
         if judged:
             return judged.share if str(column.dtype) == "String" else 0.0
-        return (
-            1.0 if isinstance(column, np.ndarray) or column.dtype.is_numeric() or not column.dtype.is_nested() else 0.0
-        )
+        return float(isinstance(column, np.ndarray) or not column.dtype.is_nested())
 
     def holds_times(self, name: str) -> bool:
         column, judged = self._text(name)
@@ -249,12 +247,7 @@ class Memory(Source):
         """Return a function that reads a slice of the columns, and the slices to read."""
         columns = {name: self._numeric(name) for name in numeric}
         series = {name: to_labels(self.normal(name)) for name in labels}
-        lengths = {name: len(column) for name, column in (columns | series).items()}
-        length = self.length = max(lengths.values(), default=0)
-        if min(lengths.values(), default=0) != length:
-            sizes = ", ".join(f"`{name}` has {size}" for name, size in list(lengths.items())[-12:])
-            raise DataError(f"The columns must have the same length, but {sizes} values.")
-        self._check_indexes(lengths)
+        length = self.length = self._common_length(columns | series)
         numbers = self._numbers(length)
 
         def read(span: slice) -> Batch:
@@ -277,14 +270,25 @@ class Memory(Source):
         columns = [self._ready[name][0] if name in self._ready else self.columns[name] for name in names]
         return [column for column in columns if isinstance(column, np.ndarray)]
 
-    def _check_indexes(self, names: Any) -> None:
-        indexed = [(name, self.columns[name].index) for name in names if hasattr(self.columns[name], "iloc")]
-        for name, index in indexed[1:]:
-            if not index.equals(indexed[0][1]):
+    def _common_length(self, columns: Mapping[str, Any]) -> int:
+        """Check that the columns' values pair up, and return how many there are."""
+        first, length, indexed = "", 0, None
+        for name, column in columns.items():
+            if not first:
+                first, length = name, len(column)
+            elif len(column) != length:
                 raise DataError(
-                    f"The pandas indexes of `{indexed[0][0]}` and `{name}` differ, so it is unclear which values pair up. "
+                    f"The columns must have the same length, but `{first}` has {length}, `{name}` has {len(column)} values."
+                )
+            if not hasattr(self.columns[name], "iloc"):
+                continue
+            indexed = indexed or name
+            if not self.columns[name].index.equals(self.columns[indexed].index):
+                raise DataError(
+                    f"The pandas indexes of `{indexed}` and `{name}` differ, so it is unclear which values pair up. "
                     "Put them in one DataFrame to pair by label, or pass .to_numpy() to pair by position."
                 )
+        return length
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         read, pieces = self._gather(numeric, labels)

@@ -14,7 +14,7 @@ from squarely.errors import DataError
 from squarely.inference.distributions import t_quantile
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
-from squarely.models.evaluation import evaluate, level_names
+from squarely.models.evaluation import evaluate, is_level
 from squarely.models.problem import Problem
 from squarely.models.tree import leaves
 from squarely.solvers.solution import Solution, norm
@@ -112,7 +112,7 @@ def new_rows(problem: Problem, source: Source) -> Rows:
     rows = concatenate(parts)
     rows.usable()
     for name, levels in model.levels.items():
-        if (unknown := ~level_names(rows.labels[name]).is_in(levels)).any():
+        if (unknown := ~is_level(rows.labels[name], levels)).any():
             i = unknown.arg_true()[0]
             raise DataError(
                 f"`{name}` is {rows.labels[name][i]!r} in {rows.name(i)}, but the fit knows only {listing(levels)}."

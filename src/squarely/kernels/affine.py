@@ -19,9 +19,7 @@ def _affine(buffer: Array, count: int, origin: Pair, factor: Pair) -> None:
 def affine(high: Array, low: Array | None, origin: Pair, factor: Pair) -> Pair:
     """Return ((high + low) - origin) * factor."""
     count = len(high)
-    buffer = np.zeros((2, count + WIDTH))
-    buffer[0, :count] = high
-    if low is not None:
-        buffer[1, :count] = low
+    buffer = np.empty((2, count + WIDTH))
+    buffer[0, :count], buffer[1, :count], buffer[:, count:] = high, 0.0 if low is None else low, 0.0
     _affine(compiling(count * 1e-7), buffer, count, origin, factor)
     return buffer[0, :count], buffer[1, :count]

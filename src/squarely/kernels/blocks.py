@@ -15,9 +15,11 @@ from squarely.kernels.lanes import (
     Array,
     Lanes,
     biased_error,
+    compress,
     fetch,
     floor,
     greatest,
+    if_at_most,
     lanes,
     larger,
     least,
@@ -49,23 +51,44 @@ UNWEIGHTED, WEIGHTS, DEVIATIONS = 0, 1, 2
 
 # Spreadsheets keep 15 digits, so a float64 that is not a whole number is trusted that far.
 FLOAT_ROUNDING = 5e-15
+_LARGEST = 1.7976931348623157e308
 
 
 @helper
-def _fetch_padded(columns: Any, index: int, start: int, count: int, buffer: Array, row: int) -> None:
-    fetch(columns, index, start, count, buffer, row)
+def _pad(buffer: Array, row: int, count: int) -> None:
     for i in range(count, padded(count)):
         buffer[row, i] = buffer[row, 0]
 
 
 @helper
-def stage(columns: Any, degrees: Array, start: int, count: int, with_low: bool, buffer: Array) -> None:
-    """Copy a block of every variable but the weight into the buffer. Unused lanes repeat the first row."""
-    size, column = len(buffer) // 2, 1
-    for v in range(1, len(degrees)):
+def stage(columns: Any, degrees: Array, weighting: int, start: int, count: int, with_low: bool, buffer: Array) -> None:
+    """Copy a block of the weight and of every variable into the buffer. Unused lanes repeat the first row."""
+    column = first = 0 if weighting != UNWEIGHTED else 1
+    for v in range(first, len(degrees)):
         for part in range(2 if with_low else 1):
-            _fetch_padded(columns, 2 * v + part, start, count, buffer, part * size + column)
+            fetch(columns, 2 * v + part, start, count, buffer, part * (len(buffer) // 2) + column)
+            _pad(buffer, part * (len(buffer) // 2) + column, count)
         column += degrees[v]
+
+
+@helper
+def drop_gaps(degrees: Array, weighting: int, count: int, with_low: bool, buffer: Array, marks: Array) -> int:
+    """Close up a staged block over its rows with a NaN, but not those with an infinity. Return how many are left."""
+    view, marked, kept = lanes(buffer, count), lanes(marks, count), 0
+    column = first = 0 if weighting != UNWEIGHTED else 1
+    for v in range(first, len(degrees)):
+        for step in range(steps(count)):  # An infinity's mark outweighs any number of NaNs'.
+            size = abs(view[column, step])
+            mark = if_at_most(size, _LARGEST, 0.0, if_at_most(size, math.inf, -1e9, 1.0))
+            marked[0, step] = mark if v == first else marked[0, step] + mark
+        column += degrees[v]
+    column = first
+    for v in range(first, len(degrees)):
+        for part in range(2 if with_low else 1):
+            kept = compress(buffer, part * (len(buffer) // 2) + column, count, marks)
+            _pad(buffer, part * (len(buffer) // 2) + column, kept)
+        column += degrees[v]
+    return kept
 
 
 @helper
@@ -84,12 +107,6 @@ def _survey(view: Any, row: int, count: int) -> tuple[float, float, float]:
         part = value - floor(value)
         low, high, fraction, gaps = smaller(low, value), larger(high, value), larger(fraction, part), gaps + part
     return least(low), greatest(high), greatest(fraction) + 0.0 * total(gaps)
-
-
-@helper
-def fetch_weights(columns: Any, start: int, count: int, buffer: Array) -> None:
-    _fetch_padded(columns, 0, start, count, buffer, 0)
-    _fetch_padded(columns, 1, start, count, buffer, len(buffer) // 2)
 
 
 @helper
@@ -117,11 +134,10 @@ def make_terms(view: Any, size: int, count: int, column: int, degree: int, shift
 
 
 @helper
-def _weigh(columns: Any, weighting: int, start: int, count: int, buffer: Array, state: Array) -> int:
+def _weigh(weighting: int, count: int, buffer: Array, state: Array) -> int:
     """Fill column 0, and choose its scale. Return the heaviest row, or -1 for an unusable weight."""
     state[SCALE, 0], state[TALLY, LOG_WEIGHT], heaviest = 1.0, 0.0, 0
     if weighting != UNWEIGHTED:
-        fetch_weights(columns, start, count, buffer)
         low, high, fraction = _survey(lanes(buffer, count), 0, count)
         if not (low > 0.0 and fraction >= 0.0):
             return -1
@@ -207,24 +223,18 @@ def _multiply_columns(view: Any, count: int, with_low: bool, norms: Array, state
 
 
 @helper
-def sum_block(
-    columns: Any,
-    degrees: Array,
-    centred: bool,
-    weighting: int,
-    with_low: bool,
-    start: int,
+def sum_block(degrees: Array, centred: bool, weighting: int, with_low: bool,
     count: int,
     buffer: Array,
     norms: Array,
     state: Array,
 ) -> bool:
-    """Overwrite `state` with the sums of a staged block. Return False if a value is not finite or a weight not positive.
+    """Overwrite `state` with the sums of a staged block. Return False for a weight or value that is unusable.
 
     Without `with_low` every term is one float: the rows are unweighted, there are no powers, and each shift is exact.
     """
     size, view = state.shape[1], lanes(buffer, count)
-    heaviest = _weigh(columns, weighting, start, count, buffer, state)
+    heaviest = _weigh(weighting, count, buffer, state)
     if heaviest < 0:
         return False
     column = 1

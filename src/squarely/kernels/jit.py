@@ -85,7 +85,7 @@ class Kernel:
             if self._machine_code:
                 return self._machine_code
             while _unregistered:
-                register_jitable(**_OPTIONS)(_unregistered.pop())
+                register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
             # numba names its cache files after the function, and would not notice an edit to a helper's file.
             self._function.__qualname__ = f"{self._function.__name__}_{_source_digest()}"
             signature = tuple(numba.typeof(argument) for argument in arguments)

@@ -134,6 +134,13 @@ def fetch(columns: Any, index: int, start: int, count: int, buffer: Array, row: 
     buffer[row, :count] = 0.0 if columns[index] is None else columns[index][start : start + count]
 
 
+def compress(buffer: Array, row: int, count: int, marks: Array) -> int:
+    """Move a row's values whose marks are not positive to its front. Return how many there are."""
+    kept = buffer[row, :count][marks[0, :count] <= 0]
+    buffer[row, : len(kept)] = kept
+    return len(kept)
+
+
 def value_at(columns: Any, index: int, row: int) -> float:
     """Read one value of an input column, as `fetch` does many."""
     return 0.0 if columns[index] is None else columns[index][row]

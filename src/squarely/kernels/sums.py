@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from squarely.kernels.blocks import UNWEIGHTED, shifted, stage, sum_block
+from squarely.kernels.blocks import UNWEIGHTED, drop_gaps, shifted, stage, sum_block
 from squarely.kernels.jit import Kernel, compiling, helper
 from squarely.kernels.lanes import WIDTH, Array, lanes, splat, steps
 from squarely.kernels.line import extend_line
@@ -56,21 +56,29 @@ def _accumulate(
     states: Array,
 ) -> bool:
     centred, weighting, with_low, line = options
-    buffer, norms, part = room
-    block = buffer.shape[1] - WIDTH
+    buffer, marks, norms, part = room
+    block, gappy = buffer.shape[1] - WIDTH, False
     for k in range(len(states)):
         start, stop = edges[k, 0], edges[k, 1]
         for v in range(len(degrees)):
             part[SHIFT, v] = 0.0
         while start < stop:
-            count = min(block, stop - start)
-            stage(columns, degrees, start, count, with_low, buffer)
-            if len(curves):
-                _subtract_curve(curves[k], degrees, count, buffer)
-            if not sum_block(columns, degrees, centred, weighting, with_low, start, count, buffer, norms, part):
-                return False
-            start = extend_line(columns, start + count, stop, block, part) if line else start + count
-            merge_into(states[k], part, degrees, centred)
+            count = kept = min(block, stop - start)
+            stage(columns, degrees, weighting, start, count, with_low, buffer)
+            if gappy:
+                kept = drop_gaps(degrees, weighting, count, with_low, buffer, marks)
+            if kept and len(curves):
+                _subtract_curve(curves[k], degrees, kept, buffer)
+            if kept and not sum_block(degrees, centred, weighting, with_low, kept, buffer, norms, part):
+                if gappy:
+                    return False
+                gappy = True  # Look for gaps in this block, and in the next ones until there are none.
+                continue
+            start, gappy = start + count, kept < count
+            if line and not gappy:
+                start = extend_line(columns, start, stop, block, part)
+            if kept:
+                merge_into(states[k], part, degrees, centred)
     return True
 
 
@@ -79,7 +87,7 @@ def _residuals(columns: Any, degrees: Array, curve: Array, buffer: Array, out: A
     block, last = buffer.shape[1] - WIDTH, len(buffer) // 2 - 1
     for start in range(0, len(out), block):
         count = min(block, len(out) - start)
-        stage(columns, degrees, start, count, True, buffer)
+        stage(columns, degrees, UNWEIGHTED, start, count, True, buffer)
         _subtract_curve(curve, degrees, count, buffer)
         for i in range(count):
             out[start + i] = buffer[last, i]
@@ -92,20 +100,22 @@ def scratch(rows: int, length: int) -> Array:
     return raw[-raw.ctypes.data % 64 // 8 :][: rows * length].reshape(rows, length)
 
 
-def _room(size: int, compiled: bool) -> tuple[Array, Array, Array]:
+def _room(size: int, compiled: bool) -> tuple[Array, ...]:
     """Return this thread's scratch space. The buffer's rows are padded so that they use different cache sets."""
     if getattr(_scratch, "key", None) != (size, compiled):
-        _scratch.room = scratch(2 * size, _BLOCK[compiled] + WIDTH), np.zeros(size), empty_states(1, size)[0]
+        length = _BLOCK[compiled] + WIDTH
+        _scratch.room = scratch(2 * size, length), scratch(1, length), np.zeros(size), empty_states(1, size)[0]
         _scratch.key = size, compiled
     return _scratch.room
 
 
 def addresses(columns: Columns) -> Array:
     """Return each array's address and stride, so that one compiled signature serves any number of columns."""
-    table = []
-    for column in columns:
-        table += [0, 0] if column is None else [column.ctypes.data, column.strides[0]]
-    return np.array(table).reshape(-1, 2)
+    table = np.zeros((len(columns), 2), np.int64)
+    for k, column in enumerate(columns):
+        if column is not None:
+            table[k, 0], table[k, 1] = column.ctypes.data, column.strides[0]
+    return table
 
 
 def seconds_to_sum(rows: int, size: int, segments: int = 1) -> float:
@@ -116,9 +126,9 @@ def seconds_to_sum(rows: int, size: int, segments: int = 1) -> float:
 def accumulate(
     columns: Columns, degrees: Array, centred: bool, weighting: int, edges: Array, curves: Array | None = None
 ) -> Array | None:
-    """Return a state for each (start, stop) in `edges`, or None if a value is not finite or a weight is not positive.
+    """Return a state for each (start, stop) in `edges`, or None if a value is infinite or a weight is not positive.
 
-    With `curves`, one for each state, the residuals from them stand in for y.
+    Rows with a NaN are left out. With `curves`, one for each state, the residuals from them stand in for y.
     """
     size = sum(degrees.tolist())
     compiled = compiling(0.0) or compiling(seconds_to_sum(int(np.diff(edges).sum()), size, len(edges)))

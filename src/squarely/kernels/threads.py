@@ -6,7 +6,8 @@ order of the jobs, so the number of threads never changes an answer.
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import count
 from typing import Any, TypeVar
@@ -57,6 +58,20 @@ def in_parallel(function: Callable[[T], R], jobs: Sequence[T]) -> list[R]:
     if failures:
         raise failures[min(failures)]
     return results
+
+
+def ahead(function: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
+    """Map a function over a stream of jobs, keeping two in hand, so that reading overlaps with the work."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    with ThreadPoolExecutor(2, thread_name_prefix="squarely") as pool:
+        waiting: deque[Future[R]] = deque()
+        for job in jobs:
+            waiting.append(pool.submit(function, job))
+            if len(waiting) > 2:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 def spans(length: int, pieces: int) -> list[slice]:

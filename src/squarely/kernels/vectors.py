@@ -8,6 +8,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -118,7 +119,13 @@ _define(lanes.splat, 1, _broadcast, result=vector)
 _define(lanes.total, 1, _across(ir.IRBuilder.fadd), floats=False, result=types.float64)
 _define(lanes.least, 1, _across(_pick("<")), floats=False, result=types.float64)
 _define(lanes.greatest, 1, _across(_pick(">")), floats=False, result=types.float64)
-_define(lanes.last_lane, 1, lambda builder, a: builder.extract_element(a, INDEX(WIDTH - 1)), floats=False, result=types.float64)
+_define(
+    lanes.last_lane,
+    1,
+    lambda builder, a: builder.extract_element(a, INDEX(WIDTH - 1)),
+    floats=False,
+    result=types.float64,
+)
 _define(lanes.flipped, 1, lambda builder, a: _shuffle(builder, a, list(range(WIDTH))[::-1]), floats=False)
 
 
@@ -184,6 +191,14 @@ def _twin(function: Callable[..., Any], compiled: Callable[..., Any]) -> None:
     overload(function, strict=False, jit_options={"_nrt": False, "forceinline": True})(lambda *kinds: compiled)
 
 
+def _compress(buffer: Any, row: int, count: int, marks: Any) -> Any:
+    kept = np.uint64(0)
+    for i in range(count):
+        buffer[row, kept] = buffer[row, i]
+        kept += np.uint64(marks[0, i] <= 0.0)
+    return np.int64(kept)
+
+
 def _fetch(columns: Any, index: int, start: int, count: int, buffer: Any, row: int) -> None:
     stride = columns[index, 1]
     address = columns[index, 0] + start * stride
@@ -199,6 +214,7 @@ _twin(lanes.lanes, lambda buffer, count, first=0: _grid_at(buffer.ctypes.data + 
 _twin(lanes.eight_at, lambda buffer, first: _grid_at(buffer.ctypes.data + 8 * first, buffer.shape[1]))
 _twin(lanes.width, lambda count: WIDTH)
 _twin(lanes.slid, lambda values, distance: _slid(values, distance))
+_twin(lanes.compress, _compress)
 _twin(lanes.steps, lambda count: (count + WIDTH - 1) // WIDTH)
 _twin(lanes.padded, lambda count: (count + WIDTH - 1) // WIDTH * WIDTH)
 _twin(lanes.fetch, _fetch)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from squarely.kernels.blocks import fetch_weights, make_terms, root_weights, stage
+from squarely.kernels.blocks import make_terms, root_weights, stage
 from squarely.kernels.jit import Kernel, compiling, helper
 from squarely.kernels.lanes import (
     WIDTH,
@@ -34,7 +34,7 @@ from squarely.kernels.state import COUNT, HIGH, LOW, ROUNDING, SCALE, SHIFT, SUM
 from squarely.kernels.sums import Columns, addresses, scratch
 from squarely.kernels.twice import Pair, add, multiply, two_sum
 
-_BLOCK = 512
+_BLOCK = 256
 
 
 @helper
@@ -45,13 +45,13 @@ def _add_loosely(a: Pair, b: Pair) -> Pair:
 
 
 @helper
-def _scan(columns: Any, degrees: Array, weighting: int, start: int, count: int, backwards: bool, room: Any, sums: Any) -> None:
+def _scan(
+    columns: Any, degrees: Array, weighting: int, start: int, count: int, backwards: bool, room: Any, sums: Any
+) -> None:
     """Fill `sums` with the running sums of a block of rows, on from those in `carry`, which is updated."""
     frame, buffer, carry = room
     size, view, column, entry = len(buffer) // 2, lanes(buffer, count), 1, 0
-    stage(columns, degrees, start, count, True, buffer)
-    if weighting:
-        fetch_weights(columns, start, count, buffer)
+    stage(columns, degrees, weighting, start, count, True, buffer)
     root_weights(weighting, frame[SCALE, 0], count, buffer)
     for v in range(1, len(degrees)):
         make_terms(view, size, count, column, degrees[v], frame[SHIFT, v], frame[SCALE, v])
@@ -64,11 +64,14 @@ def _scan(columns: Any, degrees: Array, weighting: int, start: int, count: int, 
                 pair = multiply((view[i, step], view[size + i, step]), (view[j, step], view[size + j, step]))
                 pair, distance = (flipped(pair[0]), flipped(pair[1])) if backwards else pair, 1
                 while distance < width(count):
-                    pair, distance = _add_loosely(pair, (slid(pair[0], distance), slid(pair[1], distance))), 2 * distance
-                pair = add(pair, before)
+                    pair, distance = (
+                        _add_loosely(pair, (slid(pair[0], distance), slid(pair[1], distance))),
+                        2 * distance,
+                    )
+                pair = _add_loosely(pair, before)
                 before = (splat(last_lane(pair[0])), splat(last_lane(pair[1])))
                 sums[entry, step], sums[entry + 1, step] = (flipped(pair[0]), flipped(pair[1])) if backwards else pair
-            carry[entry], carry[entry + 1] = last_lane(before[0]), last_lane(before[1])
+            carry[entry], carry[entry + 1] = two_sum(last_lane(before[0]), last_lane(before[1]))
             entry += 2
 
 
@@ -87,14 +90,33 @@ def _picked(sums: Array, edges: Array, side: int, base: int, count: int, origin:
 
 
 @helper
-def _solve_eight(suffixes: Any, prefixes: Any, degrees: Array, size: int, options: Any, frame: Array, state: Any, answer: Any, out: Any) -> None:
+def _solve_eight(
+    suffixes: Any,
+    prefixes: Any,
+    degrees: Array,
+    size: int,
+    options: Any,
+    frame: Array,
+    state: Any,
+    answer: Any,
+    out: Any,
+) -> None:
     entry, column, first = 0, 1, 0 if options[0] else 1
     for i in range(size):
         for j in range(i, size):
-            store(state, i, j, add((suffixes[entry, 0], suffixes[entry + 1, 0]), (prefixes[entry, 0], prefixes[entry + 1, 0])))
+            store(
+                state,
+                i,
+                j,
+                add((suffixes[entry, 0], suffixes[entry + 1, 0]), (prefixes[entry, 0], prefixes[entry + 1, 0])),
+            )
             entry += 2
     for v in range(len(degrees)):
-        state[SHIFT, v], state[SCALE, v], state[ROUNDING, v] = splat(frame[SHIFT, v]), splat(frame[SCALE, v]), splat(frame[ROUNDING, v])
+        state[SHIFT, v], state[SCALE, v], state[ROUNDING, v] = (
+            splat(frame[SHIFT, v]),
+            splat(frame[SCALE, v]),
+            splat(frame[ROUNDING, v]),
+        )
     for v in range(1, len(degrees) - 1):  # The solve needs a range only to spot a constant, and the spread will do.
         spread = root(load(state, column, column)[0] / load(state, 0, 0)[0]) * (0.5 / frame[SCALE, v])
         state[LOW, v], state[HIGH, v] = frame[SHIFT, v] - spread, frame[SHIFT, v] + spread
@@ -108,7 +130,9 @@ def _solve_eight(suffixes: Any, prefixes: Any, degrees: Array, size: int, option
 
 
 @Kernel
-def _roll(columns: Any, degrees: Array, options: Any, edges: Array, usual: Array, room: Any, work: Any, out: Array) -> None:
+def _roll(
+    columns: Any, degrees: Array, options: Any, edges: Array, usual: Array, room: Any, work: Any, out: Array
+) -> None:
     (frame, buffer, carry), (suffixes, prefixes, spares, state, answer) = room, work
     base, size = 0, len(buffer) // 2
     while base < len(edges):
@@ -127,8 +151,20 @@ def _roll(columns: Any, degrees: Array, options: Any, edges: Array, usual: Array
         for entry in range(len(carry)):
             carry[entry] = prefixes[entry, 0] = 0.0
         for start in range(oldest + (after - 1 - oldest) // _BLOCK * _BLOCK, oldest - 1, -_BLOCK):
-            count, kept = min(_BLOCK, after - start), start <= edges[end - 1, 0]  # No window starts in the later blocks.
-            _scan(columns, degrees, options[1], start, count, True, room, lanes(suffixes, count, start - oldest if kept else 0))
+            count, kept = (
+                min(_BLOCK, after - start),
+                start <= edges[end - 1, 0],
+            )  # No window starts in the later blocks.
+            _scan(
+                columns,
+                degrees,
+                options[1],
+                start,
+                count,
+                True,
+                room,
+                lanes(suffixes, count, start - oldest if kept else 0),
+            )
         for entry in range(len(carry)):
             carry[entry] = 0.0
         # Column k of `prefixes` holds the sums from the pivot up to row `origin + k`, and `reached` is the last such row.
@@ -144,7 +180,10 @@ def _roll(columns: Any, degrees: Array, options: Any, edges: Array, usual: Array
             while count < WIDTH and base + count < end and edges[base + count, 1] <= reached:
                 state[TALLY, COUNT * WIDTH + count] = edges[base + count, 1] - edges[base + count, 0]
                 count += 1
-            early, late = _picked(suffixes, edges, 0, base, count, oldest, spares[0]), _picked(prefixes, edges, 1, base, count, origin, spares[1])
+            early, late = (
+                _picked(suffixes, edges, 0, base, count, oldest, spares[0]),
+                _picked(prefixes, edges, 1, base, count, origin, spares[1]),
+            )
             _solve_eight(early, late, degrees, size, options, frame, sets(state), sets(answer), eight_at(out, base))
             base += count
 

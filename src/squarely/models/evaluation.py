@@ -56,11 +56,18 @@ def level_names(labels: Any) -> Any:
     return labels.cast(str).str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
+def is_level(labels: Any, levels: Sequence[str]) -> Any:
+    """Say which labels are among some levels. Only the distinct labels need be written out."""
+    distinct = labels.unique()
+    matching = distinct.filter(level_names(distinct).is_in(levels))
+    return labels == matching if len(matching) == 1 else labels.is_in(matching.implode())
+
+
 def float_columns(rows: Rows, node: Node) -> dict[Any, Array]:
     """Return what a tree's leaves stand for in these rows."""
     columns: dict[Any, Array] = {name: rows.columns[name].high for name in leaves(node, "column")}
     for name, level in leaves(node, "level"):
-        columns[name, level] = (level_names(rows.labels[name]) == level).cast(float).to_numpy()
+        columns[name, level] = is_level(rows.labels[name], [level]).cast(float).to_numpy()
     return columns
 
 
@@ -73,6 +80,8 @@ def evaluate(node: Node, rows: Rows) -> Numbers:
 
 def evaluate_twice(node: Node, rows: Rows) -> Numbers:
     """Like `evaluate`, but keep twice the precision through sums, products, quotients and whole powers."""
+    if not node.args:
+        return evaluate(node, rows)
     whole_power = node.op == "^" and node.args[1].op == "number" and node.args[1].value in range(1, 65)
     if node.op not in ("+", "-", "*", "/", "neg") and not whole_power:
         return evaluate(node, rows)

@@ -82,6 +82,11 @@ class Model:
         return leaves(self.right, "column")
 
     @cached_property
+    def numeric(self) -> list[str]:
+        """The numeric columns that a fit needs."""
+        return list(dict.fromkeys(self.inputs + leaves(self.response, "column")))
+
+    @cached_property
     def x(self) -> str | None:
         """The predictor, if there is just one."""
         return self.inputs[0] if len(self.inputs) == 1 and not self.levels else None

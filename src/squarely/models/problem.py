@@ -49,14 +49,14 @@ class Problem(NamedTuple):
     cluster: str | None = None
 
     def numeric(self) -> list[str]:
-        names = self.model.inputs + leaves(self.model.response, "column")
+        names = self.model.numeric
         for node in (self.weights, self.yerr, self.xerr, self.correlation):
             if node:
-                names += leaves(node, "column")
-        return list(dict.fromkeys(names))
+                names = list(dict.fromkeys(names + leaves(node, "column")))
+        return names
 
     def labels(self) -> list[str]:
-        return list(dict.fromkeys([*self.model.levels, self.cluster] if self.cluster else self.model.levels))
+        return list({**self.model.levels, self.cluster: ()} if self.cluster else self.model.levels)
 
     def unchecked(self, rows: Rows) -> Observed:
         weights, yerr = self.weights and evaluate(self.weights, rows), self.yerr and evaluate(self.yerr, rows)

@@ -162,7 +162,11 @@ def notes(fitted: Fitted) -> list[str]:
         )
     said += [note for note in (_method_note(solution), *_error_notes(solution), *solution.notes) if note]
     if rows := solution.details.get("downweighted"):
-        what = "Counted for less than half" if "scale" in solution.details else "Far from the line, and so of little influence"
+        what = (
+            "Counted for less than half"
+            if "scale" in solution.details
+            else "Far from the line, and so of little influence"
+        )
         said.append(f"{what}: {fitted.numbering.several(rows, 12)}.")
     if solution.incomplete:
         said.append(f"Dropped {solution.incomplete:,} row{'s' * (solution.incomplete > 1)} with a missing value.")

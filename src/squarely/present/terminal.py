@@ -18,7 +18,9 @@ def _painted(mark: str, color: int) -> str:
 
 
 def _places(values: np.ndarray, low: float, high: float, count: int) -> np.ndarray:
-    return np.floor(np.nan_to_num((values - low) / (high - low or 1.0), nan=-1).clip(-1, 2) * (count - 1e-6)).astype(int)
+    return np.floor(np.nan_to_num((values - low) / (high - low or 1.0), nan=-1).clip(-1, 2) * (count - 1e-6)).astype(
+        int
+    )
 
 
 def terminal_plot(fitted: Fitted, *rivals: Fitted) -> str:
@@ -32,17 +34,32 @@ def terminal_plot(fitted: Fitted, *rivals: Fitted) -> str:
         curves = [np.interp(x, along, table["fit"]) for along, table in found]
     bottom, top = min(points.y.min(), np.nanmin(curves[0])), max(points.y.max(), np.nanmax(curves[0]))
     for y, color in reversed(list(zip(curves, _COLORS))):
-        down, across, bits = _places(-y, -top, -bottom, 4 * _ROWS), _places(x, left, right, 2 * _COLUMNS), np.zeros((_ROWS, _COLUMNS), int)
+        down, across, bits = (
+            _places(-y, -top, -bottom, 4 * _ROWS),
+            _places(x, left, right, 2 * _COLUMNS),
+            np.zeros((_ROWS, _COLUMNS), int),
+        )
         down, across = (places[(down >= 0) & (down < 4 * _ROWS)] for places in (down, across))
         np.bitwise_or.at(bits, (down // 4, across // 2), _DOTS[down % 4, across % 2])
         for i, j in zip(*np.nonzero(bits)):
             grid[i][j] = _painted(chr(0x2800 + bits[i, j]), color)
     many = len(points.x) > 200  # Then the curve must show through.
-    for i, j in set(zip(_places(-points.y, -top, -bottom, _ROWS).tolist(), _places(points.x, left, right, _COLUMNS).tolist())):
+    for i, j in set(
+        zip(_places(-points.y, -top, -bottom, _ROWS).tolist(), _places(points.x, left, right, _COLUMNS).tolist())
+    ):
         grid[i][j] = "●" if not many else "·" if grid[i][j] == " " else grid[i][j]
     marks = {0: against(top, top - bottom), _ROWS - 1: against(bottom, top - bottom)}
     margin = max(map(len, marks.values()))
-    ends = [against(end, right - left) if isinstance(end, float) else str(end)[:16].removesuffix(" 00:00") for end in on_axis(solution, np.array([left, right])).tolist()]
+    ends = [
+        against(end, right - left) if isinstance(end, float) else str(end)[:16].removesuffix(" 00:00")
+        for end in on_axis(solution, np.array([left, right])).tolist()
+    ]
     title = printable("{1} against {0}".format(*axis_labels(solution)))
     lines = [f"{marks.get(i, ''):>{margin}} │{''.join(row).rstrip()}" for i, row in enumerate(grid)]
-    return "\n".join([*lines, f"{'':{margin}} └{'─' * _COLUMNS}", f"{'':{margin}}  {ends[0]} {title:^{max(_COLUMNS - 2 - len(''.join(ends)), 1)}} {ends[1]}"])
+    return "\n".join(
+        [
+            *lines,
+            f"{'':{margin}} └{'─' * _COLUMNS}",
+            f"{'':{margin}}  {ends[0]} {title:^{max(_COLUMNS - 2 - len(''.join(ends)), 1)}} {ends[1]}",
+        ]
+    )

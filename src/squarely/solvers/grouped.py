@@ -35,17 +35,22 @@ class GroupFits(NamedTuple):
 
 def observe_in_place(problem: Problem, rows: Rows) -> tuple[Observed, Array | None]:
     """Sift rows, and say where those that are left stood: None if all are."""
-    observed = problem.observe(rows)
-    if observed.rows.size == rows.size:
-        return observed, None
+    if not problem.weights and rows.usable() is None:
+        return problem.observe(rows), None
     observed = problem.observe(rows._replace(columns={**rows.columns, _PLACE: Numbers(np.arange(rows.size))}))
     return observed, observed.rows.columns[_PLACE].high
 
 
-def arranged(problem: Problem, keys: Sequence[str], rows: Rows) -> tuple[Any, Observed, Array]:
-    """Return the groups' keys, the usable rows in order of group, and where each group's rows lie."""
+def arranged(problem: Problem, keys: Sequence[str], rows: Rows, *, gaps: bool = False) -> tuple[Any, Observed, Array]:
+    """Return the groups' keys, the usable rows in order of group, and where each group's rows lie.
+
+    With `gaps`, incomplete rows may stay, since the sums pass over them.
+    """
     found, partition = group({name: rows.labels[name] for name in keys})
     rows = gathered(rows._replace(labels={name: rows.labels[name] for name in problem.labels()}), partition)
+    plain = problem.model.kind == "plain" and not (problem.weights or problem.yerr)
+    if gaps and plain and not any(np.isinf(column.high).any() for column in rows.columns.values()):
+        return found, problem.unchecked(rows), partition.edges
     observed, places = observe_in_place(problem, rows)
     return found, observed, partition.edges if places is None else np.searchsorted(places, partition.edges)
 
@@ -61,7 +66,7 @@ def places_in(known: Any, keys: Any) -> Array:
 
 def _sum_groups(problem: Problem, keys: Sequence[str], earlier: GroupSums | None, rows: Rows) -> GroupSums:
     """Sum each group's rows; or, given `earlier` curves for some groups, those groups' residuals."""
-    found, observed, edges = arranged(problem, keys, rows)
+    found, observed, edges = arranged(problem, keys, rows, gaps=True)
     if earlier is None:
         return GroupSums(found, segment_states(problem, observed, edges))
     places = places_in(earlier.keys, found)

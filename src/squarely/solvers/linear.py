@@ -71,17 +71,26 @@ def sum_observed(problem: Problem, observed: Observed, curves: Array | None = No
     return Sums(states, observed.incomplete, observed.weightless, ranges_of(observed.rows, problem.model.inner_inputs))
 
 
+def sum_unsifted(problem: Problem, rows: Rows, edges: Array, curves: Array | None) -> Array | None:
+    """Sum stretches of rows as they come, if they hold nothing worse than gaps. Otherwise return None.
+
+    Only in a column is a NaN sure to be a gap. In an expression it may be an undefined value, which must be refused.
+    """
+    terms, errors = terms_of(problem), problem.yerr or problem.weights
+    if problem.model.kind != "plain" or (errors and errors.args and rows.usable() is not None):
+        return None
+    observed = problem.unchecked(rows)
+    weights = observed.yerr or observed.weights
+    if errors and errors.args and weights and np.isnan(weights.high.max(initial=0)):
+        return None
+    return sum_segments(terms, [weights, *variables_of(terms, rows, observed.y)], weighting_of(observed), edges, curves)
+
+
 def sum_rows(problem: Problem, rows: Rows, curves: Array | None = None) -> Sums:
-    """Sum rows as they come, and sift them only if the kernel meets a value that it cannot use."""
-    terms = terms_of(problem)
-    if not (problem.model.inner_inputs or rows.labels or problem.xerr) and problem.model.kind == "plain":
-        observed = problem.unchecked(rows)
-        variables = [observed.yerr or observed.weights, *variables_of(terms, rows, observed.y)]
-        if not problem.weights or problem.weights.op == "column" or rows.usable() is None:
-            states = sum_segments(terms, variables, weighting_of(observed), np.array([[0, rows.size]]), curves)
-            if states is not None:
-                return Sums(states, 0, 0, {})
-    return sum_observed(problem, problem.observe(rows), curves)
+    states = sum_unsifted(problem, rows, np.array([[0, rows.size]]), curves)
+    if states is None:
+        return sum_observed(problem, problem.observe(rows), curves)
+    return Sums(states, rows.size - int(states[0, summed.TALLY, summed.COUNT]), 0, {})
 
 
 def sum_batch(problem: Problem, curves: Array | None, batch: Batch) -> Sums:
@@ -143,7 +152,7 @@ def solve_sums(problem: Problem, sums: Sums, again: Callable[[Array], Sums] | No
     root = answer[solved.MATRICES + size :][own, own]
     if terms.factors:
         params, stderr, root = params / terms.factors, stderr / np.abs(terms.factors), root / terms.factors
-    if not all(map(math.isfinite, params.tolist())) or not root.diagonal().all():
+    if not all(map(math.isfinite, params.tolist())) or not all(root.diagonal().tolist()):
         raise FitError("A coefficient is too large or too small for float64. Change the units of x or y.")
     r_squared, error, _, _, rss = answer[solved.SCALARS : solved.MATRICES, 0].tolist()
     sigma = float(answer[solved.EFFECT, -1]) / math.sqrt(df) if df else math.nan

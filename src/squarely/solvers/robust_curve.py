@@ -36,7 +36,8 @@ def solve_robust_curve(problem: Problem, observed: Observed, start: Mapping[str,
 
     def iterate(fit: Solution, rescale: Callable[[Array], Array], tuning: float) -> tuple[Solution, Array, float]:
         weigh = resistant.huber_weights if tuning == resistant.HUBER else resistant.bisquare_weights
-        before = np.zeros(n)
+        # The S-scale is at a minimum, so it settles long before its weights do.
+        before, tolerance = np.zeros(n), 1e-3 if tuning == resistant.BREAKDOWN else 1e-7 * max(n / 1e4, 1) ** 0.5
         for _ in range(500):
             residuals = residuals_of(fit)
             scale = rescale(residuals).item()
@@ -44,7 +45,7 @@ def solve_robust_curve(problem: Problem, observed: Observed, start: Mapping[str,
             fit = solve_curve(
                 problem, reweighted(observed, weights), dict(zip(problem.model.free, fit.params)), nearby=True
             )
-            if np.abs(weights - before).max() < 1e-7 + floor / max(scale, floor):
+            if np.abs(weights - before).max() < tolerance + floor / max(scale, floor):
                 return fit, weights, scale if scale > floor else 0.0
             before = weights
         raise FitError(f"The {method} fit did not converge. Try least squares, or a simpler model.")

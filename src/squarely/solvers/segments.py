@@ -43,6 +43,8 @@ def judge(problem: Problem, n: Array, figures: Array, dependent: Array) -> Array
     if terms.factors:
         figures[:-1] /= np.column_stack([terms.factors, np.abs(terms.factors)]).reshape(-1, 1)
     odd = np.flatnonzero((dependent != 0) | (n < len(terms.columns)) | ~np.isfinite(figures[:-1:2]).all(axis=0))
+    if not len(odd):
+        return status
     status[odd] = np.select(
         [n[odd] < len(terms.columns), dependent[odd] == 1, dependent[odd] != 0],
         [TOO_FEW, CONSTANT, COLLINEAR],
