@@ -35,7 +35,10 @@ def digits(values, certified):
 
 def by_r(path, case):
     terms = " + ".join(f"I({x}^{k + 1})" for x in case["x"] for k in range(case["degree"]))
-    script = f"m <- lm({case['y']} ~ {int(case['intercept'])} + {terms}, read.csv('{path}')); cat(sprintf('%.17g', c(coef(m), sqrt(diag(vcov(m))))))"
+    script = (
+        f"m <- lm({case['y']} ~ {int(case['intercept'])} + {terms}, read.csv('{path}')); "
+        "cat(sprintf('%.17g', c(coef(m), sqrt(diag(vcov(m))))))"
+    )
     words = subprocess.run(["Rscript", "-e", script], capture_output=True, text=True, check=True).stdout.split()
     return [math.nan if word == "NA" else float(word) for word in words]
 

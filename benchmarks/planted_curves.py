@@ -44,15 +44,35 @@ def families(t, random):
         "lorentzian": (None, 1 / (1 + ((t - u(0.1, 0.9)) / decades(3 / len(t), 0.3)) ** 2), 1e6),
         "sine": (None, wave(decades(0.8, most)) + u(-3, 3), 1e6),
         "damped-sine": (None, np.exp(-u(0.5, 4) * t) * wave(decades(1.5, most)) + u(-3, 3), 1e6),
-        "two overlapping peaks": (" + ".join(peaks[:2]), peak(centre, width) + u(0.4, 1.5) * peak(centre + u(2, 3.5) * width, width * u(0.6, 1.3)), 1e6),
-        "three peaks on a baseline": (" + ".join([*peaks, "c"]), u(-1, 1) + sum(u(0.4, 1) * peak(m + u(-0.05, 0.05), u(0.04, 0.07)) for m in (0.25, 0.5, 0.75)), 1e6),
-        "narrow line on a slope": (f"c + d*x + {peaks[0]}", u(-2, 2) * t + u(-2, 2) + sign * peak(u(0.1, 0.9), u(2.5, 4) / len(t)), 1e3),
+        "two overlapping peaks": (
+            " + ".join(peaks[:2]),
+            peak(centre, width) + u(0.4, 1.5) * peak(centre + u(2, 3.5) * width, width * u(0.6, 1.3)),
+            1e6,
+        ),
+        "three peaks on a baseline": (
+            " + ".join([*peaks, "c"]),
+            u(-1, 1) + sum(u(0.4, 1) * peak(m + u(-0.05, 0.05), u(0.04, 0.07)) for m in (0.25, 0.5, 0.75)),
+            1e6,
+        ),
+        "narrow line on a slope": (
+            f"c + d*x + {peaks[0]}",
+            u(-2, 2) * t + u(-2, 2) + sign * peak(u(0.1, 0.9), u(2.5, 4) / len(t)),
+            1e3,
+        ),
         "peak on a decay": (f"c*exp(-k*x) + {peaks[0]}", 2 * np.exp(-rate * t) + peak(u(0.3, 0.7), width), 10),
-        "two sines": ("a*sin(w*x + p) + b*sin(v*x + q) + c", wave(u(1, most / 2.5)) + u(0.3, 1) * wave(u(most / 2, most) + 1), 1e3),
+        "two sines": (
+            "a*sin(w*x + p) + b*sin(v*x + q) + c",
+            wave(u(1, most / 2.5)) + u(0.3, 1) * wave(u(most / 2, most) + 1),
+            1e3,
+        ),
         "sine on a trend": ("a*sin(2*pi*f*x + p) + b*x + c", wave(decades(2, most)) + u(-5, 5) * t, 1e3),
-        "step on a slope": ("a*tanh((x - m)/w) + b*x + c", np.tanh((t - u(0.3, 0.7)) / u(0.04, 0.12)) + u(-2, 2) * t, 1e3),
+        "step on a slope": (
+            "a*tanh((x - m)/w) + b*x + c",
+            np.tanh((t - u(0.3, 0.7)) / u(0.04, 0.12)) + u(-2, 2) * t,
+            1e3,
+        ),
         "stretched exponential": ("a*exp(-(x/tau)^beta)", np.exp(-(((t + 0.02) / u(0.1, 0.5)) ** u(0.5, 2.5))), 0),
-    }  # fmt: skip
+    }
 
 
 def trial(seed, index):

@@ -70,10 +70,31 @@ def coverage():
     x = np.repeat([1.0, 2, 5, 10, 20, 50], 2)
     for name, curve, sd, options, expression, truth in (
         ("line", lambda x: 1 + 2 * x, lambda x: 0.5, {}, "-intercept/slope", -0.5),
-        ("line, weights 1/x^2", lambda x: 1 + 2 * x, lambda x: 0.05 * x, {"weights": "1/x^2"}, "-intercept/slope", -0.5),
-        ("decay", lambda x: 100 * np.exp(-0.05 * x), lambda x: 1.5, {"model": "decay", "start": [100, 0.05]}, "log(2)/b", np.log(2) / 0.05),
-        ("decay, yerr", lambda x: 100 * np.exp(-0.05 * x), lambda x: 2 - x / 50, {"model": "decay", "start": [100, 0.05], "yerr": "2 - x/50"}, "log(2)/b", np.log(2) / 0.05),
-    ):  # fmt: skip
+        (
+            "line, weights 1/x^2",
+            lambda x: 1 + 2 * x,
+            lambda x: 0.05 * x,
+            {"weights": "1/x^2"},
+            "-intercept/slope",
+            -0.5,
+        ),
+        (
+            "decay",
+            lambda x: 100 * np.exp(-0.05 * x),
+            lambda x: 1.5,
+            {"model": "decay", "start": [100, 0.05]},
+            "log(2)/b",
+            np.log(2) / 0.05,
+        ),
+        (
+            "decay, yerr",
+            lambda x: 100 * np.exp(-0.05 * x),
+            lambda x: 2 - x / 50,
+            {"model": "decay", "start": [100, 0.05], "yerr": "2 - x/50"},
+            "log(2)/b",
+            np.log(2) / 0.05,
+        ),
+    ):
         inverse, derived = [], []
         for _ in range(TRIALS):
             fit, unknown = sq.fit(x, random.normal(curve(x), sd(x)), **options), random.uniform(2, 40)

@@ -21,9 +21,12 @@ def table(n):
     x = np.linspace(1, 9, n)
     y, curve = (values + random.normal(size=n) / 20 for values in (2 * x + 1, 5 * np.exp(-x / 2) + 1))
     return pl.DataFrame({"x": x, "y": y, "curve": curve}).with_columns(
-        w=random.uniform(1, 2, n), g=random.integers(max(n // 100, 2), size=n), k=np.arange(n) % 3,
-        t=np.datetime64("2024-01-01", "ms") + np.arange(n) * 1000, gappy=np.where(np.arange(n) % 10 == 5, np.nan, y),
-    )  # fmt: skip
+        w=random.uniform(1, 2, n),
+        g=random.integers(max(n // 100, 2), size=n),
+        k=np.arange(n) % 3,
+        t=np.datetime64("2024-01-01", "ms") + np.arange(n) * 1000,
+        gappy=np.where(np.arange(n) % 10 == 5, np.nan, y),
+    )
 
 
 def through_python(data, folder):
@@ -44,22 +47,46 @@ def through_python(data, folder):
         return lambda: sq.fit(x, y, **{"data": data} | options)
 
     return {
-        "line": lambda: sq.fit(x, y), "float32": lambda: sq.fit(*singles), "integers": lambda: sq.fit(*whole), "strided": lambda: sq.fit(*matrix.T),
-        "weighted": lambda: sq.fit(x, y, weights=w), "weights 1/x^2": fit(weights="1/x^2"), "NaN gaps": lambda: sq.fit(x, gappy),
-        "null gaps": fit(y="gappy", data=nulls), "dates": fit("t"), "pandas": fit(data=frame), "cubic": fit(degree=3),
-        "linear equation": fit(model="y = a + b*log(x)"), "formula with a factor": fit(model="y ~ x*C(k)"),
-        "hc3": fit(cov="hc3"), "hac": fit(cov="hac"), "cluster": fit(cluster="g"), "york": fit(xerr=0.01, yerr="w/20"),
-        **{method: fit(method=method) for method in ("ar1", "huber", "robust", "deming", "theil-sen", "passing-bablok")},
-        "curve, no start": fit(y="curve", model="decay-offset"), "robust curve": fit(y="curve", model="decay-offset", method="robust"),
+        "line": lambda: sq.fit(x, y),
+        "float32": lambda: sq.fit(*singles),
+        "integers": lambda: sq.fit(*whole),
+        "strided": lambda: sq.fit(*matrix.T),
+        "weighted": lambda: sq.fit(x, y, weights=w),
+        "weights 1/x^2": fit(weights="1/x^2"),
+        "NaN gaps": lambda: sq.fit(x, gappy),
+        "null gaps": fit(y="gappy", data=nulls),
+        "dates": fit("t"),
+        "pandas": fit(data=frame),
+        "cubic": fit(degree=3),
+        "linear equation": fit(model="y = a + b*log(x)"),
+        "formula with a factor": fit(model="y ~ x*C(k)"),
+        "hc3": fit(cov="hc3"),
+        "hac": fit(cov="hac"),
+        "cluster": fit(cluster="g"),
+        "york": fit(xerr=0.01, yerr="w/20"),
+        **{
+            method: fit(method=method) for method in ("ar1", "huber", "robust", "deming", "theil-sen", "passing-bablok")
+        },
+        "curve, no start": fit(y="curve", model="decay-offset"),
+        "robust curve": fit(y="curve", model="decay-offset", method="robust"),
         "curve with profile intervals": lambda: fit(y="curve", model="decay-offset")().conf_int(),
-        "line with checks": lambda: sq.fit(x, y).checks(), "residuals": lambda: line.residuals, "influence": line.influence,
-        "values": lambda: line(x), "predict": lambda: line.predict(x), "predict, curve": lambda: curve.predict(x),
-        "inverse of ten": lambda: line.inverse(y[:10]), "plot": lambda: line.plot(folder / "a.png"), "report": lambda: sq.fit(x, y).report(folder / "a.html"),
-        "fill": lambda: sq.fill("x", "gappy", data=data), "groups": lambda: sq.fit_groups(data=data, by="g"),
-        "groups, text keys": lambda: sq.fit_groups(data=text_keys, by="g"), "groups, gaps": lambda: sq.fit_groups("x", "gappy", data=data, by="g"),
-        "rolling": lambda: sq.fit_rolling(x, y, window=min(100, len(x))), "rolling by time": lambda: sq.fit_rolling("t", "y", data=data, window="1h"),
+        "line with checks": lambda: sq.fit(x, y).checks(),
+        "residuals": lambda: line.residuals,
+        "influence": line.influence,
+        "values": lambda: line(x),
+        "predict": lambda: line.predict(x),
+        "predict, curve": lambda: curve.predict(x),
+        "inverse of ten": lambda: line.inverse(y[:10]),
+        "plot": lambda: line.plot(folder / "a.png"),
+        "report": lambda: sq.fit(x, y).report(folder / "a.html"),
+        "fill": lambda: sq.fill("x", "gappy", data=data),
+        "groups": lambda: sq.fit_groups(data=data, by="g"),
+        "groups, text keys": lambda: sq.fit_groups(data=text_keys, by="g"),
+        "groups, gaps": lambda: sq.fit_groups("x", "gappy", data=data, by="g"),
+        "rolling": lambda: sq.fit_rolling(x, y, window=min(100, len(x))),
+        "rolling by time": lambda: sq.fit_rolling("t", "y", data=data, window="1h"),
         "accumulator": lambda: sq.Accumulator().update(x, y).fit(),
-    }  # fmt: skip
+    }
 
 
 def through_the_command(data, folder):
@@ -69,10 +96,19 @@ def through_the_command(data, folder):
         folder / "a.txt", separator=" ", quote_style="never"
     )
     commands = [
-        "fit a.csv", "fit a.csv --no-check", "fit a.parquet", "fit a.txt", "fit a.csv -x t -y gappy", "fit a.csv --by g -o b.parquet",
-        "fit a.csv --window 10 -o b.parquet", "fit a.csv --method robust", "fit a.csv -y curve --model decay-offset", "fit a.csv --report a.html",
-        "fill a.csv -y gappy -o b.csv", "compare a.csv -y curve",
-    ]  # fmt: skip
+        "fit a.csv",
+        "fit a.csv --no-check",
+        "fit a.parquet",
+        "fit a.txt",
+        "fit a.csv -x t -y gappy",
+        "fit a.csv --by g -o b.parquet",
+        "fit a.csv --window 10 -o b.parquet",
+        "fit a.csv --method robust",
+        "fit a.csv -y curve --model decay-offset",
+        "fit a.csv --report a.html",
+        "fill a.csv -y gappy -o b.csv",
+        "compare a.csv -y curve",
+    ]
     return {
         f"`{words}`": lambda words=words: subprocess.run(
             [sys.executable, "-m", "squarely", *words.split()], cwd=folder, check=True, capture_output=True
@@ -85,7 +121,10 @@ def seconds(call):
     began = time.perf_counter()
     call()
     first = time.perf_counter() - began
-    return first if first > 3 else best_of(call, 0.1, 1)
+    if first > 0.3:  # One more call is enough, now that anything it needs is compiled.
+        began = time.perf_counter()
+        return first if first > 9 else (call(), time.perf_counter() - began)[1]
+    return best_of(call, 0.1, 1)
 
 
 if __name__ == "__main__":

@@ -86,7 +86,10 @@ def columns(n=0, p=0):
 
 def command():
     table = Path(__file__).parent.parent / "examples" / "five.csv"
-    script = f"import pandas as pd, statsmodels.api as sm; d = pd.read_csv({str(table)!r}); print(sm.OLS(d.y, sm.add_constant(d.x)).fit().summary())"
+    script = (
+        f"import pandas as pd, statsmodels.api as sm; d = pd.read_csv({str(table)!r}); "
+        "print(sm.OLS(d.y, sm.add_constant(d.x)).fit().summary())"
+    )
 
     def run(*words):
         with tempfile.TemporaryDirectory() as empty:
@@ -106,7 +109,10 @@ def csv():
         frame, path, commas = pl.DataFrame(dict(zip("xy", noisy_line(2 * 10**7)))), f"{folder}/a.csv", f"{folder}/b.csv"
         frame.write_csv(path, float_precision=6)
         frame.write_csv(commas, float_precision=6, separator=";", decimal_comma=True)
-        query = f"select regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_sxx(y, x), regr_syy(y, x) from '{path}'"
+        query = (
+            "select regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_sxx(y, x), regr_syy(y, x) "
+            f"from '{path}'"
+        )
         clean = race("CSV of 2e7 rows", fitting(data=path), ("DuckDB", lambda: duckdb.sql(query).fetchall(), 1.7))
         race("The same with decimal commas", fitting(data=commas), ("the plain file", clean, 0.67))
 
@@ -128,14 +134,22 @@ def groups():
     frame = pl.DataFrame(dict(zip("xy", noisy_line(10**7)))).with_columns(g=random.integers(10**5, size=10**7))
     x, y = pl.col("x"), pl.col("y")
     moments = {"n": pl.len(), "mx": x.mean(), "my": y.mean(), "xx": x.var(), "xy": pl.cov(x, y), "yy": y.var()}
-    query = "select g, regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_sxx(y, x), regr_syy(y, x), count(*) from frame group by g"
+    query = (
+        "select g, regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_sxx(y, x), regr_syy(y, x), count(*) "
+        "from frame group by g"
+    )
     connection = duckdb.connect()
     connection.register("frame", frame)
     race(
-        "1e7 rows in 1e5 groups", lambda: sq.fit_groups("x", "y", by="g", data=frame),
-        ("Polars", lambda: frame.group_by("g").agg(**moments).select("g", "n", **line_columns(*map(pl.col, moments))), 2),
+        "1e7 rows in 1e5 groups",
+        lambda: sq.fit_groups("x", "y", by="g", data=frame),
+        (
+            "Polars",
+            lambda: frame.group_by("g").agg(**moments).select("g", "n", **line_columns(*map(pl.col, moments))),
+            2,
+        ),
         ("DuckDB", lambda: connection.sql(query).pl(), 2),
-    )  # fmt: skip
+    )
 
 
 def rolling():
@@ -149,10 +163,11 @@ def rolling():
         "yy": y.rolling_var(100),
     }
     race(
-        "Rolling line, 1e6 rows", lambda: sq.fit_rolling("x", "y", window=100, data=frame),
+        "Rolling line, 1e6 rows",
+        lambda: sq.fit_rolling("x", "y", window=100, data=frame),
         ("Polars", lambda: frame.select(**moments).select(**line_columns(100, *map(pl.col, moments))), 2),
         ("polars-ds", lambda: frame.select(pds.rolling_lin_reg("x", target="y", window_size=100, add_bias=True)), 15),
-    )  # fmt: skip
+    )
 
 
 def theil_sen():
@@ -171,7 +186,10 @@ def robust():
     y = x.sum(axis=1) + random.normal(size=len(x)) + 20 * (random.random(len(x)) < 0.1)
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         pl.DataFrame(x).with_columns(y=y).write_csv(file.name)
-        script = f"library(robustbase); d <- read.csv('{file.name}'); cat(min(replicate(3, system.time(lmrob(y ~ ., d))[3])))"
+        script = (
+            f"library(robustbase); d <- read.csv('{file.name}'); "
+            "cat(min(replicate(3, system.time(lmrob(y ~ ., d))[3])))"
+        )
         theirs = float(subprocess.run(["Rscript", "-e", script], check=True, capture_output=True).stdout)
     race("MM fit, 1e5 × 5", fitting(x, y, method="robust"), ("R lmrob", theirs, 3))
 

@@ -8,7 +8,7 @@ import time
 
 import polars as pl
 import pytest
-from support import EXAMPLES, D, Y, close, i
+from support import EXAMPLES, D, Y, i
 
 import squarely as sq
 from squarely.data import blob
@@ -146,11 +146,23 @@ def test_steps_answers_and_calibration(cli):
 @pytest.mark.parametrize(
     ("arguments", "status"),
     [
-        (["fit", "absent.csv"], 1), (["fit", EXAMPLES], 1), (["fit", CARS, "-x", "nope"], 1), (["fit", CARS, "--at", "soon"], 1), (["fit", CARS, "--plot", "p.bmp"], 1),
-        (["fit", CARS, "--save", "no/such/folder.json"], 1), (["fit", CARS, "--by", "weight", "--steps"], 1), (["fit", CARS, "--window", "7d"], 1), (["fit", CARS, "--level", 95], 1),
-        (["predict", CARS], 1), (["fit"], 2), (["fit", CARS, "--degree", "two"], 2), (["fit", CARS, "--nonsense"], 2), (["fit", CARS, "--start", "b"], 2), (["fill", CARS], 2),
+        (["fit", "absent.csv"], 1),
+        (["fit", EXAMPLES], 1),
+        (["fit", CARS, "-x", "nope"], 1),
+        (["fit", CARS, "--at", "soon"], 1),
+        (["fit", CARS, "--plot", "p.bmp"], 1),
+        (["fit", CARS, "--save", "no/such/folder.json"], 1),
+        (["fit", CARS, "--by", "weight", "--steps"], 1),
+        (["fit", CARS, "--window", "7d"], 1),
+        (["fit", CARS, "--level", 95], 1),
+        (["predict", CARS], 1),
+        (["fit"], 2),
+        (["fit", CARS, "--degree", "two"], 2),
+        (["fit", CARS, "--nonsense"], 2),
+        (["fit", CARS, "--start", "b"], 2),
+        (["fill", CARS], 2),
     ],
-)  # fmt: skip
+)
 def test_mistakes_get_a_message_and_a_status(cli, arguments, status):
     run = cli(*arguments)
     assert (run.status, run.out) == (status, "") and run.err
@@ -179,6 +191,6 @@ def test_a_terminal_gets_a_plot_in_colour_unless_told_not_to(cli):
 
 
 def test_a_long_file_shows_progress_and_stops_cleanly(write):
-    path = write("x y\n" + "1 2\n3 5\n" * 4_000_000)
+    path = write("x,y\n" + "1,2\n\n3,5\n" * 4_000_000)
     status, shown = on_a_terminal("fit", path, interrupt_at="Reading")
     assert status == 130 and "Traceback" not in shown

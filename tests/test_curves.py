@@ -16,7 +16,10 @@ PLANTED = {
     "exponential-offset": ({"a": -3, "b": -0.4, "c": 7}, lambda a, b, c: a * np.exp(b * t) + c),
     "decay": ({"a": 3, "b": 0.4}, lambda a, b: a * np.exp(-b * t)),
     "decay-offset": ({"a": 3, "b": 0.4, "c": 1}, lambda a, b, c: a * np.exp(-b * t) + c),
-    "double-exponential": ({"a1": 2, "b1": 0.2, "a2": 5, "b2": 2}, lambda a, b, c, d: a * np.exp(-b * t) + c * np.exp(-d * t)),
+    "double-exponential": (
+        {"a1": 2, "b1": 0.2, "a2": 5, "b2": 2},
+        lambda a, b, c, d: a * np.exp(-b * t) + c * np.exp(-d * t),
+    ),
     "power": ({"a": 2, "b": 1.7}, lambda a, b: a * t**b),
     "logarithmic": ({"a": 2, "b": 3}, lambda a, b: a + b * np.log(t)),
     "logistic": ({"top": 9, "rate": 1.5, "midpoint": 4}, lambda a, k, m: a / (1 + np.exp(-k * (t - m)))),
@@ -24,9 +27,15 @@ PLANTED = {
     "michaelis-menten": ({"vmax": 12, "km": 2}, lambda v, k: v * t / (k + t)),
     "gaussian": ({"height": -4, "center": 6, "sigma": 0.5}, lambda a, m, s: a * np.exp(-((t - m) ** 2) / (2 * s * s))),
     "lorentzian": ({"height": 4, "center": 3, "gamma": 0.7}, lambda a, m, g: a / (1 + ((t - m) / g) ** 2)),
-    "sine": ({"amplitude": 2, "period": 0.9, "phase": -2, "offset": 1}, lambda a, p, f, c: a * np.sin(2 * np.pi * t / p + f) + c),
-    "damped-sine": ({"amplitude": 2, "decay": 0.3, "period": 1.7, "phase": 1, "offset": 1}, lambda a, k, p, f, c: a * np.exp(-k * t) * np.sin(2 * np.pi * t / p + f) + c),
-}  # fmt: skip
+    "sine": (
+        {"amplitude": 2, "period": 0.9, "phase": -2, "offset": 1},
+        lambda a, p, f, c: a * np.sin(2 * np.pi * t / p + f) + c,
+    ),
+    "damped-sine": (
+        {"amplitude": 2, "decay": 0.3, "period": 1.7, "phase": 1, "offset": 1},
+        lambda a, k, p, f, c: a * np.exp(-k * t) * np.sin(2 * np.pi * t / p + f) + c,
+    ),
+}
 
 
 @pytest.mark.parametrize("case", NIST)
@@ -116,11 +125,15 @@ def test_a_start_that_leads_nowhere_falls_back_and_says_so():
 @pytest.mark.parametrize(
     ("y", "model", "words"),
     [
-        (D, "a*exp(c-b*x)", "`a`, `c` cannot be told apart"), (D, "y = a*b*x", "cannot be told apart"), (D, "y = a + b + c*x", "`b` is collinear with `a`"),
-        (2.0 * i, "a*(1 - exp(-b*x))", "did not converge|told apart"), (1.0 * (i > 3), "logistic", "did not converge|told apart|determined"),
-        (0.0 * i, DECAY, "cannot be determined"), (D, "y = a*log(x) + exp(b*x)", "`log.x.` is undefined or infinite in row 0"),
+        (D, "a*exp(c-b*x)", "`a`, `c` cannot be told apart"),
+        (D, "y = a*b*x", "cannot be told apart"),
+        (D, "y = a + b + c*x", "`b` is collinear with `a`"),
+        (2.0 * i, "a*(1 - exp(-b*x))", "did not converge|told apart"),
+        (1.0 * (i > 3), "logistic", "did not converge|told apart|determined"),
+        (0.0 * i, DECAY, "cannot be determined"),
+        (D, "y = a*log(x) + exp(b*x)", "`log.x.` is undefined or infinite in row 0"),
     ],
-)  # fmt: skip
+)
 def test_no_false_success(y, model, words):
     with pytest.raises(sq.SquarelyError, match=words):
         sq.fit(i, y, model=model)

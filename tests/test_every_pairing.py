@@ -14,12 +14,19 @@ from squarely.models.named import CURVES
 _random = np.random.default_rng(1)
 X = np.tile(np.linspace(0.5, 8, 30), 2)
 SHAPES = {
-    "y": 2 + 6 * X / (3 + X), "falling": 9 * np.exp(-X / 4) + 6 * np.exp(-2 * X), "peak": 5 * np.exp(-((X - 4) ** 2) / 3), "wave": np.exp(-X / 9) * np.sin(2 * X) * 3,
-}  # fmt: skip
+    "y": 2 + 6 * X / (3 + X),
+    "falling": 9 * np.exp(-X / 4) + 6 * np.exp(-2 * X),
+    "peak": 5 * np.exp(-((X - 4) ** 2) / 3),
+    "wave": np.exp(-X / 9) * np.sin(2 * X) * 3,
+}
 DATA = pl.DataFrame({name: y + _random.normal(size=60) / 30 for name, y in SHAPES.items()}).with_columns(
-    x=X, z=_random.normal(size=60), w=_random.uniform(1, 2, 60), site=np.arange(60) % 5, half=np.arange(60) // 30,
+    x=X,
+    z=_random.normal(size=60),
+    w=_random.uniform(1, 2, 60),
+    site=np.arange(60) % 5,
+    half=np.arange(60) // 30,
     t=np.datetime64("2024-01-01", "ms") + (X * 864e5).astype("m8[ms]"),
-)  # fmt: skip
+)
 RESPONSES = {
     "double-exponential": "falling",
     "decay": "falling",
@@ -29,16 +36,33 @@ RESPONSES = {
     "damped-sine": "wave",
 }
 FITS = {
-    "line": {}, "origin": {"intercept": False}, "cubic": {"degree": 3}, "several": {"x": ["x", "z"]}, "dates": {"x": "t"},
-    "weights": {"weights": "w"}, "weights by rule": {"weights": "1/x^2"}, "yerr": {"yerr": 0.3}, "york": {"xerr": 0.1, "yerr": "w/5"},
+    "line": {},
+    "origin": {"intercept": False},
+    "cubic": {"degree": 3},
+    "several": {"x": ["x", "z"]},
+    "dates": {"x": "t"},
+    "weights": {"weights": "w"},
+    "weights by rule": {"weights": "1/x^2"},
+    "yerr": {"yerr": 0.3},
+    "york": {"xerr": 0.1, "yerr": "w/5"},
     **{method: {"method": method} for method in ("robust", "huber", "theil-sen", "deming", "passing-bablok", "ar1")},
-    "hc3": {"cov": "hc3"}, "hac": {"cov": "hac"}, "cluster": {"cluster": "site"}, "weighted robust cubic": {"method": "robust", "degree": 3, "weights": "w"},
+    "hc3": {"cov": "hc3"},
+    "hac": {"cov": "hac"},
+    "cluster": {"cluster": "site"},
+    "weighted robust cubic": {"method": "robust", "degree": 3, "weights": "w"},
     **{name: {"model": name, "y": RESPONSES.get(name, "y")} for name in CURVES},
-    "linear equation": {"model": "y = a - b/x"}, "log response": {"model": "log(y) = a + b*log(x)"}, "formula": {"model": "y ~ x*C(site)"},
-    "equation of two": {"x": ["x", "z"], "model": "y = a*x^b + c*z"}, "callable": {"model": lambda x, a, b: a * x**b},
-    "bounded": {"model": "power", "bounds": {"b": (0.5, 1)}}, "fixed": {"model": "decay-offset", "fixed": {"c": 8}}, "curve on dates": {"x": "t", "model": "decay-offset"},
-    "robust curve": {"model": "power", "method": "robust"}, "curve with yerr": {"model": "power", "yerr": 0.1}, "curve with hac": {"model": "power", "cov": "hac"},
-}  # fmt: skip
+    "linear equation": {"model": "y = a - b/x"},
+    "log response": {"model": "log(y) = a + b*log(x)"},
+    "formula": {"model": "y ~ x*C(site)"},
+    "equation of two": {"x": ["x", "z"], "model": "y = a*x^b + c*z"},
+    "callable": {"model": lambda x, a, b: a * x**b},
+    "bounded": {"model": "power", "bounds": {"b": (0.5, 1)}},
+    "fixed": {"model": "decay-offset", "fixed": {"c": 8}},
+    "curve on dates": {"x": "t", "model": "decay-offset"},
+    "robust curve": {"model": "power", "method": "robust"},
+    "curve with yerr": {"model": "power", "yerr": 0.1},
+    "curve with hac": {"model": "power", "cov": "hac"},
+}
 REFUSED = {
     "inverse": {"several", "formula", "equation of two", "gaussian", "lorentzian", "sine", "damped-sine"},
     "save": {"callable"},

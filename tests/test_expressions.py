@@ -88,13 +88,29 @@ def test_parsing_and_printing_keep_the_value(text):
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        ("y = a*x +", "missing .at character 10"), ("y = a*(x + 1", r"never closed .at character 7\):\n.*\n {8}\^"), ("y = a*epx(x)", "Did you mean `exp`"),
-        ("y = a(1 - x)", r"write `a\*\(...\)`"), ("y = mx + c", r"write `m\*x`"), ("y = a*lamda + b", "did you mean the column `lambda`"), ("yy = a*x", "no column `yy`"),
-        ("y = x", "nothing to fit"), ("y = a*y + x", "both sides"), ("exponental", "Did you mean `exponential`"), ("y = a*x = b", "one equals sign"),
-        ("y = a*" + "(" * 300 + "x" + ")" * 300, "limit"), ("y = a" + "*x" * 1500, "limit"), ("y = a" + "+x" * 3000, "limit"), ("y = " + "-" * 3000 + "a*x", "limit"),
-        ("y ~ x + x^2", r"I\(x\^2\)"), ("y ~ x**2", r"I\(x\^2\)"), ("y ~ 2*x", "inside I"), ("y ~ poly(x, 2)", "raw=TRUE"), ("y ~ x + y", "both sides"), ("y ~ " + "*".join("xz" * 9), "too many"),
+        ("y = a*x +", "missing .at character 10"),
+        ("y = a*(x + 1", r"never closed .at character 7\):\n.*\n {8}\^"),
+        ("y = a*epx(x)", "Did you mean `exp`"),
+        ("y = a(1 - x)", r"write `a\*\(...\)`"),
+        ("y = mx + c", r"write `m\*x`"),
+        ("y = a*lamda + b", "did you mean the column `lambda`"),
+        ("yy = a*x", "no column `yy`"),
+        ("y = x", "nothing to fit"),
+        ("y = a*y + x", "both sides"),
+        ("exponental", "Did you mean `exponential`"),
+        ("y = a*x = b", "one equals sign"),
+        ("y = a*" + "(" * 300 + "x" + ")" * 300, "limit"),
+        ("y = a" + "*x" * 1500, "limit"),
+        ("y = a" + "+x" * 3000, "limit"),
+        ("y = " + "-" * 3000 + "a*x", "limit"),
+        ("y ~ x + x^2", r"I\(x\^2\)"),
+        ("y ~ x**2", r"I\(x\^2\)"),
+        ("y ~ 2*x", "inside I"),
+        ("y ~ poly(x, 2)", "raw=TRUE"),
+        ("y ~ x + y", "both sides"),
+        ("y ~ " + "*".join("xz" * 9), "too many"),
     ],
-)  # fmt: skip
+)
 def test_mistakes_are_pointed_out(model, words):
     with pytest.raises(sq.DataError, match=words):
         sq.fit(data=TABLE, model=model)

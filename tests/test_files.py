@@ -59,19 +59,38 @@ def sheet(rows, start=(0, 0), before=None):
         *(CLEAN.replace(",", mark) for mark in (";", "\t", "|", " ", "     ", ", ", " , ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\r\r\n", "\n\n", ",\n", ",,\n,,,\n")),
         *(("°C run\n" + CLEAN).encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
-        ("\ufeff" + GERMAN.replace("\n", "\r\n")).encode("utf-16-be"), GERMAN, GERMAN.replace(";", " "), "sep=;\n" + GERMAN, CLEAN.strip(),
-        BODY, "\ufeff" + BODY, "Run 7\nOperator,Kim\nDate:,2024-01-05\n\n" + CLEAN, "Results of run 7,\n,\n" + CLEAN, "2024\n" + CLEAN,
-        "# made by \"hand\n" + CLEAN + "# the end\n", "x,y\n1.5,3\n# recalibrated, twice\n" + BODY[6:], "# x y\n" + BODY.replace(",", " "),
-        "x,y\ns,mV\n" + BODY, "x,y\n(s),[widgets]\n" + BODY, " X , Y \n" + BODY, CLEAN + "Total,40.25\n", CLEAN + "\nMean,8.05\nSource: our lab\n",
-        "".join(f",{line},\n" for line in CLEAN.split()), "".join(f'"{line}"\n'.replace(",", '","') for line in CLEAN.split()),
+        ("\ufeff" + GERMAN.replace("\n", "\r\n")).encode("utf-16-be"),
+        GERMAN,
+        GERMAN.replace(";", " "),
+        "sep=;\n" + GERMAN,
+        CLEAN.strip(),
+        BODY,
+        "\ufeff" + BODY,
+        "Run 7\nOperator,Kim\nDate:,2024-01-05\n\n" + CLEAN,
+        "Results of run 7,\n,\n" + CLEAN,
+        "2024\n" + CLEAN,
+        '# made by "hand\n' + CLEAN + "# the end\n",
+        "x,y\n1.5,3\n# recalibrated, twice\n" + BODY[6:],
+        "# x y\n" + BODY.replace(",", " "),
+        "x,y\ns,mV\n" + BODY,
+        "x,y\n(s),[widgets]\n" + BODY,
+        " X , Y \n" + BODY,
+        CLEAN + "Total,40.25\n",
+        CLEAN + "\nMean,8.05\nSource: our lab\n",
+        "".join(f",{line},\n" for line in CLEAN.split()),
+        "".join(f'"{line}"\n'.replace(",", '","') for line in CLEAN.split()),
         "| x | y |\n|---|---|\n" + "".join(f"| {line.replace(',', ' | ')} |\n" for line in BODY.split()),
-        "time (s)   mass (g)\n" + BODY.replace(",", "       "), "first col   second col\n" + BODY.replace(",", "       "),
+        "time (s)   mass (g)\n" + BODY.replace(",", "       "),
+        "first col   second col\n" + BODY.replace(",", "       "),
         '"x" "y"\n' + "".join(f'"{k}" {line.replace(",", " ")}\n' for k, line in enumerate(BODY.split(), 1)),
         ",a,b\n" + "".join(f"{k},{line}\n" for k, line in enumerate(BODY.split())),
-        "x,y,note\n" + BODY.replace("8\n", '8,"two\nlines, here"\n', 1).replace("10\n", '10,5" disk\n'), CLEAN + "NA,1\n#N/A,2\n3,-\n4,\n,5\n",
-        "x,y\nNA,3\n" + BODY, gzip.compress(GERMAN.encode(), mtime=0), CLEAN + "\x1a",
+        "x,y,note\n" + BODY.replace("8\n", '8,"two\nlines, here"\n', 1).replace("10\n", '10,5" disk\n'),
+        CLEAN + "NA,1\n#N/A,2\n3,-\n4,\n,5\n",
+        "x,y\nNA,3\n" + BODY,
+        gzip.compress(GERMAN.encode(), mtime=0),
+        CLEAN + "\x1a",
     ],
-)  # fmt: skip
+)
 def test_layouts(write, contents):
     assert listed(sq.fit(data=write(contents)).params) == close(EXPECTED)
 
@@ -135,12 +154,32 @@ def test_numbers_as_people_write_them(write):
 @pytest.mark.parametrize(
     ("text", "meaning"),
     [
-        *((text, "2024-03-14") for text in ("2024-03-14", "2024/3/14", "14/03/2024", "3/14/2024", "14.03.2024", "14.3.24", "14-Mar-24", "14 March 2024", "Mar 14, 2024", "Thursday, March 14th, 2024")),
-        ("2024-03", "2024-03-01"), ("Sept 2024", "2024-09-01"), ("1500-01-02", "1500-01-02"), ("3/14/2024 2:05 PM", "2024-03-14T14:05"),
-        ("2024-03-14T01:02:03.123456789", "2024-03-14T01:02:03.123456789"), ("14.03.2024 01:02:03,5", "2024-03-14T01:02:03.5"),
-        ("2024-03-14 01:02:03+05:30", "2024-03-13T19:32:03"), ("2024-03-14T01:02Z", "2024-03-14T01:02"), ("2024-03-14 01:02:03 UTC", "2024-03-14T01:02:03"),
+        *(
+            (text, "2024-03-14")
+            for text in (
+                "2024-03-14",
+                "2024/3/14",
+                "14/03/2024",
+                "3/14/2024",
+                "14.03.2024",
+                "14.3.24",
+                "14-Mar-24",
+                "14 March 2024",
+                "Mar 14, 2024",
+                "Thursday, March 14th, 2024",
+            )
+        ),
+        ("2024-03", "2024-03-01"),
+        ("Sept 2024", "2024-09-01"),
+        ("1500-01-02", "1500-01-02"),
+        ("3/14/2024 2:05 PM", "2024-03-14T14:05"),
+        ("2024-03-14T01:02:03.123456789", "2024-03-14T01:02:03.123456789"),
+        ("14.03.2024 01:02:03,5", "2024-03-14T01:02:03.5"),
+        ("2024-03-14 01:02:03+05:30", "2024-03-13T19:32:03"),
+        ("2024-03-14T01:02Z", "2024-03-14T01:02"),
+        ("2024-03-14 01:02:03 UTC", "2024-03-14T01:02:03"),
     ],
-)  # fmt: skip
+)
 def test_dates_as_people_write_them(write, text, meaning):
     found = column(write(f"t\ty\n{text}\t1\nNA\t2\n{text}\t3\n"), "t")
     assert found[0] == np.datetime64(meaning) and np.isnat(found[1])
@@ -176,11 +215,14 @@ def test_times_of_day_and_compact_dates(write):
         ("land,2023,2024\nA,1.5,2.5\nB,2.5,4.5\nC,3.5,5.5\n", "--header 1"),
         ('x,y,note\n1,2,a\n3,4,b\n5,6,"cut sho', "never closed"),
         ("a,b,c\n1,2,3\n4,5,7\n", "usable columns are `a`, `b`, `c`"),
-        ("", "empty"), ("\n \n", "empty"), ("x,y\n", "0 usable rows"), (bytes(range(256)) * 9, "binary"),
+        ("", "empty"),
+        ("\n \n", "empty"),
+        ("x,y\n", "0 usable rows"),
+        (bytes(range(256)) * 9, "binary"),
         (gzip.compress(CLEAN.encode() * 99, mtime=0)[:-20], "truncated"),
         pytest.param("1," * 2**20, "limit", id="a very long line"),
     ],
-)  # fmt: skip
+)
 def test_refusals_name_the_cause(write, contents, words):
     with pytest.raises(sq.DataError, match=words):
         sq.fit(data=write(contents))
@@ -221,11 +263,20 @@ def test_a_label_that_the_data_use_is_no_footer(write):
 @pytest.mark.parametrize(
     ("head", "late", "outcome"),
     [
-        ("1,2", "1,2.6", 2.6), ("1,", "1,2.6", 2.6), ("1,2", "1,2.6 ", 2.6), ("1,2", "1,−2", -2), ("1;2", "1;2,6", 2.6), ("1,2", f"1,{2**60 + 1}", 2**60 + 1),
-        ("1;2,5", "1;1.234", "line 30002 is '1.234'"), ("1;2", "1;1.234", "line 30002 is '1.234'"), ("1,2", "1,oops", "line 30002 is 'oops'"),
-        ("1,2", "1", "line 30002 has 1 field"), ("1,2", "1,2,3", "line 30002 has 3 fields"), ("1,2", "1,2\r1,5", 5),
+        ("1,2", "1,2.6", 2.6),
+        ("1,", "1,2.6", 2.6),
+        ("1,2", "1,2.6 ", 2.6),
+        ("1,2", "1,−2", -2),
+        ("1;2", "1;2,6", 2.6),
+        ("1,2", f"1,{2**60 + 1}", 2**60 + 1),
+        ("1;2,5", "1;1.234", "line 30002 is '1.234'"),
+        ("1;2", "1;1.234", "line 30002 is '1.234'"),
+        ("1,2", "1,oops", "line 30002 is 'oops'"),
+        ("1,2", "1", "line 30002 has 1 field"),
+        ("1,2", "1,2,3", "line 30002 has 3 fields"),
+        ("1,2", "1,2\r1,5", 5),
     ],
-)  # fmt: skip
+)
 def test_a_guess_from_the_head_holds_or_fails_loudly(write, small_chunks, head, late, outcome):
     mark = head[1]
     path = write(f"x{mark}y\n" + f"{head}\n" * 30_000 + f"{late}\n" + f"1{mark}3\n" * 40_000)
@@ -336,10 +387,13 @@ def test_workbook_limits(write, monkeypatch):
 
 @given(
     st.lists(st.tuples(*[st.decimals(-(10**7), 10**7, places=2) | st.none()] * 2), min_size=1, max_size=30),
-    st.sampled_from([",", ";", "\t", "|", "  "]), st.sampled_from([(".", ""), (",", ""), (".", ","), (",", "."), (",", "\u00a0")]),
-    st.sampled_from(["\n", "\r\n", "\r"]), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]), st.sampled_from(["NA", "-", "#N/A", ""]),
+    st.sampled_from([",", ";", "\t", "|", "  "]),
+    st.sampled_from([(".", ""), (",", ""), (".", ","), (",", "."), (",", "\u00a0")]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["NA", "-", "#N/A", ""]),
     st.sets(st.sampled_from(["title", "units", "footer", "labels", "quotes", "padding", "blank lines", "gzip"])),
-)  # fmt: skip
+)
 def test_random_tables_in_random_dialects(tmp_path, rows, mark, marks, end, codec, missing, extras):
     rows = [(1234.5, 0.25), (-3, 1_000_000), *rows, (7, 8)]
 

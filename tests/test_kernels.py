@@ -20,7 +20,10 @@ import squarely as sq
 from squarely.kernels import lanes, twice
 
 FLOATS = st.floats(1e-100, 1e100) | st.floats(-1e100, -1e-100)
-COMPILED = "import json, numpy as np, squarely as sq; from squarely.kernels import jit; jit.compiling(9); x = 1.7e9 + np.arange(3001) / 3; y = np.arange(3001) % 7 / 9\n"
+COMPILED = (
+    "import json, numpy as np, squarely as sq; from squarely.kernels import jit; jit.compiling(9); "
+    "x = 1.7e9 + np.arange(3001) / 3; y = np.arange(3001) % 7 / 9\n"
+)
 
 
 def python(code, **environment):
@@ -45,7 +48,10 @@ def test_other_processors(processor):
         ).stdout
     ):
         pytest.skip("this processor cannot run AVX2")
-    code = "print(json.dumps([list(f.params.values()) for f in (sq.fit(x, y), sq.fit(x, y, degree=3, weights=1 + y), sq.fit([x, x % 5, x % 3], y))]))"
+    code = (
+        "print(json.dumps([list(f.params.values()) for f in (sq.fit(x, y), sq.fit(x, y, degree=3, weights=1 + y), "
+        "sq.fit([x, x % 5, x % 3], y))]))"
+    )
     found = json.loads(python(COMPILED + code, NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES="").stdout)
     x, y = 1.7e9 + np.arange(3001) / 3, np.arange(3001) % 7 / 9
     for ours, exact in zip(
@@ -68,7 +74,10 @@ def test_the_bits_do_not_depend_on_the_threads(monkeypatch):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
 def test_a_forked_child_can_fit():
-    code = "import os; x = np.arange(10**6); sq.fit(x, x % 7)\nif not os.fork(): print(sq.fit(x, 2 * x).slope, flush=True); os._exit(0)\nos.wait()"
+    code = (
+        "import os; x = np.arange(10**6); sq.fit(x, x % 7)\nif not os.fork(): "
+        "print(sq.fit(x, 2 * x).slope, flush=True); os._exit(0)\nos.wait()"
+    )
     assert python(COMPILED + code).stdout == "2.0\n"
 
 
@@ -83,13 +92,19 @@ def test_a_damaged_or_unwritable_cache_does_no_harm(tmp_path):
         for path in tmp_path.rglob(f"*.{suffix}"):
             path.write_bytes(b"")
         assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "-4.0\n"
-    blocked = "import tempfile\ndef refuse(*a, **k): raise PermissionError\ntempfile.TemporaryFile = refuse\n"  # numba's test of a folder
+    blocked = (
+        "import tempfile\ndef refuse(*a, **k): "
+        "raise PermissionError\ntempfile.TemporaryFile = refuse\n"
+    )  # numba's test of a folder
     assert python(blocked + code).stdout == "-4.0\n"
 
 
 def test_a_small_table_never_loads_the_compiler():
     arguments = ["squarely", "fit", str(EXAMPLES / "cars.csv"), "--steps", "--at", "3", "--inverse", "4"]
-    code = f"import atexit, sys; atexit.register(lambda: print('numba' in sys.modules)); sys.argv = {arguments}; import squarely.__main__"
+    code = (
+        f"import atexit, sys; atexit.register(lambda: print('numba' in sys.modules)); sys.argv = {arguments}; "
+        "import squarely.__main__"
+    )
     assert python(code).stdout.endswith("\nFalse\n")
 
 

@@ -40,14 +40,27 @@ def test_base(either_path):
 @pytest.mark.parametrize(
     ("x", "y"),
     [
-        (1_700_000_000 + i, Y), (i, 1e15 + Y), ((1e7 + i).astype("f4"), Y.astype("f4")), (i * 2.0**-660, Y * 2.0**-660),
-        (i * 2.0**660, Y * 2.0**660), (i.astype("u1"), Y.astype("i1")), (i.astype("f2"), Y.astype(">f8")), (i.astype("g") + 2**62, Y),
-        (np.uint64(2**64 - 9) + i.astype("u8"), Y), ([10**20 + k for k in range(8)], list(Y)), (range(8), map(Decimal, Y)),
-        (np.arange(16)[::-2] / -2, Y), (pd.Series(i, dtype="Int8"), pd.Series(Y, dtype="Float32")), (pl.Series(i), pa.array(Y)),
-        (pa.chunked_array([i[:3], i[3:]]), pl.Series(Y).cast(pl.Decimal(10, 2))), (i[:, None], Y[:, None]), (pd.Index(i), tuple(Y)),
-        (pd.Series(i, dtype="int64[pyarrow]"), pd.Series(Y.astype(str))), ([Fraction(k) + Fraction(1, 3) for k in range(8)], Y),
+        (1_700_000_000 + i, Y),
+        (i, 1e15 + Y),
+        ((1e7 + i).astype("f4"), Y.astype("f4")),
+        (i * 2.0**-660, Y * 2.0**-660),
+        (i * 2.0**660, Y * 2.0**660),
+        (i.astype("u1"), Y.astype("i1")),
+        (i.astype("f2"), Y.astype(">f8")),
+        (i.astype("g") + 2**62, Y),
+        (np.uint64(2**64 - 9) + i.astype("u8"), Y),
+        ([10**20 + k for k in range(8)], list(Y)),
+        (range(8), map(Decimal, Y)),
+        (np.arange(16)[::-2] / -2, Y),
+        (pd.Series(i, dtype="Int8"), pd.Series(Y, dtype="Float32")),
+        (pl.Series(i), pa.array(Y)),
+        (pa.chunked_array([i[:3], i[3:]]), pl.Series(Y).cast(pl.Decimal(10, 2))),
+        (i[:, None], Y[:, None]),
+        (pd.Index(i), tuple(Y)),
+        (pd.Series(i, dtype="int64[pyarrow]"), pd.Series(Y.astype(str))),
+        ([Fraction(k) + Fraction(1, 3) for k in range(8)], Y),
     ],
-)  # fmt: skip
+)
 def test_offsets_scales_and_types_keep_every_digit(x, y):
     assert figures(sq.fit(x, y)) == close(BASE)
 

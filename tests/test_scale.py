@@ -97,12 +97,18 @@ def test_windows_agree_with_plain_fits(either_path, case, window, grouped):
 @pytest.mark.parametrize(
     ("x", "y", "slopes"),
     [
-        (i, Y, [2.2, 2.8, 1.6, 2.3, 2.6]), (1.7e9 + i, Y, [2.2, 2.8, 1.6, 2.3, 2.6]),
-        (np.where(i, i, 1e12), Y, [-4.0000000000013333e-12, 2.8, 1.6, 2.3, 2.6]), (i, np.where(i, Y, 1e18), [-3e17, 2.8, 1.6, 2.3, 2.6]),
+        (i, Y, [2.2, 2.8, 1.6, 2.3, 2.6]),
+        (1.7e9 + i, Y, [2.2, 2.8, 1.6, 2.3, 2.6]),
+        (np.where(i, i, 1e12), Y, [-4.0000000000013333e-12, 2.8, 1.6, 2.3, 2.6]),
+        (i, np.where(i, Y, 1e18), [-3e17, 2.8, 1.6, 2.3, 2.6]),
         (np.where(i, i, 1e200), np.where(i, Y, 1e300), [1e100, 2.8, 1.6, 2.3, 2.6]),
-        ([0.3, 0.7, 0.1, 0.1, 0.1, 0.1, 0.1, 0.9], Y, [-7.5000000000000006, -10.000000000000001, NAN, NAN, 7.4999999999999998]),
+        (
+            [0.3, 0.7, 0.1, 0.1, 0.1, 0.1, 0.1, 0.9],
+            Y,
+            [-7.5000000000000006, -10.000000000000001, NAN, NAN, 7.4999999999999998],
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_spike_leaves_no_trace(either_path, x, y, slopes):
     assert sq.fit_rolling(x, y, window=4)["slope"].to_list() == close([NAN] * 3 + slopes)
 

@@ -98,11 +98,19 @@ def test_other_linear_fits_show_their_normal_equations(x, options):
 @pytest.mark.parametrize(
     ("name", "answer", "slip"),
     [
-        ("five", "y = 1.68x + 0.96", "right"), ("five", "0.957 + 275/164*x", "right"), ("five", "y = 1.7x + 1", "right"), ("heights", "weight = 1.15*height − 131.6", "right"),
-        ("five", "y = 1.68x + 0.94", "rounded-slope"), ("heights", "1.15x + 98.45", "means-swapped"), ("five", "y = 0.585x - 0.48", "axes-swapped"),
-        ("heights", "y = 1.15x + 131.6", "sign"), ("five", "y = -1.68x + 15.04", "sign"), ("five", "y = 0.96x + 1.68", "coefficients-swapped"), ("five", "y = 1.700x + 1.000", None),
+        ("five", "y = 1.68x + 0.96", "right"),
+        ("five", "0.957 + 275/164*x", "right"),
+        ("five", "y = 1.7x + 1", "right"),
+        ("heights", "weight = 1.15*height − 131.6", "right"),
+        ("five", "y = 1.68x + 0.94", "rounded-slope"),
+        ("heights", "1.15x + 98.45", "means-swapped"),
+        ("five", "y = 0.585x - 0.48", "axes-swapped"),
+        ("heights", "y = 1.15x + 131.6", "sign"),
+        ("five", "y = -1.68x + 15.04", "sign"),
+        ("five", "y = 0.96x + 1.68", "coefficients-swapped"),
+        ("five", "y = 1.700x + 1.000", None),
     ],
-)  # fmt: skip
+)
 def test_answers(name, answer, slip):
     marked = example(name).check_answer(answer)
     assert ("right" if marked.correct else marked.slip) == slip
@@ -270,10 +278,14 @@ def test_version_1_files_still_open(name):
 @pytest.mark.parametrize(
     ("damage", "complaint"),
     [
-        (lambda text: text[:300], "damaged"), (lambda text: text.replace('"n": 8', '"n": 9'), "checksum"), (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
-        (lambda _: "[]", "not a saved fit"), (lambda _: "[" * 10**5, "damaged"), (lambda _: "\udcff", "damaged"),
+        (lambda text: text[:300], "damaged"),
+        (lambda text: text.replace('"n": 8', '"n": 9'), "checksum"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda _: "[]", "not a saved fit"),
+        (lambda _: "[" * 10**5, "damaged"),
+        (lambda _: "\udcff", "damaged"),
     ],
-)  # fmt: skip
+)
 def test_a_damaged_or_newer_file_is_refused(write, damage, complaint):
     with pytest.raises(sq.DataError, match=complaint):
         sq.load(write(damage((FIXTURES / "cubic-v1.json").read_text()).encode(errors="surrogateescape")))
@@ -302,15 +314,18 @@ def test_fill_changes_nothing_else(write, tmp_path, codec, name):
 
     path = write(
         packed(
-            'Größe\r\nid;x;y;note\r\n007;1;3,00;"a;\r\nb"\r\n008;2;5,0\r\n\r\n009;2,5;NA;é\r\n010;3;7;\r\n011;;;\r\n012;10; ;5" x\r\nTotal;;15;'
+            'Größe\r\nid;x;y;note\r\n007;1;3,00;"a;\r\nb"\r\n008;2;5,0\r\n\r\n009;2,5;NA;é\r\n010;3;7;\r\n'
+            '011;;;\r\n012;10; ;5" x\r\nTotal;;15;'
         ),
         name,
     )
     table = sq.fill(data=path, out=tmp_path / f"new{name}")
     written = (tmp_path / f"new{name}").read_bytes()
     assert (gzip.decompress(written) if name.endswith("gz") else written) == (
-        'Größe\r\nid;x;y;note;filled;pi_low;pi_high;extrapolated\r\n007;1;3,00;"a;\r\nb";false;;;false\r\n008;2;5,0;;false;;;false\r\n\r\n'
-        '009;2,5;6,0;é;true;6,0;6,0;false\r\n010;3;7;;false;;;false\r\n011;;;;false;;;false\r\n012;10;21,0;5" x;true;21,0;21,0;true\r\nTotal;;15;'
+        'Größe\r\nid;x;y;note;filled;pi_low;pi_high;extrapolated\r\n007;1;3,00;"a;\r\nb";false;;;false\r\n'
+        "008;2;5,0;;false;;;false\r\n\r\n"
+        '009;2,5;6,0;é;true;6,0;6,0;false\r\n010;3;7;;false;;;false\r\n011;;;;false;;;false\r\n012;10;21,0;5" '
+        "x;true;21,0;21,0;true\r\nTotal;;15;"
     ).encode(codec)
     assert table["id"].to_list()[:2] == ["007", "008"] and table["y"].to_list() == [3, 5, 6, 7, None, 21]
 

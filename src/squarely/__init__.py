@@ -17,16 +17,36 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Accumulator", "Check", "DataError", "Fit", "FitError", "Groups", "SquarelyError", "compare", "fill", "fit",
-    "fit_groups", "fit_models", "fit_rolling", "load",
-]  # fmt: skip
+    "Accumulator",
+    "Check",
+    "DataError",
+    "Fit",
+    "FitError",
+    "Groups",
+    "SquarelyError",
+    "compare",
+    "fill",
+    "fit",
+    "fit_groups",
+    "fit_models",
+    "fit_rolling",
+    "load",
+]
 
 # Each name is imported when it is first used, so that a small job starts quickly.
 _HOMES = {
-    "Accumulator": "accumulator", "Check": "inference.evidence", "Fit": "result", "Groups": "groups",
-    "compare": "comparing", "fill": "filling", "fit": "fitting", "fit_groups": "groups", "fit_models": "comparing",
-    "fit_rolling": "rolling", "load": "result",
-}  # fmt: skip
+    "Accumulator": "accumulator",
+    "Check": "inference.evidence",
+    "Fit": "result",
+    "Groups": "groups",
+    "compare": "comparing",
+    "fill": "filling",
+    "fit": "fitting",
+    "fit_groups": "groups",
+    "fit_models": "comparing",
+    "fit_rolling": "rolling",
+    "load": "result",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -73,7 +73,8 @@ class Accumulator:
         reordered = own.model.inputs != problem.model.inputs and set(own.model.inputs) == set(problem.model.inputs)
         if (counted and _kind(own) != _kind(problem)) or reordered or held.states.shape != sums.states.shape:
             raise DataError(
-                "These rows differ from the earlier ones in their predictors, degree, intercept, unit of time or use of `yerr`."
+                "These rows differ from the earlier ones in their predictors, degree, intercept, unit of time "
+                "or use of `yerr`."
             )
         if counted and own.clocks:  # Both move to the earlier origin, as one fit of all the rows would have it.
             names = dict(zip(own.model.inputs, problem.model.inputs))

@@ -80,7 +80,8 @@ class Distributed(Source):
                 return client.compute(task).result()
             except (TimeoutError, distributed.KilledWorker) as error:
                 raise DataError(
-                    f"The cluster at {self._address} has no working workers. Start some with `dask worker {self._address}`."
+                    f"The cluster at {self._address} has no working workers. "
+                    f"Start some with `dask worker {self._address}`."
                 ) from error
 
     def _tree(
@@ -186,7 +187,8 @@ def from_arrays(columns: Mapping[str, Any], table: Source | None, reading: Readi
     arrays = {name: c.copy().compute_chunk_sizes() if np.isnan(c.size) else c for name, c in arrays.items()}
     if len({c.shape for c in arrays.values()}) > 1 or any(c.ndim != 1 for c in arrays.values()):
         raise DataError(
-            f"The columns must have the same length, but their shapes are {', '.join(f'`{n}` {c.shape}' for n, c in arrays.items())}."
+            "The columns must have the same length, but their shapes are "
+            f"{', '.join(f'`{n}` {c.shape}' for n, c in arrays.items())}."
         )
     chunks = max((c.chunks for c in arrays.values()), key=lambda chunks: len(chunks[0]))
     head = numbered({name: np.zeros(0, c.dtype) for name, c in arrays.items()}, reading, 0, Numbering())

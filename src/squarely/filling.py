@@ -25,9 +25,14 @@ from squarely.solvers.dataset import load_rows
 from squarely.solvers.solution import Solution
 
 _UNDO: dict[str, Callable[[Array], Array]] = {
-    "log": np.exp, "log2": np.exp2, "log10": lambda v: 10.0**v, "log1p": np.expm1, "exp": np.log, "neg": np.negative,
+    "log": np.exp,
+    "log2": np.exp2,
+    "log10": lambda v: 10.0**v,
+    "log1p": np.expm1,
+    "exp": np.log,
+    "neg": np.negative,
     "sqrt": lambda v: np.maximum(v, 0) ** 2,
-}  # fmt: skip
+}
 
 
 def _undone(node: Node, name: str, values: Array, rows: Rows) -> Array:
@@ -123,10 +128,10 @@ class Filling:
         )
 
     def table(self) -> Any:
-        data = self.request.options.get("data")
+        data: Any = self.request.options.get("data")
         if library(data) != "pandas":
             return as_kind(self.frame(), self.request.source.frame_kind)
-        copy = data.assign(**self._added())  # type: ignore[union-attr]
+        copy = data.assign(**self._added())
         copy.isetitem(self.request.source.names.index(self.column), self._filled_column())
         return copy
 

@@ -90,8 +90,8 @@ def _unchanged(solution: Solution, source: Source) -> bool:
         again = _streamed(solution.problem, source)
     except SquarelyError:
         return False
-    figures = [np.array([*each.params, each.sigma, each.n]) for each in (solution, again)]
-    return np.allclose(*figures, rtol=max(1e-14, 10**-solution.digits), atol=0, equal_nan=True)  # type: ignore[call-arg,arg-type]
+    before, now = (np.array([*each.params, each.sigma, each.n]) for each in (solution, again))
+    return np.allclose(before, now, rtol=max(1e-14, 10**-solution.digits), atol=0, equal_nan=True)
 
 
 def _solve(request: Request) -> tuple[Solution, Dataset]:

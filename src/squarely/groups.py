@@ -122,7 +122,7 @@ class Groups:
             for name in next(iter(found.values()))
         }
         table = {name: np.concatenate([found.get(k, blank)[name] for k in self._order]) for name in blank}
-        points = (
+        points: Any = (
             pl.DataFrame(points_of(problem, rows))[np.tile(np.arange(rows.size), len(self))]
             if problem.model.inputs
             else []

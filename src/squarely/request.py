@@ -103,7 +103,8 @@ def _model(options: Mapping[str, Any], arguments: Arguments) -> Model:
     name = curve_name(text) if isinstance(text, str) else None
     if options.get("intercept", True) not in (True, False):
         raise DataError(
-            f"`intercept` must be True or False, not {options['intercept']!r}. To hold it at a value, use fixed={{'intercept': ...}}."
+            f"`intercept` must be True or False, not {options['intercept']!r}. "
+            f"To hold it at a value, use fixed={{'intercept': ...}}."
         )
     if text is not None and ("degree" in options or (not options.get("intercept", True) and name not in POLYNOMIALS)):
         raise DataError(

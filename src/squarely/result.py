@@ -282,7 +282,7 @@ class Fit:
         return steps(self._fitted)
 
     def check_answer(self, answer: str) -> "Answer":
-        """Say whether a line such as "y = 1.68x + 0.94" is right to the digits given, and name the slip if it is not."""
+        """Say whether a line such as "y = 1.68x + 0.94" is right to the digits given, and name any slip."""
         from squarely.inference.answer import mark
         from squarely.present.results import Answer
 

@@ -46,7 +46,8 @@ def _times(request: Request, on: str | None) -> tuple[Array, Fraction]:
     names = [source.resolve(on)] if on else list(request.problem.clocks)
     if len(names) != 1 or not source.holds_times(names[0]):
         raise DataError(
-            "A window of time needs a column of dates or times: as x, or named by `on`. For a number of rows, give a whole number."
+            "A window of time needs a column of dates or times: as x, or named by `on`. "
+            "For a number of rows, give a whole number."
         )
     return ticks(np.concatenate([batch.columns[names[0]] for batch in source.batches(names)]))
 

@@ -37,7 +37,7 @@ class LeastSquares(_base.RegressorMixin, _base.BaseEstimator):  # type: ignore[n
         while True:
             self._used = spare[:room]
             try:
-                options = {
+                options: dict[str, Any] = {
                     "degree": self.degree if self._used else 0,
                     "intercept": self.fit_intercept or not self._used,
                 }
@@ -48,7 +48,7 @@ class LeastSquares(_base.RegressorMixin, _base.BaseEstimator):  # type: ignore[n
                     weights=weights,
                     method=self.method,
                     **options,
-                )  # type: ignore[arg-type]
+                )
                 break
             except CollinearError as error:
                 spare.remove(error.column)

@@ -52,7 +52,9 @@ class Results:
     """Sections of output, each as text and as members of one JSON object. Only the form that is wanted is made."""
 
     def __init__(self, as_json: bool) -> None:
-        self._json, self._members, self._texts = as_json, {}, []  # type: ignore[var-annotated]
+        self._json = as_json
+        self._members: dict[str, Any] = {}
+        self._texts: list[str] = []
 
     def add(self, text: Callable[[], str], members: Callable[[], Mapping[str, Any]] = dict) -> None:
         if self._json:

@@ -41,7 +41,10 @@ def _calibration(fit: Fit, results: Results) -> dict[str, questions.Table]:
         [text.cell(value) for value in row[:4]] + [text.figure(value, 3) for value in row[4:]]
         for row in table.head(200).iter_rows()
     ]
-    found = f"Limit of detection {text.figure(limits.lod, 3)}, of quantification {text.figure(limits.loq, 3)} ({limits.method})."
+    found = (
+        f"Limit of detection {text.figure(limits.lod, 3)}, of quantification {text.figure(limits.loq, 3)} "
+        f"({limits.method})."
+    )
     results.add(
         lambda: f"{text.table(header, rows, ())}\n{text.paragraph(found)}",
         lambda: {"standards": records(table.to_dict()), "detection_limits": limits._asdict()},
@@ -148,7 +151,8 @@ def _groups(asked: Asked, options: dict[str, Any], results: Results) -> None:
         verdict = "The slopes differ" if test.p < 0.05 else "The slopes do not differ by more than chance"
         results.add(
             lambda: (
-                f"{verdict} (F = {text.figure(test.statistic)} on {test.df1} and {text.figure(test.df2, 9)} df, p {text.p_value(test.p, True)})."
+                f"{verdict} (F = {text.figure(test.statistic)} on {test.df1} and {text.figure(test.df2, 9)} df, "
+                f"p {text.p_value(test.p, True)})."
             ),
             lambda: {"slopes_differ": test._asdict()},
         )
@@ -166,7 +170,8 @@ def _check_usage(asked: Asked) -> None:
     for name in (*_ONE_FIT_ONLY, *(("at", "plot") if asked.window else ())) if many else ():
         if getattr(asked, name):
             raise DataError(
-                f"--{name.replace('_', '-')} is for a single fit, and has no meaning with {many}. Write the table with --output."
+                f"--{name.replace('_', '-')} is for a single fit, and has no meaning with {many}. "
+                "Write the table with --output."
             )
     if not asked.window and (asked.on or asked.min_rows is not None):
         raise DataError("--on and --min-rows belong to --window. Add that, or leave them out.")

@@ -25,14 +25,18 @@ Data = Annotated[
     ),
 ]
 Name = str | None
-At = flag(Texts, "--at", "X", "Predict here: a number or a date; for several predictors, a=1,b=2. Repeatable.")
-Inverse = flag(Texts, "--inverse", "Y", "Read x from this y. Quote replicates together: '0.51 0.52'. Repeatable.")
-Derive = flag(Texts, "--derive", "EXPR", "A function of the parameters, such as log(2)/b. Repeatable.")
-Level = flag(float, "--level", "P", "The level of intervals (0.95).")
-By = flag(Texts, "--by", "COL", "Fit each group. Repeat it for several keys.", "Many fits")
-Output = flag(Name, "-o --output", "FILE", "Write the table of results as .csv, .parquet or .xlsx.")
-Plot = flag(Name, "--plot", "FILE", "Save a plot as .png, .svg or .pdf.")
-Json = flag(bool, "--json", None, "Print one JSON object, with every digit.")
+At = Annotated[
+    Texts, flag("--at", "X", "Predict here: a number or a date; for several predictors, a=1,b=2. Repeatable.")
+]
+Inverse = Annotated[
+    Texts, flag("--inverse", "Y", "Read x from this y. Quote replicates together: '0.51 0.52'. Repeatable.")
+]
+Derive = Annotated[Texts, flag("--derive", "EXPR", "A function of the parameters, such as log(2)/b. Repeatable.")]
+Level = Annotated[float, flag("--level", "P", "The level of intervals (0.95).")]
+By = Annotated[Texts, flag("--by", "COL", "Fit each group. Repeat it for several keys.", "Many fits")]
+Output = Annotated[Name, flag("-o --output", "FILE", "Write the table of results as .csv, .parquet or .xlsx.")]
+Plot = Annotated[Name, flag("--plot", "FILE", "Save a plot as .png, .svg or .pdf.")]
+Json = Annotated[bool, flag("--json", None, "Print one JSON object, with every digit.")]
 
 
 def _examples(*lines: str) -> str:
@@ -69,27 +73,34 @@ def fit(
     data: Data,
     options: dict[str, Any],
     by: By = None,
-    window: flag(
-        Name, "--window", "W", "Fit trailing windows: a number of rows, a time such as 7d, or expanding.", "Many fits"
-    ) = None,
-    on: flag(Name, "--on", "COL", "The times for a window of time, if they are not x.", "Many fits") = None,
-    min_rows: flag(int | None, "--min-rows", "N", "The fewest usable rows that a window needs.", "Many fits") = None,
+    window: Annotated[
+        Name,
+        flag("--window", "W", "Fit trailing windows: a number of rows, a time such as 7d, or expanding.", "Many fits"),
+    ] = None,
+    on: Annotated[Name, flag("--on", "COL", "The times for a window of time, if they are not x.", "Many fits")] = None,
+    min_rows: Annotated[
+        int | None, flag("--min-rows", "N", "The fewest usable rows that a window needs.", "Many fits")
+    ] = None,
     at: At = None,
     inverse: Inverse = None,
     derive: Derive = None,
-    calibration: flag(
-        bool, "--calibration", None, "Read the standards back, and give the limits of detection."
-    ) = False,
-    steps: flag(bool, "--steps", None, "Show the worked solution.") = False,
-    steps_format: flag(Name, "--steps-format", "FORM", "Print only the steps, as markdown, latex or html.") = None,
-    answer: flag(Name, "--answer", "LINE", "Check a line worked by hand, such as 'y = 1.68x + 0.94'.") = None,
+    calibration: Annotated[
+        bool, flag("--calibration", None, "Read the standards back, and give the limits of detection.")
+    ] = False,
+    steps: Annotated[bool, flag("--steps", None, "Show the worked solution.")] = False,
+    steps_format: Annotated[
+        Name, flag("--steps-format", "FORM", "Print only the steps, as markdown, latex or html.")
+    ] = None,
+    answer: Annotated[
+        Name, flag("--answer", "LINE", "Check a line worked by hand, such as 'y = 1.68x + 0.94'.")
+    ] = None,
     level: Level = 0.95,
-    no_check: flag(bool, "--no-check", None, "Skip the checks.") = False,
-    no_plot: flag(bool, "--no-plot", None, "Skip the small plot that a terminal gets.") = False,
+    no_check: Annotated[bool, flag("--no-check", None, "Skip the checks.")] = False,
+    no_plot: Annotated[bool, flag("--no-plot", None, "Skip the small plot that a terminal gets.")] = False,
     plot: Plot = None,
-    diagnostics: flag(Name, "--diagnostics", "FILE", "Save the diagnostic figure.") = None,
-    report: flag(Name, "--report", "FILE", "Write a self-contained HTML report.") = None,
-    save: flag(Name, "--save", "FILE", "Save the fit, for `squarely predict`.") = None,
+    diagnostics: Annotated[Name, flag("--diagnostics", "FILE", "Save the diagnostic figure.")] = None,
+    report: Annotated[Name, flag("--report", "FILE", "Write a self-contained HTML report.")] = None,
+    save: Annotated[Name, flag("--save", "FILE", "Save the fit, for `squarely predict`.")] = None,
     output: Output = None,
     json: Json = False,
 ) -> None:
@@ -116,10 +127,10 @@ def predict(
     at: At = None,
     inverse: Inverse = None,
     derive: Derive = None,
-    weights: flag(
-        float | None, "--weights", "W", "The weight of the new points, where it does not follow from x."
-    ) = None,
-    yerr: flag(float | None, "--yerr", "SD", "Their standard deviation, likewise.") = None,
+    weights: Annotated[
+        float | None, flag("--weights", "W", "The weight of the new points, where it does not follow from x.")
+    ] = None,
+    yerr: Annotated[float | None, flag("--yerr", "SD", "Their standard deviation, likewise.")] = None,
     level: Level = 0.95,
     output: Output = None,
     json: Json = False,
@@ -137,9 +148,9 @@ def predict(
 def fill(
     data: Data,
     options: dict[str, Any],
-    output: flag(
-        str, "-o --output", "OUT", "The file to write. The input's own format keeps every other cell as it was."
-    ),
+    output: Annotated[
+        str, flag("-o --output", "OUT", "The file to write. The input's own format keeps every other cell as it was.")
+    ],
     by: By = None,
     level: Level = 0.95,
 ) -> None:
@@ -156,13 +167,12 @@ def fill(
 def compare(
     data: Data,
     options: dict[str, Any],
-    model: flag(
+    model: Annotated[
         Texts,
-        "--model",
-        "M",
-        "A model to compare. Without any: the line, low polynomials and the named curves.",
-        "Model",
-    ) = None,
+        flag(
+            "--model", "M", "A model to compare. Without any: the line, low polynomials and the named curves.", "Model"
+        ),
+    ] = None,
     plot: Plot = None,
     output: Output = None,
     json: Json = False,

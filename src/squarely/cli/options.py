@@ -10,57 +10,59 @@ import typer
 _MODEL, _ERRORS, _FILES, OUTPUT = "Model", "Errors and method", "Reading files", "Output"
 
 
-def flag(kind: Any, name: str, metavar: str | None, words: str, panel: str = OUTPUT) -> Any:
-    return Annotated[
-        kind, typer.Option(*name.split(), metavar=metavar or "", help=words, rich_help_panel=panel, show_default=False)
-    ]
+def flag(name: str, metavar: str | None, words: str, panel: str = OUTPUT) -> Any:
+    return typer.Option(*name.split(), metavar=metavar or "", help=words, rich_help_panel=panel, show_default=False)
 
 
 Texts = list[str] | None
 SHARED = {
-    "x": flag(Texts, "-x", "COL", "A predictor, by name or position from 1. Repeat it for several.", _MODEL),
-    "y": flag(str | None, "-y", "COL", "The response.", _MODEL),
-    "degree": flag(int | None, "--degree", "N", "Fit a polynomial.", _MODEL),
-    "no_intercept": flag(bool, "--no-intercept", None, "Fit through the origin.", _MODEL),
-    "model": flag(
+    "x": Annotated[Texts, flag("-x", "COL", "A predictor, by name or position from 1. Repeat it for several.", _MODEL)],
+    "y": Annotated[str | None, flag("-y", "COL", "The response.", _MODEL)],
+    "degree": Annotated[int | None, flag("--degree", "N", "Fit a polynomial.", _MODEL)],
+    "no_intercept": Annotated[bool, flag("--no-intercept", None, "Fit through the origin.", _MODEL)],
+    "model": Annotated[
         str | None,
-        "--model",
-        "M",
-        "A named curve (exponential, logistic, gaussian, 4pl, sine, ...), an equation or a formula.",
-        _MODEL,
-    ),
-    "start": flag(Texts, "--start", "NAME=VALUE", "A starting value. None is needed.", _MODEL),
-    "bounds": flag(Texts, "--bounds", "NAME=LOW:HIGH", "Limits for a parameter; leave either out for none.", _MODEL),
-    "fixed": flag(Texts, "--fixed", "NAME=VALUE", "Hold a parameter at a value.", _MODEL),
-    "per": flag(
+        flag(
+            "--model",
+            "M",
+            "A named curve (exponential, logistic, gaussian, 4pl, sine, ...), an equation or a formula.",
+            _MODEL,
+        ),
+    ],
+    "start": Annotated[Texts, flag("--start", "NAME=VALUE", "A starting value. None is needed.", _MODEL)],
+    "bounds": Annotated[
+        Texts, flag("--bounds", "NAME=LOW:HIGH", "Limits for a parameter; leave either out for none.", _MODEL)
+    ],
+    "fixed": Annotated[Texts, flag("--fixed", "NAME=VALUE", "Hold a parameter at a value.", _MODEL)],
+    "per": Annotated[
         str | None,
-        "--per",
-        "UNIT",
-        "The unit of a date or time as x: second, hour, day (the default), year, ...",
-        _MODEL,
-    ),
-    "weights": flag(
-        str | None, "--weights", "W", "Relative weights: a column, or an expression such as 1/x^2.", _ERRORS
-    ),
-    "yerr": flag(
-        str | None, "--yerr", "COL", "Known standard deviations of y: a column, an expression or a number.", _ERRORS
-    ),
-    "xerr": flag(str | None, "--xerr", "COL", "Those of x, for York's line.", _ERRORS),
-    "corr": flag(str | None, "--corr", "COL", "The correlation of each row's errors in x and y.", _ERRORS),
-    "method": flag(str | None, "--method", "M", "robust, huber, theil-sen, deming, passing-bablok or ar1.", _ERRORS),
-    "variance_ratio": flag(
-        float | None, "--variance-ratio", "R", "For deming: var(y's error) / var(x's error).", _ERRORS
-    ),
-    "cov": flag(str | None, "--cov", "KIND", "Sandwich errors: hc0 to hc3, or hac.", _ERRORS),
-    "lags": flag(int | None, "--lags", "N", "For hac.", _ERRORS),
-    "cluster": flag(str | None, "--cluster", "COL", "Labels of rows whose errors are correlated.", _ERRORS),
-    "sheet": flag(str | None, "--sheet", "NAME", "A workbook's sheet, by name or position from 1.", _FILES),
-    "header": flag(int | None, "--header", "LINE", "The line of the column names; 0 for none.", _FILES),
-    "decimal": flag(str | None, "--decimal", "MARK", "The decimal mark: . or ,", _FILES),
-    "dates": flag(str | None, "--dates", "ORDER", "The order in 03/04/2024: dmy or mdy.", _FILES),
-    "scheduler": flag(
-        str | None, "--scheduler", "ADDRESS", "A Dask scheduler whose workers are to read the files.", _FILES
-    ),
+        flag("--per", "UNIT", "The unit of a date or time as x: second, hour, day (the default), year, ...", _MODEL),
+    ],
+    "weights": Annotated[
+        str | None, flag("--weights", "W", "Relative weights: a column, or an expression such as 1/x^2.", _ERRORS)
+    ],
+    "yerr": Annotated[
+        str | None,
+        flag("--yerr", "COL", "Known standard deviations of y: a column, an expression or a number.", _ERRORS),
+    ],
+    "xerr": Annotated[str | None, flag("--xerr", "COL", "Those of x, for York's line.", _ERRORS)],
+    "corr": Annotated[str | None, flag("--corr", "COL", "The correlation of each row's errors in x and y.", _ERRORS)],
+    "method": Annotated[
+        str | None, flag("--method", "M", "robust, huber, theil-sen, deming, passing-bablok or ar1.", _ERRORS)
+    ],
+    "variance_ratio": Annotated[
+        float | None, flag("--variance-ratio", "R", "For deming: var(y's error) / var(x's error).", _ERRORS)
+    ],
+    "cov": Annotated[str | None, flag("--cov", "KIND", "Sandwich errors: hc0 to hc3, or hac.", _ERRORS)],
+    "lags": Annotated[int | None, flag("--lags", "N", "For hac.", _ERRORS)],
+    "cluster": Annotated[str | None, flag("--cluster", "COL", "Labels of rows whose errors are correlated.", _ERRORS)],
+    "sheet": Annotated[str | None, flag("--sheet", "NAME", "A workbook's sheet, by name or position from 1.", _FILES)],
+    "header": Annotated[int | None, flag("--header", "LINE", "The line of the column names; 0 for none.", _FILES)],
+    "decimal": Annotated[str | None, flag("--decimal", "MARK", "The decimal mark: . or ,", _FILES)],
+    "dates": Annotated[str | None, flag("--dates", "ORDER", "The order in 03/04/2024: dmy or mdy.", _FILES)],
+    "scheduler": Annotated[
+        str | None, flag("--scheduler", "ADDRESS", "A Dask scheduler whose workers are to read the files.", _FILES)
+    ],
 }
 
 

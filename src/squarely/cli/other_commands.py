@@ -99,10 +99,17 @@ def compare(
         best, left_out = frame["model"].to_list()[:3], [name for name in models or USUAL if name not in fits]
         header = ["model", "parameters", "R²", "AICc", "ΔAICc", "weight", "F test"]
         rows = [
-            [row["model"], str(row["parameters"]), text.share(row["r_squared"]), text.against(row["aicc"], 1), text.figure(row["delta_aicc"], 3),
-             f"{row['weight']:.2f}".replace("nan", "undefined"), f"p {text.p_value(row['p'], True)} vs {row['contains']}" if row["contains"] else ""]
+            [
+                row["model"],
+                str(row["parameters"]),
+                text.share(row["r_squared"]),
+                text.against(row["aicc"], 1),
+                text.figure(row["delta_aicc"], 3),
+                f"{row['weight']:.2f}".replace("nan", "undefined"),
+                f"p {text.p_value(row['p'], True)} vs {row['contains']}" if row["contains"] else "",
+            ]
             for row in frame.iter_rows(named=True)
-        ]  # fmt: skip
+        ]
         equations = [fits[name].equation for name in frame["model"]]
         results.add(
             lambda: text.table(header, rows, (0, 6)),

@@ -39,7 +39,8 @@ def points(problem: Problem, at: list[str], reading: Reading) -> Source:
         }
         if len(pieces) != len(names) or len(found) != len(names):
             raise DataError(
-                f"--at {point} must give one value for each of {listing(names)}, as in {','.join(f'{n}=1' for n in names[:3])}."
+                f"--at {point} must give one value for each of {listing(names)}, as in "
+                f"{','.join(f'{n}=1' for n in names[:3])}."
             )
         for name, value in found.items():
             columns[name].append(value)

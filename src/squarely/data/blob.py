@@ -68,11 +68,11 @@ class Blob:
         return open(self.target, "rb")
 
     @contextmanager
-    def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def open(self) -> Iterator[tuple[Any, IO[bytes]]]:
         """Yield the contents, unzipped if need be, and the raw stream, whose position shows the progress."""
         with self.raw() as raw:
             try:
-                yield (gzip.GzipFile(fileobj=raw) if self.zipped else raw), raw  # type: ignore[misc]
+                yield (gzip.GzipFile(fileobj=raw) if self.zipped else raw), raw
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise DataError(
                     f"{self.name} is a truncated or damaged gzip file ({error}). Fetch it again."

@@ -9,7 +9,22 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
-MISSING = ("", "na", "n/a", "#n/a", "#na", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "nil", "missing")
+MISSING: tuple[str, ...] = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "#na",
+    "n.a.",
+    "<na>",
+    "nan",
+    "-nan",
+    "nat",
+    "null",
+    "none",
+    "nil",
+    "missing",
+)
 MISSING += ("-", "--", "---", "–", "—", ".", "?", "\\n")
 
 _CURRENCY = r"(?:US|[RCA])?[$€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
@@ -18,7 +33,8 @@ _SPACE = " \u00a0\u202f\u2009'’"
 _MINUS = "−–‒﹣－"
 # Loose on purpose: it tells numeric columns from text ones. `parse_numbers` is the judge of each cell.
 NUMBER_LIKE = re.compile(
-    rf"['(]?[-+{_MINUS}]?\s?(?:{_SIGN})?\s?[-+({_MINUS}]?(?:[.,]?\d(?:[\d.,]|[{_SPACE}]\d\d\d)*(?:[eEdD][-+{_MINUS}]?\d+)?"
+    rf"['(]?[-+{_MINUS}]?\s?(?:{_SIGN})?\s?[-+({_MINUS}]?(?:[.,]?\d(?:[\d.,]|"
+    rf"[{_SPACE}]\d\d\d)*(?:[eEdD][-+{_MINUS}]?\d+)?"
     rf"|(?i:inf(?:inity)?))\s?(?:{_SIGN})?[-)]?"
 )
 
@@ -51,9 +67,11 @@ def _bare(cells: Any) -> Any:
         .str.replace(r"^\(\s*(.*?)\s*\)$|^(.*\d)-$", "-${1}${2}")
         .str.replace(r"^([-+])\s+", "${1}")
         .str.replace(r"([\d.,])[dD]([-+]?\d+)$", "${1}e${2}")
-        .str.replace(rf"^([-+]?\d{{1,3}})[{_SPACE}](\d{{3}})" + rf"(?:[{_SPACE}](\d{{3}}))?" * 5 + r"([.,]|$)",
-                     "${1}${2}${3}${4}${5}${6}${7}${8}")
-    )  # fmt: skip
+        .str.replace(
+            rf"^([-+]?\d{{1,3}})[{_SPACE}](\d{{3}})" + rf"(?:[{_SPACE}](\d{{3}}))?" * 5 + r"([.,]|$)",
+            "${1}${2}${3}${4}${5}${6}${7}${8}",
+        )
+    )
 
 
 def infer_style(cells: Any, default: Style) -> Style:
@@ -138,7 +156,8 @@ def _check_one_unit(cells: Any, values: Any, unread: Any, signs: Any, where: Cal
         odd += ((values != 0) & values.is_not_nan()).arg_true().head(1).to_list()
     if odd:
         raise DataError(
-            f"{where(min(odd))} is {cells[min(odd)]!r}, but other cells are in {sign}. Put the whole column in one unit."
+            f"{where(min(odd))} is {cells[min(odd)]!r}, but other cells are in {sign}. "
+            "Put the whole column in one unit."
         )
 
 

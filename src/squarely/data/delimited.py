@@ -13,7 +13,7 @@ import numpy as np
 
 from squarely.data.blob import Blob
 from squarely.data.cells import Style
-from squarely.data.dialect import DELIMITERS, MAX_LINE, TOKENS, find_delimiter, split_lines
+from squarely.data.dialect import DELIMITERS, MAX_LINE, SPACES, TOKENS, find_delimiter, single_spaced, split_lines
 from squarely.data.grid import Grid
 from squarely.data.layout import Record, describe_footer, filled_width, find_layout, footer_length, is_comment
 from squarely.data.rows import Numbering
@@ -118,6 +118,7 @@ class Delimited(Grid):
             return chunk, footer, self._by_polars(chunk, []) if cells is None else cells
 
         for chunk, footer, cells in (ahead if self.blob.size > CHUNK // 8 else map)(parse, self._chunks()):
+            numbers: range | Array
             if cells is None:
                 cells, numbers, lines = self._by_line(chunk, line, [*numeric, *labels])
             else:
@@ -146,11 +147,11 @@ class Delimited(Grid):
 
         width, styles = len(self.names), {self._judged[name].style for name in floats}
         comma = any(style.decimal == "," for style in styles)
-        if (
-            self.delimiter in TOKENS
-            or not self.delimiter.isascii()
-            or len({style.decimal == "," for style in styles}) > 1
-        ):
+        if self.delimiter == SPACES and b'"' not in chunk:
+            chunk = single_spaced(chunk)
+        elif self.delimiter in TOKENS or not self.delimiter.isascii():
+            return None
+        if comma and any(style.decimal != "," for style in styles):
             return None
         # Polars reads 1.234 as a decimal whatever the mark.
         if (
@@ -166,10 +167,14 @@ class Delimited(Grid):
             self._position[name]: pl.Float64 for name in floats
         }
         try:
-            cells = pl.read_csv(
-                chunk, has_header=False, separator=self.delimiter, schema=schema, decimal_comma=comma,
+            cells: Any = pl.read_csv(
+                chunk,
+                has_header=False,
+                separator=self.delimiter,
+                schema=schema,
+                decimal_comma=comma,
                 encoding="utf8" if len(floats) == width else "utf8-lossy",
-            )  # fmt: skip
+            )
         except pl.exceptions.PolarsError:
             return None
         if b'"' in chunk and (b' "' in chunk or len(cells) != chunk.count(b"\n") + (not chunk.endswith(b"\n"))):
@@ -188,7 +193,7 @@ class Delimited(Grid):
         return cells
 
     def _by_line(self, chunk: bytes, line: int, wanted: Sequence[str]) -> tuple[Any, Array, int]:
-        """Split any chunk, passing over remarks and empty lines. Return its cells, their lines and the count of lines."""
+        """Split any chunk, passing over remarks and empty lines. Return its cells, their lines, and its length."""
         import polars as pl
 
         width, numeric = len(self.names), self.layout.numeric
@@ -204,7 +209,8 @@ class Delimited(Grid):
                         self.delimiter == "," and len(cells) > width
                     )
                     raise DataError(
-                        f"In {self.blob.name}, line {number} has {len(cells)} field{'s' * (len(cells) != 1)}, but {width} "
+                        f"In {self.blob.name}, line {number} has {len(cells)} field{'s' * (len(cells) != 1)}, "
+                        f"but {width} "
                         f"are expected: {self.delimiter.join(cells)[:60]!r}. Correct or remove that line.{hint}"
                     )
                 cells += [""] * (width - len(cells))

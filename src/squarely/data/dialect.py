@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from squarely.data.cells import is_missing
 from squarely.data.layout import Record, filled_width, is_comment
 from squarely.data.text_columns import is_value
@@ -48,6 +50,13 @@ def split_lines(text: str, delimiter: str, first: int = 1, *, strict: bool = Fal
                 f"The quote in line {first + done} is never closed, or its cell is over {csv.field_size_limit():,} "
                 "characters long. Is the file cut short?"
             ) from None
+
+
+def single_spaced(chunk: bytes) -> bytes:
+    """Leave one space between cells, and none at either end of a line."""
+    codes = np.frombuffer(b"\n" + chunk.replace(b"\t", b" ") + b"\n", np.uint8)
+    codes = codes[:-1][(codes[:-1] != 32) | (codes[1:] > 32)]
+    return codes[1:][(codes[1:] != 32) | (codes[:-1] != 10)].tobytes()
 
 
 def _score(records: list[Record]) -> float:

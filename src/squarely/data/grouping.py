@@ -1,6 +1,7 @@
 """Numbering the distinct keys of rows, and bringing each group's rows together."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +23,9 @@ def _codes(series: Any) -> tuple[Array, int]:
     if series.dtype == pl.String:
         series = series.cast(pl.Categorical(pl.Categories.random()))
     series = series.to_physical()
-    low, high = (series.min(), series.max()) if series.dtype.is_integer() else (None, None)
-    if low is None or high - low > 2 * len(series) + 1000:
+    whole = series.dtype.is_integer() and series.null_count() < len(series)
+    low, high = (series.min(), series.max()) if whole else (0, 0)
+    if not whole or high - low > 2 * len(series) + 1000:
         series, low = series.rank("dense"), 0
         high = series.max() or 0
     if series.has_nulls() or not 0 <= low <= 1000:
@@ -59,34 +61,32 @@ def gathered(rows: Rows, partition: Partition) -> Rows:
         for name, column in rows.columns.items()
     }
     order = partition.order() if rows.labels else None
-    return Rows(
-        columns,
-        {name: series[order] for name, series in rows.labels.items()},
-        _Arranged(rows, partition),
-        rows.numbering,
-    )  # type: ignore[arg-type]
+    numbers: Any = _Arranged(rows, partition)
+    return Rows(columns, {name: series[order] for name, series in rows.labels.items()}, numbers, rows.numbering)
 
 
 class _Arranged:
     """Row numbers in order of group. They are seldom wanted, so they are worked out when they are."""
 
     def __init__(self, rows: Rows, partition: Partition) -> None:
-        self._rows, self._partition, self._numbers = rows, partition, None
+        self._before, self._partition = rows._replace(columns={}, labels={}), partition
 
     def __len__(self) -> int:
-        return self._rows.size
+        return self._before.size
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return self._before.number_array()[self._partition.order()]
 
     def __array__(self, *_: Any, **__: Any) -> Array:
-        if self._numbers is None:
-            self._numbers = self._rows.number_array()[self._partition.order()]  # type: ignore[assignment]
-        return self._numbers  # type: ignore[return-value]
+        return self._numbers
 
     def __getitem__(self, which: Any) -> Any:
-        return np.asarray(self)[which]
+        return self._numbers[which]
 
 
 def sorted_keys(keys: Any) -> Array:
-    """Return the order of the groups: by value, with text that is all numbers in numeric order, and missing keys last."""
+    """Return the order of the groups: by value, with numbers in text as numbers, and missing keys last."""
     import polars as pl
 
     columns = []

@@ -14,12 +14,16 @@ MAX_COLUMNS = 20_000
 Record = tuple[int, list[str]]  # a line's number and its stripped cells
 
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[/%°‰$€£²³^].*|(?:[\d.]+ ?)?(?:[pnuµμmcdhkMG]?(?:m|s|g|[lL]|V|A|W|Wh|J|N|Pa|Hz|K|M|mol|bar|Ω|[oO]hm|eV|B|T)|"
-    r"C|F|h|d|(?i:min|secs?|hrs?|yrs?|(?:second|minute|hour|day|week|month|year|count|unit|degree|volt|lb|mile)s?|deg ?[cf]?|"
-    r"rad|pp[mbt]|m?a\.?u\.?|abs|od|cps|rpm|psi|atm|in|ft|mi|mp[gh]|gal|oz|db|usd|eur|gbp|utc|hh:mm.*|yyyy.*|-+|:?[-=]{2,}:?))"
+    r"[(\[].*[)\]]|.*[/%°‰$€£²³^].*|(?:[\d.]+ ?)?(?:[pnuµμmcdhkMG]?(?:m|s|g|[lL]|V|A|W|Wh|J|N|Pa|Hz|K|M|mol|bar|"
+    r"Ω|[oO]hm|eV|B|T)|"
+    r"C|F|h|d|(?i:min|secs?|hrs?|yrs?|(?:second|minute|hour|day|week|month|year|count|unit|degree|volt|lb|"
+    r"mile)s?|deg ?[cf]?|"
+    r"rad|pp[mbt]|m?a\.?u\.?|abs|od|cps|rpm|psi|atm|in|ft|mi|mp[gh]|gal|oz|db|usd|eur|gbp|utc|hh:mm.*|yyyy.*|-+|"
+    r":?[-=]{2,}:?))"
 )
 _SUMMARY = re.compile(
-    r"(?i)(?:grand |sub-?|column |overall )?(?:totals?|sum|summe|gesamt|totale|somme|mean|average|avg|mittelwert|moyenne|median|"
+    r"(?i)(?:grand |sub-?|column |overall )?(?:totals?|sum|summe|gesamt|totale|somme|mean|average|avg|"
+    r"mittelwert|moyenne|median|"
     r"std?\.? ?dev\.?|std|sd|standard deviation|count|min|max|minimum|maximum|Σ)(?: ?\(.*\))?:?"
 )
 

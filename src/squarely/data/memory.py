@@ -103,11 +103,7 @@ def _normalise(column: Any, name: str) -> Any:
     if column.ndim != 1:
         raise DataError(f"`{name}` must be one column of values, but its shape is {column.shape}.")
     if isinstance(column, np.ma.MaskedArray) and column.dtype.kind in "mMO":
-        return (
-            column.filled(column.dtype.type("NaT"))
-            if column.dtype != object
-            else np.where(column.mask, None, column.data)
-        )
+        return column.filled(column.dtype.type("NaT")) if column.dtype != object else np.array(column.tolist(), object)
     return column.copy() if len(column) <= COPIED_ROWS else column
 
 
@@ -278,7 +274,8 @@ class Memory(Source):
                 first, length = name, len(column)
             elif len(column) != length:
                 raise DataError(
-                    f"The columns must have the same length, but `{first}` has {length}, `{name}` has {len(column)} values."
+                    f"The columns must have the same length, but `{first}` has {length}, `{name}` has "
+                    f"{len(column)} values."
                 )
             if not hasattr(self.columns[name], "iloc"):
                 continue

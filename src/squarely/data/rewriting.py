@@ -106,6 +106,8 @@ def rewrite_workbook(source: Worksheet, edit: Edit, out: IO[bytes]) -> None:
         set(),
     )
 
+    last = _letters(beyond + len(edit.headings) - 1).encode()
+
     def changed(match: re.Match[bytes]) -> Any:
         row = int(match[2])
         if row not in rows and row != source.layout.header_line:
@@ -117,7 +119,8 @@ def rewrite_workbook(source: Worksheet, edit: Edit, out: IO[bytes]) -> None:
         if new := edit.filled.get(row):
             if b"<f" in cells.get(place, b""):
                 raise DataError(
-                    f"`{edit.column}` in row {row} is a formula, which filling would destroy. Clear the cell, or write to CSV."
+                    f"`{edit.column}` in row {row} is a formula, which filling would destroy. "
+                    "Clear the cell, or write to CSV."
                 )
             style = re.search(rb' s="\d+"', cells.get(place, b""))
             cells[place], added = _cell_xml(place, row, new[0], style[0] if style else b""), new[1:]
@@ -134,7 +137,6 @@ def rewrite_workbook(source: Worksheet, edit: Edit, out: IO[bytes]) -> None:
             contents = old.read(member)
             if member.filename == sheet:
                 contents = re.sub(rb'(<row [^>]*?\br="(\d+)"[^>]*(?<!/)>)(.*?)</row>', changed, contents, flags=re.S)
-                last = _letters(beyond + len(edit.headings) - 1).encode()
                 contents = re.sub(
                     rb'(<dimension ref="\w+:)([A-Z]+)',
                     lambda m: m[1] + max(m[2], last, key=column_index),

@@ -73,7 +73,7 @@ class Rows(NamedTuple):
         if isinstance(numbers, range) and not isinstance(which, slice):
             taken = numbers.start + which * numbers.step
         else:
-            taken = numbers[which]  # type: ignore[index,assignment]
+            taken = numbers[which]
         return Rows(
             {name: column.take(which) for name, column in self.columns.items()},
             {name: column[which] for name, column in self.labels.items()},

@@ -120,11 +120,11 @@ class Worksheet(Grid):
         floats = book.load_sheet(self.sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
         text.columns = floats.columns = [str(j) for j in range(text.width)]
         exact = [
-            number.cast(pl.String).str.strip_suffix(".0").zip_with(
-                ((number - word.cast(pl.Float64, strict=False)).abs() > 0).fill_null(False), word
-            )
+            number.cast(pl.String)
+            .str.strip_suffix(".0")
+            .zip_with(((number - word.cast(pl.Float64, strict=False)).abs() > 0).fill_null(False), word)
             for word, number in zip(text, floats)
-        ]  # fmt: skip
+        ]
         # It reads errors and formulas that were never calculated as empty cells. They must not pass for missing.
         faults = _ERROR_CELL.findall(xml) if b't="e"' in xml else []
         faults += (

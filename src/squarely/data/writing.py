@@ -26,7 +26,7 @@ def check_output(path: Any, inputs: Sequence[str]) -> None:
 
 
 @contextlib.contextmanager
-def atomic(path: Any, inputs: Sequence[str]) -> Iterator[IO[bytes]]:
+def atomic(path: Any, inputs: Sequence[str]) -> Iterator[Any]:
     """Write beside the target, and move the file into place only when it is complete."""
     check_output(path, inputs)
     target = Path(os.path.realpath(os.path.expanduser(path)))
@@ -40,7 +40,7 @@ def atomic(path: Any, inputs: Sequence[str]) -> Iterator[IO[bytes]]:
                 if os.fspath(path).endswith(".gz")
                 else contextlib.nullcontext(stream) as contents
             ):
-                yield contents  # type: ignore[misc]
+                yield contents
             stream.flush()
             os.fsync(stream.fileno())
         os.replace(draft, target)

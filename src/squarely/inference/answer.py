@@ -14,7 +14,9 @@ from squarely.models.parser import bind, parse_equation
 from squarely.models.tree import ZERO, Node, parameter, walk
 
 SLIPS = {
-    "rounded-slope": "The slope was rounded before the intercept was worked out from it. Keep all its digits until the end.",
+    "rounded-slope": (
+        "The slope was rounded before the intercept was worked out from it. Keep all its digits until the end."
+    ),
     "means-swapped": "The two means were swapped: this is x̄ − m·ȳ, and the intercept is ȳ − m·x̄.",
     "axes-swapped": "x and y were swapped: this is the line of x on y. Divide Sxy by Sxx, not by Syy.",
     "sign": "A sign is wrong. Check the subtractions: the intercept is ȳ − m·x̄.",

@@ -112,7 +112,10 @@ def independence(evidence: Evidence) -> Finding:
         if evidence.model.terms and solution.method != "ar1"
         else evidence.remedy(cov="hac")
     )
-    message = f"Each residual {'resembles' if rho > 0 else 'opposes'} the one before (correlation {rho:.2f}), so the standard errors are likely too {'small' if rho > 0 else 'large'}."
+    message = (
+        f"Each residual {'resembles' if rho > 0 else 'opposes'} the one before (correlation {rho:.2f}), so the "
+        f"standard errors are likely too {'small' if rho > 0 else 'large'}."
+    )
     return verdict("independence", False, message, test, remedy=remedy), -evidence.n / 2 * math.log1p(-rho * rho) - 1
 
 
@@ -143,8 +146,10 @@ def equal_variance(evidence: Evidence) -> Finding:
     slopes = np.linspace(-3, 3, 61)
     fits = [
         (-len(e) / 2 * math.log(np.mean(e * e * np.exp(-np.clip(slope * z, -50, 50))) / np.mean(e * e)), slope, name)
-        for name, along in directions.items() for z in (along, tests.standardised(tests.ranks(along))) for slope in slopes
-    ]  # fmt: skip
+        for name, along in directions.items()
+        for z in (along, tests.standardised(tests.ranks(along)))
+        for slope in slopes
+    ]
     gain, slope, name = max(fits)
     if abs(slope) < 0.15 and len(e) > 1000:
         return verdict("equal-variance", True, "The scatter is uneven, but by too little to matter.", test), 0
@@ -157,7 +162,10 @@ def equal_variance(evidence: Evidence) -> Finding:
         else evidence.remedy(cov="hac" if solution.method == "ar1" else "hc3")
     )
     how = "grows" if slope > 0 else "shrinks" if slope < 0 else "changes"
-    message = f"The scatter {how} with {name}{', beyond what the weights say' * bool(np.ptp(evidence.root_weights))}, so the standard errors are unreliable."
+    message = (
+        f"The scatter {how} with {name}{', beyond what the weights say' * bool(np.ptp(evidence.root_weights))}, so "
+        "the standard errors are unreliable."
+    )
     return verdict("equal-variance", False, message, test, remedy=remedy), gain - 1
 
 

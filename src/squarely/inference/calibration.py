@@ -13,6 +13,7 @@ import numpy as np
 from squarely.data.memory import Memory
 from squarely.errors import DataError, FitError
 from squarely.inference.distributions import t_quantile
+from squarely.inference.estimates import line_coefficients
 from squarely.inference.prediction import rows_along, scatter, standard_errors
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import spans
@@ -121,11 +122,11 @@ class Inverter:
             return np.abs(values - y) - t * np.nan_to_num(errors, nan=0.0)
 
         rows = rows_along(self.name, self.grid)
-        noise = (
-            scatter(self.solution, rows_along(self.name, x), y, **{option: given})[:, None]
+        noise: Any = (
+            np.reshape(scatter(self.solution, rows_along(self.name, x), y, **{option: given}), (-1, 1))
             if option
             else scatter(self.solution, rows, self.values)
-        )  # type: ignore[index]
+        )
         band = t * np.hypot(standard_errors(self.solution, rows), np.nan_to_num(noise) / np.sqrt(counts)[:, None])
         outside, ends = np.abs(self.values - y[:, None]) > band, []
         for side in (-1, 1):
@@ -157,17 +158,18 @@ def invert(
         ) + 4 * np.spacing(np.abs(x[i]))
         slope = (curve.at(x[i] + step) - curve.at(x[i] - step)) / ((x[i] + step) - (x[i] - step))
         slope = (
-            solution.params[-1] * (solution.problem.model.terms.factors or [1])[-1]
-            if solution.problem.model.is_line
+            np.float64(line_coefficients(solution)[1])
+            if solution.problem.model.is_line and not solution.problem.model.fixed
             else slope
-        )  # type: ignore[union-attr]
+        )
         error[i] = curve.errors(x[i], counts[i], given[i], option)[1] / np.abs(slope)
         i = i[~np.isnan(error[i])]
         low[i], high[i] = curve.limits(x[i], y[i], counts[i], given[i], option, t)
     if np.isnan(x).all() and not np.isnan(y).all():
         i = int(np.flatnonzero(~np.isnan(y))[0])
         raise FitError(
-            f"The reading {y[i]:g} is {status[i]}. Calibrate over a range where the curve only rises or only falls, and reaches it."
+            f"The reading {y[i]:g} is {status[i]}. "
+            "Calibrate over a range where the curve only rises or only falls, and reaches it."
         )
     status[(status == OK) & (np.isinf(low) | np.isinf(high))] = FLAT
     status[(status == OK) & np.isnan(error) & bool(solution.df)] = NO_WEIGHT
@@ -196,7 +198,7 @@ class Limits(NamedTuple):
 
 @np.errstate(all="ignore")
 def detection_limits(solution: Solution) -> Limits:
-    """Find where the curve leaves its value at x = 0 by 3.3 and by 10 standard deviations, as ICH Q2 does for a line."""
+    """Find where the curve leaves its value at x = 0 by 3.3 and by 10 standard deviations, as in ICH Q2."""
     curve, zero = Inverter(solution), rows_along(str(solution.problem.model.x), np.zeros(1))
     if solution.problem.clocks:
         raise FitError("Limits of detection are for amounts, and this fit's x is a time.")

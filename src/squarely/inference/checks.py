@@ -17,7 +17,7 @@ from squarely.inference.fitted import Fitted
 from squarely.inference.residual_tests import Test, standardised
 from squarely.inference.statistics import overall_f
 from squarely.models.evaluation import evaluate
-from squarely.models.tree import leaves, show
+from squarely.models.tree import Node, leaves, show
 
 _ON_RESIDUALS = {
     "outliers": unusual_rows.outliers,  # first, since the next one asks what it found
@@ -57,9 +57,9 @@ def _correlation(evidence: Evidence) -> Finding:
 
 
 def inflation_factors(evidence: Evidence) -> dict[str, float]:
-    """Return each predictor's variance inflation. Powers and products overlap their parts by design, and are left out."""
+    """Return each predictor's variance inflation. Powers and products overlap by design, and are left out."""
     terms, rows = evidence.model.terms, evidence.observed.rows
-    nodes = {}
+    nodes: dict[str, Node] = {}
     for node in terms.variables if terms else ():
         if len(used := leaves(node, "column")) == 1 and not leaves(node, "level"):
             nodes.setdefault(used[0], node)
@@ -88,7 +88,8 @@ def _collinearity(evidence: Evidence) -> Finding:
     if factors[worst] <= 10 or chance > 0.002:
         return verdict("collinearity", True, "The predictors are distinct enough.", test), 0
     message = (
-        f"{listing([name for name, factor in factors.items() if factor > 10], 5)} nearly follow from the other predictors, so their separate "
+        f"{listing([name for name, factor in factors.items() if factor > 10], 5)} nearly follow from the other "
+        "predictors, so their separate "
         f"coefficients are poorly determined, though predictions are sound. Try leaving out `{worst}`."
     )
     named = evidence.fitted.options.get("data") is not None and model.kind == "plain"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,12 +38,13 @@ def _check_comparable(fits: Sequence[Fitted], labels: Sequence[str]) -> None:
             )
         if solution.n != first.n:
             raise DataError(
-                f"The fits must be of the same rows, but {labels[0]} has {first.n} and {label} has {solution.n}. Drop the incomplete rows first."
+                f"The fits must be of the same rows, but {labels[0]} has {first.n} and {label} has "
+                f"{solution.n}. Drop the incomplete rows first."
             )
     if all(fitted.has_rows for fitted in fits):
         marks: list[Any] = [
-            fitted.once("checksum", lambda f=fitted: f.dataset.reduce(_checksum, _total)) for fitted in fits
-        ]  # type: ignore[misc]
+            fitted.once("checksum", partial(fitted.dataset.reduce, _checksum, _total)) for fitted in fits
+        ]
     else:
         marks = [
             (fitted.solution.problem.model.response_name, bool(fitted.solution.problem.weights)) for fitted in fits
@@ -50,7 +52,8 @@ def _check_comparable(fits: Sequence[Fitted], labels: Sequence[str]) -> None:
     for fitted, label, mark in zip(fits, labels, marks):
         if mark != marks[0] or fitted.solution.known_errors != first.known_errors:
             raise DataError(
-                f"{labels[0]} and {label} differ in their response or their weights, so their likelihoods cannot be compared."
+                f"{labels[0]} and {label} differ in their response or their weights, so their likelihoods "
+                "cannot be compared."
             )
 
 
@@ -95,7 +98,8 @@ def aicc(solution: Solution) -> float:
 def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, Any]:
     """Return a table, best first. Each F test is against the largest of the other models that the model contains."""
     _check_comparable(fits, labels)
-    solutions, tests = [fitted.solution for fitted in fits], []
+    solutions = [fitted.solution for fitted in fits]
+    tests: list[tuple[str | None, float, float]] = []
     for large in fits:
         big = large.solution
         smaller = sorted(
@@ -112,12 +116,18 @@ def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, Any]:
             if big.known_errors
             else float((np.float64(little.sigma) / big.sigma) ** 2 * little.df - big.df)
         ) / count
-        tests.append((labels[k], max(f, 0.0), f_pvalue(max(f, 0.0), count, big.test_df)))  # type: ignore[arg-type]
+        tests.append((labels[k], max(f, 0.0), f_pvalue(max(f, 0.0), count, big.test_df)))
     scores = np.array([aicc(solution) for solution in solutions])
-    order = np.lexsort(([-solution.df for solution in solutions], scores))
+    order = np.lexsort((-np.array([solution.df for solution in solutions]), scores))
     delta = np.where(scores == scores[order[0]], 0.0, scores - scores[order[0]])
-    table = {
-        "model": labels, "index": range(len(fits)), "parameters": [len(s.params) for s in solutions], "rss": [s.rss for s in solutions],
-        "r_squared": [s.r_squared for s in solutions], "aicc": scores, "delta_aicc": delta, "weight": np.exp(-delta / 2) / np.nansum(np.exp(-delta / 2)),
-    } | dict(zip(("contains", "f", "p"), zip(*tests)))  # fmt: skip
-    return {name: [column[k] for k in order] for name, column in table.items()}  # type: ignore[index]
+    table: dict[str, Any] = {
+        "model": labels,
+        "index": range(len(fits)),
+        "parameters": [len(s.params) for s in solutions],
+        "rss": [s.rss for s in solutions],
+        "r_squared": [s.r_squared for s in solutions],
+        "aicc": scores,
+        "delta_aicc": delta,
+        "weight": np.exp(-delta / 2) / np.nansum(np.exp(-delta / 2)),
+    } | dict(zip(("contains", "f", "p"), zip(*tests)))
+    return {name: [column[k] for k in order] for name, column in table.items()}

@@ -37,7 +37,8 @@ def derive(solution: Solution, text: str, level: float) -> Quantity:
     value, *slopes = map(float, Program([tree, *(derivative(tree, parameter(name)) for name in values)])({}, values))
     if not math.isfinite(value):
         raise FitError(
-            f"`{text}` is undefined or infinite at the fitted values ({', '.join(f'{n} = {v:.6g}' for n, v in values.items())})."
+            f"`{text}` is undefined or infinite at the fitted values "
+            f"({', '.join(f'{n} = {v:.6g}' for n, v in values.items())})."
         )
     held = any(slope and name in solution.details.get("at_bound", ()) for name, slope in zip(values, slopes))
     with np.errstate(invalid="ignore"):

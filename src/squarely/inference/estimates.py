@@ -83,7 +83,8 @@ def intervals(fitted: Fitted, level: float) -> Intervals:
         if not fitted.has_rows:
             kept = ", ".join(str(key[1]) for key in fitted.cache if key[0] == "intervals")
             raise DataError(
-                f"{kind.capitalize()} intervals need the rows, and this saved fit has them only at these levels: {kept}."
+                f"{kind.capitalize()} intervals need the rows, and this saved fit has them only at these "
+                f"levels: {kept}."
             )
         if kind == "rank":
             from squarely.solvers.ranks import RankedLine

@@ -43,7 +43,7 @@ def verdict(name: str, passed: bool | None, message: str, test: Test | None = No
 
 
 def strongest(tests: list[Test | None], least_effect: float = 0.0) -> tuple[Test | None, bool]:
-    """Return the most significant test, and whether it fails when they all share one check's chance of a false alarm."""
+    """Return the most significant test, and whether it fails when they share one check's false alarms."""
     made = [test for test in tests if test]
     failed = [test for test in made if test.p < ALPHA / len(made) and abs(test.effect) >= least_effect]
     return min(failed or made, key=lambda test: test.p, default=None), bool(failed)

@@ -77,7 +77,10 @@ class Exact(NamedTuple):
 
 def why_no_steps(solution: Solution) -> str | None:
     if not solution.problem.model.terms or solution.method != "least-squares":
-        return "Worked steps are for linear least squares. This fit is found by iteration or by ranking, so it has no formula to follow."
+        return (
+            "Worked steps are for linear least squares. "
+            "This fit is found by iteration or by ranking, so it has no formula to follow."
+        )
     if len(solution.params) > MAX_COEFFICIENTS or solution.n * len(solution.params) > MAX_VALUES:
         return (
             f"Worked steps are limited to {MAX_COEFFICIENTS} coefficients, and {MAX_VALUES:,} rows times coefficients."

@@ -42,9 +42,12 @@ def influence(solution: Solution, observed: Observed) -> dict[str, Any]:
         for i in np.flatnonzero(standard**2 > df * (1 - 1e-4))[:3]:  # That subtraction cancels for an extreme outlier.
             student[i] = _studentised_by_refit(solution, observed, i, leverage[i], student[i])
     return {
-        "row": observed.rows.number_array() % 2**44, "leverage": leverage, "standardized": standard, "studentized": student,
+        "row": observed.rows.number_array() % 2**44,
+        "leverage": leverage,
+        "standardized": standard,
+        "studentized": student,
         "cooks_distance": standard**2 * leverage / (1 - leverage) / len(solution.params),
-    }  # fmt: skip
+    }
 
 
 def _studentised_by_refit(solution: Solution, observed: Observed, i: int, leverage: float, fallback: float) -> float:

@@ -133,7 +133,8 @@ def scatter(solution: Solution, rows: Rows, values: Array, weights: Any = None, 
         given = np.asarray(weights if yerr is None else yerr, float)
         if (yerr is None) == bool(problem.yerr) or (weights is not None and yerr is not None):
             raise DataError(
-                f"Give the new points' {'`yerr`' if problem.yerr else '`weights`'} alone, to match how the fit was made."
+                f"Give the new points' {'`yerr`' if problem.yerr else '`weights`'} alone, to match how the "
+                "fit was made."
             )
         if given.size not in (1, rows.size) or (given < 0).any():
             raise DataError(f"`{option}` must be one positive number, or one for each of the {rows.size} new points.")
@@ -174,6 +175,10 @@ def predict(solution: Solution, rows: Rows, level: float, weights: Any = None, y
     )
     narrow, wide = t * errors, t * np.hypot(errors, scatter(solution, rows, values, weights, yerr))
     return {
-        "fit": values, "ci_low": values - narrow, "ci_high": values + narrow, "pi_low": values - wide,
-        "pi_high": values + wide, "extrapolated": extrapolated(solution, rows),
-    }  # fmt: skip
+        "fit": values,
+        "ci_low": values - narrow,
+        "ci_high": values + narrow,
+        "pi_low": values - wide,
+        "pi_high": values + wide,
+        "extrapolated": extrapolated(solution, rows),
+    }

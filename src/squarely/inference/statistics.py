@@ -97,10 +97,11 @@ def anova(solution: Solution) -> dict[str, Any]:
     model = solution.problem.model
     if not model.terms or solution.effects is None or solution.cov_type != "classical":
         raise FitError(
-            "An analysis of variance is for linear least squares with classical errors. To test other models, use compare()."
+            "An analysis of variance is for linear least squares with classical errors. "
+            "To test other models, use compare()."
         )
     first = int(model.terms.intercept)
-    names = [model.x] if model.is_line and model.kind == "plain" else model.free[first:]
+    names = model.inputs if model.is_line and model.kind == "plain" else model.free[first:]
     groups = model.terms.groups or tuple((name, 1) for name in names)
     dfs = np.array([*(width for _, width in groups), solution.df])
     lengths = np.array([norm(part) for part in np.split(solution.effects[first:], np.cumsum(dfs[:-1]))[:-1]])
@@ -109,6 +110,10 @@ def anova(solution: Solution) -> dict[str, Any]:
         np.append((lengths / np.float64(solution.sigma)) ** 2 / dfs[:-1], np.nan),
     )
     return {
-        "term": [*(name for name, _ in groups), "Residuals"], "df": dfs, "sum_sq": squares, "mean_sq": squares / dfs,
-        "f": f, "p": [f_pvalue(value, df, solution.df) for value, df in zip(f, dfs)],
-    }  # fmt: skip
+        "term": [*(name for name, _ in groups), "Residuals"],
+        "df": dfs,
+        "sum_sq": squares,
+        "mean_sq": squares / dfs,
+        "f": f,
+        "p": [f_pvalue(value, df, solution.df) for value, df in zip(f, dfs)],
+    }

@@ -33,7 +33,7 @@ def _left_without(q: Array, e: Array, order: Array, counts: list[int]) -> list[f
                 1e-14 * gram[-1, -1],
                 1e-300,
             )
-        )  # type: ignore[index]
+        )
     return sums[::-1]
 
 
@@ -143,14 +143,17 @@ def outliers(evidence: Evidence) -> Finding:
         )
     numbers = np.sort(numbers)
     who = numbering.several(numbers.tolist())
-    message = f"{who[0].upper()}{who[1:]} {'is an outlier' if len(numbers) == 1 else 'are outliers'}, far from the trend of the rest."
+    message = (
+        f"{who[0].upper()}{who[1:]} {'is an outlier' if len(numbers) == 1 else 'are outliers'}, far from the trend "
+        "of the rest."
+    )
     return verdict(
         "outliers", False, message, test, rows=(numbers % FILE_STEP).tolist(), remedy=resistant_remedy(evidence)
     ), gain
 
 
 def _deciding(columns: Array, order: Array, most: int) -> tuple[int, float]:
-    """Return the fewest leading rows of an order that hold nearly all the information in some direction, and their share."""
+    """Return the fewest leading rows that hold nearly all the information in some direction, and their share."""
     q = orthonormal(columns)
     for k in range(1, most + 1):
         share = float(np.linalg.norm(q[order[:k]], 2) ** 2)
@@ -192,6 +195,9 @@ def leverage(evidence: Evidence) -> Finding:
         return verdict("leverage", True, "No few rows decide the fit.", test), 0
     numbers = np.sort(observed.rows.number_array()[order[:count]])
     who, what = evidence.fitted.numbering.several(numbers.tolist()), "the slope" if model.is_line else "part of the fit"
-    message = f"{who[0].upper()}{who[1:]} {'lies' if count == 1 else 'lie'} so far out as to decide {what} alone ({share:.0%} of the information). Check {'it' if count == 1 else 'them'}, or measure in the gap."
+    message = (
+        f"{who[0].upper()}{who[1:]} {'lies' if count == 1 else 'lie'} so far out as to decide {what} alone "
+        f"({share:.0%} of the information). Check {'it' if count == 1 else 'them'}, or measure in the gap."
+    )
     remedy = resistant_remedy(evidence) if share < 1 - 1e-12 and not evidence.solution.resistant else {}
     return verdict("leverage", False, message, test, rows=(numbers % FILE_STEP).tolist(), remedy=remedy), 0

@@ -223,7 +223,11 @@ def _multiply_columns(view: Any, count: int, with_low: bool, norms: Array, state
 
 
 @helper
-def sum_block(degrees: Array, centred: bool, weighting: int, with_low: bool,
+def sum_block(
+    degrees: Array,
+    centred: bool,
+    weighting: int,
+    with_low: bool,
     count: int,
     buffer: Array,
     norms: Array,

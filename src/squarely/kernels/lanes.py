@@ -99,7 +99,8 @@ def floor(value: Lanes) -> Lanes:
 
 def if_at_most(a: Lanes, b: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
     """Choose lane by lane on `a <= b`, which is false for NaN."""
-    return np.where(a <= b, then, otherwise)[()]
+    chosen: Lanes = np.where(a <= b, then, otherwise)
+    return chosen[()]
 
 
 def product_error(a: Lanes, b: Lanes, product: Lanes) -> Lanes:

@@ -8,7 +8,8 @@ and Netanyahu 1992). The sort keys are in twice precision, so ties are counted e
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,14 +25,17 @@ _NO_PICKS = np.zeros(0, np.int64)
 @Kernel
 def _sort(x: Array, y: Array, t: float, keys: Array, orders: Array, picks: Array, slopes: Array) -> int:
     """Merge-sort orders[0] by y - t*x and count the pairs that change places. Store the slopes of those in `picks`."""
-    n, count, picked, side, width = len(x), 0, 0, 0, 1
-    for k in range(n):
-        i = orders[0, k]
+    n, picked, side, width = len(x), 0, 0, 1
+    count: Any = 0
+    for place in range(n):
+        row = orders[0, place]
         if t == math.inf:
-            keys[0, k, 0], keys[0, k, 1] = -x[i], 0.0
+            keys[0, place, 0], keys[0, place, 1] = -x[row], 0.0
         else:
-            product = t * x[i]
-            keys[0, k, 0], keys[0, k, 1] = add(two_sum(y[i], -product), (-product_error(t, x[i], product), 0.0))
+            product = t * x[row]
+            keys[0, place, 0], keys[0, place, 1] = add(
+                two_sum(y[row], -product), (-product_error(t, x[row], product), 0.0)
+            )
     wanted = picks[0] if len(picks) else 2**62
     while width < n:
         source, target, old, new = keys[side], keys[1 - side], orders[side], orders[1 - side]
@@ -144,7 +148,7 @@ class Slopes:
         ]
         work = in_parallel if len(self.x) < 300_000 else lambda job, items: list(map(job, items))  # to bound the memory
         cuts = [low, *work(lambda value: self._advance(low, float(value))[0], edges), high]
-        parts = [(a, b, [rank for rank in ranks if a.below <= rank < b.below]) for a, b in zip(cuts, cuts[1:])]
+        parts = [(a, b, [rank for rank in ranks if a.below <= rank < b.below]) for a, b in pairwise(cuts)]
         del sample
         results = work(lambda part: self._narrow(*part), [part for part in parts if part[2]])
         return {rank: slope for result in results for rank, slope in result.items()}

@@ -215,7 +215,7 @@ def _solve(states: Array, degrees: Array, options: tuple[bool, bool, bool], work
 
 
 def solve(states: Array, degrees: Array, centred: bool, absolute: bool, before: Array | None = None) -> Array:
-    """Return an answer for each state. If the states hold the residuals from earlier answers, pass those as `before`."""
+    """Return an answer for each state. For states of the residuals from earlier answers, pass those as `before`."""
     count, rows, size = states.shape
     answers = np.zeros((count, MATRICES + 2 * size, size)) if before is None else before.copy()
     compiled = compiling(count * (3e-4 + size**3 * 2e-6))

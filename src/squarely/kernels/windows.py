@@ -167,7 +167,7 @@ def _roll(
             )
         for entry in range(len(carry)):
             carry[entry] = 0.0
-        # Column k of `prefixes` holds the sums from the pivot up to row `origin + k`, and `reached` is the last such row.
+        # Column k of `prefixes` holds the sums from the pivot up to row `origin + k`, as far as `reached`.
         origin = reached = after
         while base < end:
             while reached < max(edges[base, 1], min(after + 1, edges[end - 1, 1])):
@@ -198,9 +198,12 @@ def roll(columns: Columns, degrees: Array, options: tuple[bool, int, bool], edge
     entries, starts = size * (size + 1), min(int((edges[:, 1] - edges[:, 0]).max()), int(edges[-1, 0] - edges[0, 0]))
     room = (usual.copy(), scratch(2 * size, _BLOCK + WIDTH), np.zeros(entries))
     work = (
-        scratch(entries, starts + _BLOCK + WIDTH), scratch(entries, _BLOCK + 3 * WIDTH), np.zeros((2, entries, WIDTH)),
-        scratch(SUMS + 2 * size, size * WIDTH), scratch(MATRICES + 2 * size, size * WIDTH),
-    )  # fmt: skip
+        scratch(entries, starts + _BLOCK + WIDTH),
+        scratch(entries, _BLOCK + 3 * WIDTH),
+        np.zeros((2, entries, WIDTH)),
+        scratch(SUMS + 2 * size, size * WIDTH),
+        scratch(MATRICES + 2 * size, size * WIDTH),
+    )
     out, compiled = np.empty((2 * (size - 2 + options[0]) + 3, len(edges) + WIDTH)), compiling(len(edges) * size * 1e-4)
     _roll(compiled, addresses(columns) if compiled else columns, degrees, options, edges, usual, room, work, out)
     return out[:, : len(edges)]

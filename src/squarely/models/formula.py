@@ -21,7 +21,8 @@ from squarely.models.parser import check_length, outside_backticks, parse, synta
 from squarely.models.tree import Node, added, column, leaves, number, power, show, times
 
 _PIECE = re.compile(
-    r"(?P<variable>`[^`]+`|[^\W\d][\w.]*)(?P<call>\s*\()?|(?P<dot>\.)|(?P<operator>\*\*|[-+*:/^()]|\d+|\s+)|(?P<other>.)"
+    r"(?P<variable>`[^`]+`|[^\W\d][\w.]*)(?P<call>\s*\()?|(?P<dot>\.)|(?P<operator>\*\*|[-+*:/^()]|\d+|\s+)|"
+    r"(?P<other>.)"
 )
 
 # A variable of a formula is either the numeric columns it stands for, or the name of a column of labels.
@@ -172,7 +173,8 @@ def formula_model(text: str, source: Source, roles: Roles) -> Model:
     def label(node: Node) -> str:
         return str(node.value) if node.op == "column" else show(node)
 
-    columns, labels, groups = [], [], []
+    columns: list[Node] = []
+    labels, groups = [], []
     for members, products in structure:
         before = len(columns)
         for parts in filter(None, products):

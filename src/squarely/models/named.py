@@ -47,6 +47,7 @@ def curve_name(text: str) -> str | None:
 def unknown_curve(text: str) -> str:
     near = difflib.get_close_matches(text.lower(), [*CURVES, *POLYNOMIALS], 1)
     return (
-        f"`{text}` is not a named curve. " + (f"Did you mean `{near[0]}`? " if near else "")
+        f"`{text}` is not a named curve. "
+        + (f"Did you mean `{near[0]}`? " if near else "")
         + f"The names are {', '.join([*POLYNOMIALS, *CURVES])}; or write an equation such as y = a*exp(-b*x)."
-    )  # fmt: skip
+    )

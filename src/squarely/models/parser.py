@@ -31,7 +31,8 @@ _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: 
 def syntax_error(text: str, place: int, problem: str) -> DataError:
     start = max(place - 50, 0)
     return DataError(
-        f"{problem} (at character {place + 1}):\n  {' '.join(text[start : place + 25].splitlines())}\n  {' ' * (place - start)}^"
+        f"{problem} (at character {place + 1}):\n  {' '.join(text[start : place + 25].splitlines())}\n  "
+        f"{' ' * (place - start)}^"
     )
 
 

@@ -138,7 +138,8 @@ class CallableShape(Shape):
         )
         x = np.abs(next(iter(few.values()))).max() or 1.0
         values = {name: random.choice([1, x, 1 / x], (60, 1)) * random.uniform(0.5, 2, (60, 1)) for name in self.names}
-        actual, chosen = self.value(few, values), []  # type: ignore[var-annotated]
+        actual = self.value(few, values)
+        chosen: list[str] = []
         for name in candidates:
             *terms, rest = self.terms(few, values, (*chosen, name))
             parts = [values[each] * term for each, term in zip([*chosen, name], terms)]

@@ -16,7 +16,7 @@ from squarely.kernels.lanes import Array
 INK, ACCENT, WARNING = "#27313b", "#1f6fb2", "#d1495b"
 PALETTE = ("#1f6fb2", "#d1495b", "#2a9d6f", "#e08e0b", "#7b5ea7", "#00a6b4", "#8c564b", "#d96bb0", "#6b7480", "#9aa60b")
 DENSE = 5000  # More points than this are drawn as a density.
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False,  # A name such as $_$ is text.
     "text.usetex": False,
     "axes.spines.top": False,
@@ -35,7 +35,7 @@ _STYLE = {
 def styled() -> Iterator[None]:
     import matplotlib
 
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(_STYLE):
         yield
 
 

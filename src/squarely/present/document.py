@@ -5,7 +5,8 @@ Mathematics is plain Unicode in the symbols x and y, and never holds a user's te
 
 import html
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from squarely.present import text
 
@@ -30,9 +31,22 @@ class Grid(NamedTuple):
 Block = Heading | Prose | Working | Grid
 
 _LATEX_SYMBOLS = {
-    "x̄": r"\bar{x}", "ȳ": r"\bar{y}", "ŷ": r"\hat{y}", "Σ": r"\sum ", "²": "^2", "·": r"\cdot ", "−": "-", "≈": r"\approx ",
-    "⋮": r"\vdots", "Sxy": "S_{xy}", "Sxx": "S_{xx}", "Syy": "S_{yy}", "sx": "s_x", "sy": "s_y", "sum": r"\mathrm{sum}",
-}  # fmt: skip
+    "x̄": r"\bar{x}",
+    "ȳ": r"\bar{y}",
+    "ŷ": r"\hat{y}",
+    "Σ": r"\sum ",
+    "²": "^2",
+    "·": r"\cdot ",
+    "−": "-",
+    "≈": r"\approx ",
+    "⋮": r"\vdots",
+    "Sxy": "S_{xy}",
+    "Sxx": "S_{xx}",
+    "Syy": "S_{yy}",
+    "sx": "s_x",
+    "sy": "s_y",
+    "sum": r"\mathrm{sum}",
+}
 _LATEX_TEXT = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -64,8 +78,8 @@ class Document:
     def __init__(self, blocks: list[Block]) -> None:
         self._blocks = blocks
 
-    def _join(self, forms: dict[type, object], gap: str = "\n\n") -> str:
-        return gap.join(forms[type(block)](block) for block in self._blocks)  # type: ignore[operator]
+    def _join(self, forms: dict[type, Callable[[Any], str]], gap: str = "\n\n") -> str:
+        return gap.join(forms[type(block)](block) for block in self._blocks)
 
     def text(self) -> str:
         return self._join(

@@ -60,7 +60,7 @@ def _about(curve: LinearCurve, origins: list[float]) -> list[float]:
             sum(math.comb(k, i) * own[k] * move ** (k - i) for k in range(i, degree + 1)) for i in range(degree + 1)
         ]
         result[0] += moved[0]
-        result += moved[1:]
+        result += map(Fraction, moved[1:])
         j += degree
     return [float(value) for value in result]
 

@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from squarely.data.text_columns import Reading
 from squarely.data.writing import atomic
 from squarely.errors import FitError
@@ -30,17 +32,23 @@ def _templates() -> Any:
     import jinja2
 
     return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), autoescape=True, trim_blocks=True, lstrip_blocks=True,
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
-    )  # fmt: skip
+    )
 
 
 def _essentials(fitted: Fitted) -> dict[str, Any]:
     solution = fitted.solution
     return {
-        "equation": equation(solution), "sentence": summary.sentence(solution), "coefficients": summary.coefficient_table(fitted),
-        "figures": summary.figures(solution), "notes": summary.notes(fitted),
-    }  # fmt: skip
+        "equation": equation(solution),
+        "sentence": summary.sentence(solution),
+        "coefficients": summary.coefficient_table(fitted),
+        "figures": summary.figures(solution),
+        "notes": summary.notes(fitted),
+    }
 
 
 def notebook_html(fitted: Fitted) -> str:
@@ -59,7 +67,9 @@ def _predictions(fitted: Fitted, at: Any) -> Table | None:
         rows = prediction.new_rows(problem, prediction.points_source(problem, at, Reading()))
     elif x:
         low, high = solution.ranges[x]
-        rows = prediction.rows_along(x, [low, *(float(f"{(high - low) * k / 4:.3g}") + low for k in (1, 2, 3)), high])  # type: ignore[arg-type]
+        rows = prediction.rows_along(
+            x, np.array([low, *(float(f"{(high - low) * k / 4:.3g}") + low for k in (1, 2, 3)), high])
+        )
     else:
         return None
     return prediction_table(problem, points_of(problem, rows), prediction.predict(solution, rows, 0.95), 0.95)
@@ -93,13 +103,23 @@ def write_report(
 
     verdicts = checks(fitted) if checked and (fitted.has_rows or "checks" in fitted.cache) else []
     tables = {"Predictions": _predictions(fitted, at), **(more or {}), "Analysis of variance": _anova(fitted)}
-    page = _templates().get_template("report.html").render(
-        _essentials(fitted),
-        plot=_picture(plots.draw(fitted, at, False)) if fitted.has_rows or fitted.solution.problem.model.x else None,
-        diagnostics=_picture(diagnostics.draw(fitted, False)) if fitted.has_rows and fitted.solution.sigma > 0 else None,
-        checks=[(check, evidence(check), remedy_flags(check.remedy)) for check in verdicts],
-        tables={heading: table for heading, table in tables.items() if table},
-        steps=_steps(fitted), command=reproduce(fitted), version=version("squarely"),
-    )  # fmt: skip
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            _essentials(fitted),
+            plot=_picture(plots.draw(fitted, at, False))
+            if fitted.has_rows or fitted.solution.problem.model.x
+            else None,
+            diagnostics=_picture(diagnostics.draw(fitted, False))
+            if fitted.has_rows and fitted.solution.sigma > 0
+            else None,
+            checks=[(check, evidence(check), remedy_flags(check.remedy)) for check in verdicts],
+            tables={heading: table for heading, table in tables.items() if table},
+            steps=_steps(fitted),
+            command=reproduce(fitted),
+            version=version("squarely"),
+        )
+    )
     with atomic(path, fitted.inputs) as stream:
         stream.write(page.encode())

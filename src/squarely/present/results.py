@@ -48,7 +48,10 @@ class Answer(Marked):
             if not right
         ]
         opening = "Correct, to the digits given." if self.correct else f"Not quite: {' and '.join(wrong)}."
-        squares = f"Its sum of squares is {against(self.rss, excess)} against the least possible, {against(self.least_rss, excess)}: {size}."
+        squares = (
+            f"Its sum of squares is {against(self.rss, excess)} against the least possible, "
+            f"{against(self.least_rss, excess)}: {size}."
+        )
         return paragraph(" ".join(filter(None, [opening, self.slip and SLIPS[self.slip], squares])))
 
 

@@ -70,25 +70,43 @@ def save(fitted: Fitted, path: Any) -> None:
     problem, model, curve = solution.problem, solution.problem.model, solution.curve
     if model.function:
         raise DataError(
-            "A fit of a Python function cannot be saved, since loading it would mean running code. Write the model as an equation."
+            "A fit of a Python function cannot be saved, since loading it would mean running code. "
+            "Write the model as an equation."
         )
     linear = None
     if (terms := model.terms) and isinstance(curve, LinearCurve):
         linear = {
-            "intercept": terms.intercept, "variables": [_tree(v) for v in terms.variables], "degrees": terms.degrees, "factors": terms.factors,
-            "offset": _tree(terms.offset), "groups": terms.groups, "whitening": curve.whitening, **dict(zip(_FRAME_ROWS, curve.frame)),
-        }  # fmt: skip
-    document = strict({
-        "format": FORMAT, "version": VERSION, "equation": equation(solution),
-        "model": {"response": _tree(model.response), "right": _tree(model.right)} | {name: getattr(model, name) for name in ("names", "fixed", "bounds", "levels", "kind", "text")},
-        "clocks": {name: [c.per, None if c.origin is None else str(c.origin), c.zone] for name, c in problem.clocks.items()},
-        "errors": {name: _tree(getattr(problem, name)) for name in _ERROR_TREES} | {"cluster": problem.cluster},
-        "linear": linear, "root": curve.root,
-        **{name: getattr(solution, name) for name in ("params", "stderr", "mix", "effects", "ranges", "method", "cov_type", "notes", *_COUNTS)},
-        **{name: float(getattr(solution, name)) for name in _FLOATS},
-        "details": {name: value for name, value in solution.details.items() if name != "intervals"},
-        **_from_rows(fitted),
-    })  # fmt: skip
+            "intercept": terms.intercept,
+            "variables": [_tree(v) for v in terms.variables],
+            "degrees": terms.degrees,
+            "factors": terms.factors,
+            "offset": _tree(terms.offset),
+            "groups": terms.groups,
+            "whitening": curve.whitening,
+            **dict(zip(_FRAME_ROWS, curve.frame)),
+        }
+    document = strict(
+        {
+            "format": FORMAT,
+            "version": VERSION,
+            "equation": equation(solution),
+            "model": {"response": _tree(model.response), "right": _tree(model.right)}
+            | {name: getattr(model, name) for name in ("names", "fixed", "bounds", "levels", "kind", "text")},
+            "clocks": {
+                name: [c.per, None if c.origin is None else str(c.origin), c.zone] for name, c in problem.clocks.items()
+            },
+            "errors": {name: _tree(getattr(problem, name)) for name in _ERROR_TREES} | {"cluster": problem.cluster},
+            "linear": linear,
+            "root": curve.root,
+            **{
+                name: getattr(solution, name)
+                for name in ("params", "stderr", "mix", "effects", "ranges", "method", "cov_type", "notes", *_COUNTS)
+            },
+            **{name: float(getattr(solution, name)) for name in _FLOATS},
+            "details": {name: value for name, value in solution.details.items() if name != "intervals"},
+            **_from_rows(fitted),
+        }
+    )
     document["sha256"] = _digest(document)
     lines = [f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items()]
     with atomic(path, fitted.inputs) as stream:
@@ -130,14 +148,24 @@ def _pairs(mapping: Any) -> dict[str, tuple[float, float]]:
 
 def _model(saved: Any, linear: Any) -> Model:
     terms = linear and Terms(
-        bool(linear["intercept"]), tuple(map(_node, linear["variables"])), tuple(map(int, linear["degrees"])),
-        linear["factors"] and tuple(map(float, linear["factors"])), linear["offset"] and _node(linear["offset"]),
+        bool(linear["intercept"]),
+        tuple(map(_node, linear["variables"])),
+        tuple(map(int, linear["degrees"])),
+        linear["factors"] and tuple(map(float, linear["factors"])),
+        linear["offset"] and _node(linear["offset"]),
         tuple((str(name), int(width)) for name, width in linear["groups"]),
-    )  # fmt: skip
+    )
     model = Model(
-        _node(saved["response"]), _node(saved["right"]), tuple(map(str, saved["names"])), terms, {n: float(v) for n, v in saved["fixed"].items()},
-        _pairs(saved["bounds"]), {name: tuple(map(str, levels)) for name, levels in saved["levels"].items()}, str(saved["kind"]), saved["text"],
-    )  # fmt: skip
+        _node(saved["response"]),
+        _node(saved["right"]),
+        tuple(map(str, saved["names"])),
+        terms,
+        {n: float(v) for n, v in saved["fixed"].items()},
+        _pairs(saved["bounds"]),
+        {name: tuple(map(str, levels)) for name, levels in saved["levels"].items()},
+        str(saved["kind"]),
+        saved["text"],
+    )
     _expect(set(leaves(model.right, "parameter")) <= set(model.names), "parameters")
     if terms:  # The kernels trust these sizes.
         _expect(
@@ -162,16 +190,27 @@ def _fitted(saved: Any) -> Fitted:
         for name, (per, origin, zone) in saved["clocks"].items()
     }
     errors = saved["errors"]
-    problem = Problem(
-        model, clocks, *(errors[name] and _node(errors[name]) for name in _ERROR_TREES), errors["cluster"]
-    )  # type: ignore[call-arg]
+    trees = {name: errors[name] and _node(errors[name]) for name in _ERROR_TREES}
+    problem = Problem(model, clocks, cluster=errors["cluster"], **trees)
+    figures: dict[str, Any] = {name: int(saved[name]) for name in _COUNTS}
+    figures |= {name: _float(saved[name]) for name in _FLOATS}
     _expect(set(saved["ranges"]) == set(model.inputs), "ranges")
-    fitted = Fitted(Solution(
-        problem, curve, params, _array(saved["stderr"], p), _array(saved["mix"], p, p) if isinstance(saved["mix"], list) else _float(saved["mix"]),
-        ranges=_pairs(saved["ranges"]), effects=saved["effects"] and _array(saved["effects"], p), method=str(saved["method"]), cov_type=str(saved["cov_type"]),
-        details={name: np.nan if value is None else value for name, value in saved["details"].items()}, notes=tuple(map(str, saved["notes"])),
-        **{name: int(saved[name]) for name in _COUNTS}, **{name: _float(saved[name]) for name in _FLOATS},  # type: ignore[arg-type]
-    ))  # fmt: skip
+    fitted = Fitted(
+        Solution(
+            problem,
+            curve,
+            params,
+            _array(saved["stderr"], p),
+            _array(saved["mix"], p, p) if isinstance(saved["mix"], list) else _float(saved["mix"]),
+            ranges=_pairs(saved["ranges"]),
+            effects=saved["effects"] and _array(saved["effects"], p),
+            method=str(saved["method"]),
+            cov_type=str(saved["cov_type"]),
+            details={name: np.nan if value is None else value for name, value in saved["details"].items()},
+            notes=tuple(map(str, saved["notes"])),
+            **figures,
+        )
+    )
     fitted.cache |= {("intervals", float(level)): _pairs(intervals) for level, intervals in saved["intervals"]}
     fitted.cache |= {
         "reading": list(saved["reading"]),
@@ -196,7 +235,8 @@ def restore(path: Any) -> Fitted:
             )
         if saved["version"] > VERSION:
             raise DataError(
-                f"{name} is in format version {saved['version']}, which is newer than this Squarely reads ({VERSION}). Upgrade Squarely."
+                f"{name} is in format version {saved['version']}, which is newer than this Squarely reads "
+                f"({VERSION}). Upgrade Squarely."
             )
         _expect(saved["sha256"] == _digest(saved), "contents, by their checksum,")
         return _fitted(saved)

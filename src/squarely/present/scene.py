@@ -30,10 +30,14 @@ def points_of(fitted: Fitted, most: int) -> Points:
     x = observed.rows.columns[problem.model.x].high if problem.model.x else solution.curve.values(observed.rows)
     marked = solution.details.get("downweighted")
     return Points(
-        x, observed.y.high, weighted_residuals(solution, observed) * bool(solution.rss or solution.sigma > 0),
-        evaluate(problem.xerr, observed.rows).high if problem.xerr else None, observed.yerr.high if observed.yerr else None,
-        np.isin(observed.rows.number_array(), marked) if marked else np.zeros(len(x), bool), wild is not None,
-    )  # fmt: skip
+        x,
+        observed.y.high,
+        weighted_residuals(solution, observed) * bool(solution.rss or solution.sigma > 0),
+        evaluate(problem.xerr, observed.rows).high if problem.xerr else None,
+        observed.yerr.high if observed.yerr else None,
+        np.isin(observed.rows.number_array(), marked) if marked else np.zeros(len(x), bool),
+        wild is not None,
+    )
 
 
 def curve_of(solution: Solution, at: Any = None, count: int = 400) -> tuple[Array, dict[str, Array]]:

@@ -79,39 +79,63 @@ def _line(exact: Exact) -> list[Block]:
     if syy:
         r, sx, sy = sxy / _root(sxx * syy), _root(sxx / (n - 1)), _root(syy / (n - 1))
         shown = [_written(_decimal(value, 6)) for value in (r, sx, sy)]
-        link = [Working([
-            f"Syy = Σ(y − ȳ)² {result(syy)}",
-            f"r = Sxy/√(Sxx·Syy) ≈ {shown[0]}",
-            f"sx = √(Sxx)/√(n − 1) ≈ {shown[1]},  sy = √(Syy)/√(n − 1) ≈ {shown[2]}",
-            f"m = r·sy/sx ≈ {shown[0]}·{shown[2]} / {shown[1]} ≈ {number(m)}",
-        ])]  # fmt: skip
+        link = [
+            Working(
+                [
+                    f"Syy = Σ(y − ȳ)² {result(syy)}",
+                    f"r = Sxy/√(Sxx·Syy) ≈ {shown[0]}",
+                    f"sx = √(Sxx)/√(n − 1) ≈ {shown[1]},  sy = √(Syy)/√(n − 1) ≈ {shown[2]}",
+                    f"m = r·sy/sx ≈ {shown[0]}·{shown[2]} / {shown[1]} ≈ {number(m)}",
+                ]
+            )
+        ]
     return [
         Heading("1. From the deviations"),
-        Working([f"x̄ = Σx/n = {_term(sum_x)} / {n} {result(x_mean)}", f"ȳ = Σy/n = {_term(sum_y)} / {n} {result(y_mean)}"]),
-        _grid(["x", "y", "x − x̄", "y − ȳ", "(x − x̄)(y − ȳ)", "(x − x̄)²"], int(n), deviations, [sum_x, sum_y, zero, zero, sxy, sxx]),
-        Prose("The last two sums are Sxy and Sxx. We take x − x̄ and y − ȳ; some books take x̄ − x and ȳ − y, and both sums are the same either way."),
-        Working([
-            f"m = Sxy/Sxx = {_term(sxy)} / {_term(sxx)} {result(m, True)}",
-            f"c = ȳ − m·x̄ = {_term(y_mean)} − {_term(m)}·{_term(x_mean)} {result(c, True)}",
-            f"ŷ = {number(m)}x {'−' if c < 0 else '+'} {number(abs(c))}",
-        ]),
+        Working(
+            [f"x̄ = Σx/n = {_term(sum_x)} / {n} {result(x_mean)}", f"ȳ = Σy/n = {_term(sum_y)} / {n} {result(y_mean)}"]
+        ),
+        _grid(
+            ["x", "y", "x − x̄", "y − ȳ", "(x − x̄)(y − ȳ)", "(x − x̄)²"],
+            int(n),
+            deviations,
+            [sum_x, sum_y, zero, zero, sxy, sxx],
+        ),
+        Prose(
+            "The last two sums are Sxy and Sxx. We take x − x̄ and y − ȳ; "
+            "some books take x̄ − x and ȳ − y, and both sums are the same either way."
+        ),
+        Working(
+            [
+                f"m = Sxy/Sxx = {_term(sxy)} / {_term(sxx)} {result(m, True)}",
+                f"c = ȳ − m·x̄ = {_term(y_mean)} − {_term(m)}·{_term(x_mean)} {result(c, True)}",
+                f"ŷ = {number(m)}x {'−' if c < 0 else '+'} {number(abs(c))}",
+            ]
+        ),
         Heading("2. From the raw sums"),
-        Working([f"n = {n},  Σx = {number(sum_x)},  Σy = {number(sum_y)},  Σxy = {number(sum_xy)},  Σx² = {number(sum_xx)}"]),
+        Working(
+            [f"n = {n},  Σx = {number(sum_x)},  Σy = {number(sum_y)},  Σxy = {number(sum_xy)},  Σx² = {number(sum_xx)}"]
+        ),
         Prose("The normal equations are n·c + Σx·m = Σy and Σx·c + Σx²·m = Σxy:"),
-        Working([
-            f"{n}c + {_term(sum_x)}m = {number(sum_y)}",
-            f"{_term(sum_x)}c + {_term(sum_xx)}m = {number(sum_xy)}",
-            f"m = (n·Σxy − Σx·Σy)/(n·Σx² − (Σx)²) = {_term(n * sxy)} / {_term(n * sxx)} {'=' if _short(m) else '≈'} {number(m)}",
-            f"c = (Σy − m·Σx)/n {result(c)}",
-        ]),
+        Working(
+            [
+                f"{n}c + {_term(sum_x)}m = {number(sum_y)}",
+                f"{_term(sum_x)}c + {_term(sum_xx)}m = {number(sum_xy)}",
+                f"m = (n·Σxy − Σx·Σy)/(n·Σx² − (Σx)²) = {_term(n * sxy)} / {_term(n * sxx)} "
+                f"{'=' if _short(m) else '≈'} {number(m)}",
+                f"c = (Σy − m·Σx)/n {result(c)}",
+            ]
+        ),
         Heading("3. The link to correlation"),
         *link,
         Prose(f"The line passes through the point of means, (x̄, ȳ) = ({number(x_mean)}, {number(y_mean)})."),
         Heading("4. The residuals"),
         _grid(["x", "y", "ŷ", "y − ŷ", "(y − ŷ)²"], int(n), residuals, [sum_x, sum_y, sum_y, zero, syy - m * sxy]),
-        Prose("We take y − ŷ; some books take ŷ − y, and the squares are the same either way. No other line makes their sum smaller:"),
+        Prose(
+            "We take y − ŷ; some books take ŷ − y, and the squares are the same either way. "
+            "No other line makes their sum smaller:"
+        ),
         Working([f"Σ(y − ŷ)² {result(syy - m * sxy)}"]),
-    ]  # fmt: skip
+    ]
 
 
 def _normal_equations(fitted: Fitted, exact: Exact) -> list[Block]:
@@ -171,8 +195,12 @@ def steps(fitted: Fitted) -> Document:
         abs(a - b) > abs(a) / 10**6 and (a - b) ** 2 * exact.matrix[j][j] > exact.y_squares / 10**28
         for j, (a, b) in enumerate(zip(exact.coefficients, binary))
     ):
-        blocks.append(Prose(
-            "These steps use the decimals as typed. The fit uses their nearest binary values, and here that makes a "
-            f"visible difference: its coefficients are {', '.join(_written(_decimal(value, 10)) for value in binary)}."
-        ))  # fmt: skip
+        blocks.append(
+            Prose(
+                "These steps use the decimals as typed. "
+                "The fit uses their nearest binary values, and here that makes a "
+                "visible difference: "
+                f"its coefficients are {', '.join(_written(_decimal(value, 10)) for value in binary)}."
+            )
+        )
     return Document(blocks)

@@ -28,7 +28,10 @@ def sentence(solution: Solution) -> str:
             return f"{y} does not vary, so there is nothing to explain."
         among = " among the rows that count" * (solution.resistant)
         what = "sum of squares" if not statistics.is_centred(solution) else "variation"
-        return f"The model accounts for {100 * float(share(max(solution.r_squared, 0))):.14g}% of the {what} of {y}{among}."
+        return (
+            f"The model accounts for {100 * float(share(max(solution.r_squared, 0))):.14g}% of the {what} "
+            f"of {y}{among}."
+        )
     slope = estimates.line_coefficients(solution)[1] if not model.fixed else float(solution.params[-1])
     x = model.x if model.is_line else show(model.terms.variables[0])
     clock = solution.problem.clocks.get(str(x))
@@ -98,12 +101,20 @@ def _method_note(solution: Solution) -> str | None:
     return {
         "robust": "MM fit (bisquare, 95% efficient), which resists up to half the rows being wrong.",
         "huber": "Huber fit (k = 1.345), which resists outliers in y but not in x.",
-        "theil-sen": "Theil-Sen: the slope is the median over pairs of rows, and the intercept is median(y - slope*x). Standard errors are approximate.",
-        "passing-bablok": "Passing-Bablok (1983): the intercept is median(y - slope*x). Standard errors are approximate.",
+        "theil-sen": (
+            "Theil-Sen: the slope is the median over pairs of rows, and the intercept is median(y - slope*x). "
+            "Standard errors are approximate."
+        ),
+        "passing-bablok": (
+            "Passing-Bablok (1983): the intercept is median(y - slope*x). Standard errors are approximate."
+        ),
         "deming": f"Deming fit with var(y's error) / var(x's error) = {details.get('variance_ratio', 1):g}"
         f"{' (orthogonal)' * (details.get('variance_ratio') == 1)}, and jackknife standard errors.",
         "york": "York's fit, with errors in both x and y.",
-        "ar1": f"Errors follow AR(1) from row to row, with correlation {figure(details.get('rho', math.nan), 3)} (by REML).",
+        "ar1": (
+            "Errors follow AR(1) from row to row, with correlation "
+            f"{figure(details.get('rho', math.nan), 3)} (by REML)."
+        ),
     }.get(solution.method)
 
 
@@ -152,13 +163,16 @@ def notes(fitted: Fitted) -> list[str]:
         said.append(f"{name} is in {clock.describe()}.")
     if model.kind in CURVES:
         said.append(
-            f"Model ({model.kind}): {show(model.response)} = {show(model.right)}. {CURVES[model.kind].remark or ''}".strip()
+            (
+                f"Model ({model.kind}): {show(model.response)} = {show(model.right)}. {CURVES[model.kind].remark or ''}"
+            ).strip()
         )
     elif model.kind == "equation" and model.text:
         said.append(f"Parameters: {', '.join(model.names)}. Columns: {', '.join(model.inputs) or 'none'}.")
     if model.response.op != "column":
         said.append(
-            f"The squares minimised, and all predictions, are on the scale of {model.response_name}: a different fit from one to the untransformed values."
+            f"The squares minimised, and all predictions, are on the scale of {model.response_name}: "
+            "a different fit from one to the untransformed values."
         )
     said += [note for note in (_method_note(solution), *_error_notes(solution), *solution.notes) if note]
     if rows := solution.details.get("downweighted"):
@@ -183,7 +197,10 @@ def summary(fitted: Fitted, level: float = 0.95) -> Text:
     if max(map(len, (text := table(header, rows)).splitlines())) > 80:  # t is the first column to give way.
         text = table(header[:3] + header[4:], [row[:3] + row[4:] for row in rows])
     blocks = [
-        paragraph(equation(solution), "", "    "), paragraph(sentence(solution)), text,
-        flowed([f"{name} {value}" for name, value in figures(solution)]) + "".join("\n" + paragraph(note) for note in notes(fitted)),
-    ]  # fmt: skip
+        paragraph(equation(solution), "", "    "),
+        paragraph(sentence(solution)),
+        text,
+        flowed([f"{name} {value}" for name, value in figures(solution)])
+        + "".join("\n" + paragraph(note) for note in notes(fitted)),
+    ]
     return Text("\n\n".join(blocks))

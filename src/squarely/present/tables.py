@@ -16,7 +16,7 @@ def unused(name: str, taken: Any, suffix: str = "_fit") -> str:
 
 
 def _status(results: Results) -> Any:
-    """Spell out each status. The long run of "ok" that usually ends the column is far quicker to repeat than to look up."""
+    """Spell out each status. The long run of "ok" that usually ends the column is quicker to repeat than to look up."""
     import polars as pl
 
     odd = np.flatnonzero(results.status != 0)

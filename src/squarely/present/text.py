@@ -145,4 +145,7 @@ def frame_text(frame: Any, most: int = 40) -> str:
     if len(frame) <= most:
         return table(frame.columns, cells(frame), left)
     rows = [*cells(frame.head(most // 4)), ["..."] * frame.width, *cells(frame.tail(most // 4))]
-    return f"{table(frame.columns, rows, left)}\n{len(frame):,} rows in all: write them with --output FILE, or print them with --json."
+    return (
+        f"{table(frame.columns, rows, left)}\n{len(frame):,} rows in all: "
+        "write them with --output FILE, or print them with --json."
+    )

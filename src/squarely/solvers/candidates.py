@@ -97,7 +97,7 @@ class Draw:
         return any(name not in self.values for name in leaves(node, "parameter"))
 
     def _settle(self, node: Node, target: Array | None, turning: bool = False) -> None:
-        """Give values to a tree's open parameters, so that it is near `target` (or changes by that much, if `turning`)."""
+        """Set a tree's open parameters so that it is near `target` (or changes by that much, if `turning`)."""
         if not self._open(node):
             return
         if node.op == "parameter":
@@ -107,7 +107,7 @@ class Draw:
         elif node.op in ("*", "/", "neg"):
             self._settle_product(factors_of(node), target, turning)
         elif node.op == "^":
-            self._settle_power(*node.args, target)
+            self._settle_power(node.args[0], node.args[1], target)
         elif node.op in PERIODIC:
             self._settle(node.args[0], 2 * np.pi * self._cycles(), True)
         elif node.op in ("sqrt", "abs"):
@@ -186,10 +186,16 @@ class Draw:
         x = self._look(self.data.x)
         span, sized = x[:, LAST] - x[:, FIRST], self._decades(-2.3, 0.7)
         return self._either(
-            (0.2, x[:, FOCUS]), (0.15, span * sized), (0.2, self._sign(0.7) / span / sized / 3), (0.2, self._sign(0.7) * self._decades(-1, 1)),
-            (0.08, 2 * np.pi * self._cycles() / span), (0.03, self._cycles() / span), (0.04, span / self._cycles()),
-            (0.05, self._look(self.data.y)[:, FOCUS]), (0.05, self._sign() * (span * sized) ** self._either((0.5, 2.0), (0.5, -2.0))),
-        )  # fmt: skip
+            (0.2, x[:, FOCUS]),
+            (0.15, span * sized),
+            (0.2, self._sign(0.7) / span / sized / 3),
+            (0.2, self._sign(0.7) * self._decades(-1, 1)),
+            (0.08, 2 * np.pi * self._cycles() / span),
+            (0.03, self._cycles() / span),
+            (0.04, span / self._cycles()),
+            (0.05, self._look(self.data.y)[:, FOCUS]),
+            (0.05, self._sign() * (span * sized) ** self._either((0.5, 2.0), (0.5, -2.0))),
+        )
 
     @np.errstate(all="ignore")
     def __call__(self, given: Mapping[str, float]) -> Array:

@@ -32,7 +32,8 @@ class Centred:
         self.observed, self.method, self.terms = observed, method, terms_of(problem)
         if not (self.terms.is_line and self.terms.intercept) or self.terms.factors:
             raise DataError(
-                f"{method} fits a straight line with an intercept. For other models, try method='robust' or least squares."
+                f"{method} fits a straight line with an intercept. "
+                "For other models, try method='robust' or least squares."
             )
         self.plain = solve_observed(problem, observed._replace(yerr=None))
         self.x = evaluate_twice(self.terms.variables[0], observed.rows)

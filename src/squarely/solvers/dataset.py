@@ -46,7 +46,8 @@ def load_rows(problem: Problem, source: Source, numeric: Sequence[str] = (), lab
             free = psutil.virtual_memory().available if free == math.inf else free
             if rows * per_row > free:
                 raise DataError(
-                    f"This needs all rows at once: about {rows:,} rows, or {rows * per_row / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
+                    "This needs all rows at once: "
+                    f"about {rows:,} rows, or {rows * per_row / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
                     "of memory is free. Fit a sample, or use plain least squares on a linear model, which streams."
                 )
         parts.append(batch.rows(problem.clocks))

@@ -41,12 +41,17 @@ def dependence(problem: Problem, terms: Terms, state: Array, k: int) -> Collinea
         and terms.variables[v - 1].op != "number"
     ):
         value = str(problem.clocks[name].times(high)) if name in problem.clocks else f"{high:.15g}"
-        message = f"`{name}` is constant ({value} in every row), so its effect cannot be measured. It needs at least two different values."
+        message = (
+            f"`{name}` is constant ({value} in every row), so its effect cannot be measured. "
+            "It needs at least two different values."
+        )
     elif power > 1 and len(terms.variables) == 1:
         distinct = power - (not terms.intercept)
         message = (
-            f"`{name}` has only {distinct} distinct value{'s' * (distinct > 1)} that the arithmetic can tell apart, but "
-            f"{len(terms.columns)} are needed for degree {terms.degrees[0]}. Use degree {power - 1} or less, or add rows."
+            f"`{name}` has only {distinct} distinct value{'s' * (distinct > 1)} that the arithmetic can "
+            "tell apart, but "
+            f"{len(terms.columns)} are needed for degree {terms.degrees[0]}. "
+            f"Use degree {power - 1} or less, or add rows."
         )
     else:
         message = _collinear(problem, terms, state, k)

@@ -117,7 +117,8 @@ def too_few(n: int, needed: int, left_out: int = 0) -> DataError:
     why = f" ({left_out:,} more had a missing value or no weight)" if left_out else ""
     return DataError(
         f"There {'is 1 usable row' if n == 1 else f'are {n} usable rows'}{why}, but {needed} "
-        f"{'are' if needed > 1 else 'is'} needed to fit {needed} coefficient{'s' * (needed > 1)}. Add rows, or fit a simpler model."
+        f"{'are' if needed > 1 else 'is'} needed to fit {needed} coefficient{'s' * (needed > 1)}. "
+        "Add rows, or fit a simpler model."
     )
 
 
@@ -161,10 +162,25 @@ def solve_sums(problem: Problem, sums: Sums, again: Callable[[Array], Sums] | No
     curve = LinearCurve(terms, answer[: solved.CURVE], answer[solved.MATRICES :][own, own], root)
     details = {} if terms.intercept or not terms.is_line else {"r": _pearson(state)}
     return Solution(
-        problem, curve, params, stderr, 1.0 if absolute else sigma, n, df, math.inf if absolute else df, sigma, rss,
-        r_squared, ranges | sums.ranges, sums.incomplete, sums.weightless, float(state[summed.TALLY, summed.LOG_WEIGHT]),
-        answer[solved.EFFECT, own], -math.log10(min(max(error, 2**-53), 1.0)) + 0.0, details=details,
-    )  # fmt: skip
+        problem,
+        curve,
+        params,
+        stderr,
+        1.0 if absolute else sigma,
+        n,
+        df,
+        math.inf if absolute else df,
+        sigma,
+        rss,
+        r_squared,
+        ranges | sums.ranges,
+        sums.incomplete,
+        sums.weightless,
+        float(state[summed.TALLY, summed.LOG_WEIGHT]),
+        answer[solved.EFFECT, own],
+        -math.log10(min(max(error, 2**-53), 1.0)) + 0.0,
+        details=details,
+    )
 
 
 def solve_observed(problem: Problem, observed: Observed) -> Solution:

@@ -107,7 +107,11 @@ def polish(surface: Surface, theta: Array, data: Data, df: int) -> Points:
     )
     if points is None or not points.converged(df)[0]:
         points = marquardt(
-            surface, theta if points is None or np.isinf(points.rss[0]) else points.theta, data, 400, TOLERANCE
+            surface,
+            theta if points is None or np.isinf(points.rss[0]) else points.theta,
+            data,
+            30 if long else 400,
+            TOLERANCE,
         )
     return points
 
@@ -120,7 +124,8 @@ def _failure(surface: Surface, points: Points, df: int) -> FitError:
     if (idle := tied & ~(lengths > 0)).any():
         names = listing([name for name, flag in zip(surface.names, idle) if flag])
         return FitError(
-            f"{names} cannot be determined: at the best fit ({values}) the curve does not depend on it. Fix it, or simplify the model."
+            f"{names} cannot be determined: at the best fit ({values}) the curve does not depend on it. "
+            "Fix it, or simplify the model."
         )
     direction = np.abs(np.linalg.svd(np.nan_to_num(r / lengths))[2][-1])
     names = listing(
@@ -186,7 +191,8 @@ def minimise(
     theta = _by_search(shape, model, data, start)[:, surface.order]
     if not len(theta) and not local:
         raise FitError(
-            "The model is undefined or infinite in some row for every set of parameters tried. Check its domain, or give `start`."
+            "The model is undefined or infinite in some row for every set of parameters tried. "
+            "Check its domain, or give `start`."
         )
     theta = np.concatenate([conventional(surface, local.theta, few, start), theta]) if local else theta
     field = marquardt(surface, theta, few, 30, 1e-6)
@@ -195,13 +201,16 @@ def minimise(
     for k in order:
         if best and field.rss[k] > field.rss[order[0]] * (1 + 6 / max(few_df, 1)):
             break
-        points = polish(surface, field.theta[k : k + 1], data, df)
-        if not np.array_equal(theta := conventional(surface, points.theta, few, start), points.theta):
+        # What fails on a large sample would only fail more slowly on all the rows.
+        points = polish(surface, field.theta[k : k + 1], few, few_df)
+        theta = conventional(surface, points.theta, few, start)
+        if sound(surface, points, few_df)[0] and not (few is data and np.array_equal(theta, points.theta)):
             points = polish(surface, theta, data, df)
         if sound(surface, points, df)[0] and not lost_in_rounding(surface, points, few):
             if best and best.rss[0] < points.rss[0] * (1 - 1e-6):
                 notes.append(
-                    "This is the best proper minimum. A degenerate curve, with no finite parameters, fits insignificantly better."
+                    "This is the best proper minimum. "
+                    "A degenerate curve, with no finite parameters, fits insignificantly better."
                 )
             if started and not (local and k == 0):
                 notes.append("The start led to no good minimum, so this fit comes from a search.")
@@ -220,7 +229,7 @@ def covariance_roots(points: Points) -> Array:
 
 
 def solve_curve(problem: Problem, observed: Observed, start: Mapping[str, float], *, nearby: bool = False) -> Solution:
-    """Fit a curve. With `nearby`, the start is the answer to almost the same problem, so it is tried before any doubt."""
+    """Fit a curve. With `nearby`, the start is the answer to almost the same problem, and is trusted."""
     model, n = problem.model, observed.rows.size
     df = n - len(model.free)
     if df < 0:
@@ -246,8 +255,22 @@ def solve_curve(problem: Problem, observed: Observed, start: Mapping[str, float]
         for name, value in stuck.items()
     )
     solution = Solution(
-        problem, NonlinearCurve(model, params, root), params, params, 1.0, n, df, math.inf if absolute else df, sigma, length * length,
-        1 - float(points.rss[0] / data.total_squares()[0]), ranges, observed.incomplete, observed.weightless,
-        2 * float(np.log(observed.root_weights()).sum()) if data.weights.shape[1] > 1 else 0.0, details={"at_bound": stuck} if stuck else {}, notes=notes,
-    ).with_mix(1.0 if absolute else sigma)  # fmt: skip
+        problem,
+        NonlinearCurve(model, params, root),
+        params,
+        params,
+        1.0,
+        n,
+        df,
+        math.inf if absolute else df,
+        sigma,
+        length * length,
+        1 - float(points.rss[0] / data.total_squares()[0]),
+        ranges,
+        observed.incomplete,
+        observed.weightless,
+        2 * float(np.log(observed.root_weights()).sum()) if data.weights.shape[1] > 1 else 0.0,
+        details={"at_bound": stuck} if stuck else {},
+        notes=notes,
+    ).with_mix(1.0 if absolute else sigma)
     return solution._replace(stderr=np.where(held, np.nan, solution.stderr))

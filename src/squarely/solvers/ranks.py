@@ -66,7 +66,8 @@ class RankedLine:
         self.variance = _variance(n)
         if 2 * self.slopes.below(0.0) > self.slopes.count:
             raise FitError(
-                "Passing-Bablok compares two methods that rise together, but here y falls as x rises. Use theil-sen or deming."
+                "Passing-Bablok compares two methods that rise together, but here y falls as x rises. "
+                "Use theil-sen or deming."
             )
 
     def _limits(self, level: float) -> list[int]:

@@ -140,7 +140,7 @@ def huber_mix(basis: Array, residuals: Array, scale: float) -> Array:
 
 
 def mm_mix(basis: Array, residuals: Array, s_residuals: Array, scale: float) -> Array:
-    """The sandwich of Croux, Dhaene and Hoorelbeke (2003), which allows for the estimated scale, as lmrob reports it."""
+    """The sandwich of Croux, Dhaene and Hoorelbeke (2003), which allows for the estimated scale, as in lmrob."""
     n = len(basis)
     room, s_room = bisquare_room(residuals, BISQUARE * scale), bisquare_room(s_residuals, BREAKDOWN * scale)
     scaled = np.where(room > 0, residuals / scale, 0)

@@ -15,7 +15,7 @@ from squarely.solvers.solution import Solution, norm
 
 
 def _conditioned(problem: Problem, observed: Observed) -> tuple[Array, Array, float]:
-    """Return the weighted columns and y about their medians, so that no wild row costs the others digits; and y's unit."""
+    """Return the weighted columns and y about their medians, so that a wild row costs no digits; and y's unit."""
     terms = terms_of(problem)
     variables = variables_of(terms, observed.rows, observed.y)
     shifts, scales = np.zeros(len(variables) + 1), np.ones(len(variables) + 1)
@@ -65,10 +65,22 @@ def finish(
         observed.yerr
     )
     return final.with_mix(
-        mix, n=n, df=df, test_df=df, sigma=scale, rss=length * length, incomplete=observed.incomplete,
-        weightless=observed.weightless, log_weight=math.nan, effects=None, digits=math.nan, method=method,
-        details={**final.details, "scale": scale}, notes=final.notes + notes, row_weights=weights,
-    )  # fmt: skip
+        mix,
+        n=n,
+        df=df,
+        test_df=df,
+        sigma=scale,
+        rss=length * length,
+        incomplete=observed.incomplete,
+        weightless=observed.weightless,
+        log_weight=math.nan,
+        effects=None,
+        digits=math.nan,
+        method=method,
+        details={**final.details, "scale": scale},
+        notes=final.notes + notes,
+        row_weights=weights,
+    )
 
 
 def check_room(n: int, p: int, method: str) -> None:

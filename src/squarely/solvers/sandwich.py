@@ -40,7 +40,8 @@ def with_sandwich(solution: Solution, observed: Observed, kind: str | None, lags
         room = 1 - np.einsum("ij,ij->i", basis, basis)
         if room.min() < 1e-10:
             raise FitError(
-                f"{kind} is undefined, because {observed.rows.name(room.argmin())} alone decides a coefficient. Use hc1."
+                f"{kind} is undefined, because {observed.rows.name(room.argmin())} alone decides a "
+                "coefficient. Use hc1."
             )
         scores /= (room if kind == "hc3" else np.sqrt(room))[:, None]
     covariance = scores.T @ scores

@@ -31,9 +31,13 @@ def blank_results(problem: Problem, n: Array, spare: int = 0) -> Results:
     model = problem.model
     x = f"`{model.x}`" if model.x else "a predictor"
     reasons = [
-        "ok", f"too few rows: {len(model.free)} needed", f"{x} is constant", f"too few distinct values of {x}" if model.x else "the predictors are collinear",
-        "a coefficient is too large for float64", "ok, but so close a fit that its standard errors are rounding error",
-    ]  # fmt: skip
+        "ok",
+        f"too few rows: {len(model.free)} needed",
+        f"{x} is constant",
+        f"too few distinct values of {x}" if model.x else "the predictors are collinear",
+        "a coefficient is too large for float64",
+        "ok, but so close a fit that its standard errors are rounding error",
+    ]
     return Results(n, np.empty((2 * len(model.free) + 1 + spare, len(n))), np.zeros(len(n), np.int32), reasons)
 
 
@@ -70,7 +74,7 @@ def segment_states(problem: Problem, observed: Observed, edges: Array, curves: A
 def solve_states(
     problem: Problem, states: Array, again: Callable[[Array, Array], Array]
 ) -> tuple[Results, dict[int, Array]]:
-    """Solve every state. `again` sums the residuals of some of them from their curves; their new states are returned too."""
+    """Solve every state. `again` sums some of their residuals from their curves; those sums are returned too."""
     terms, absolute = terms_of(problem), problem.yerr is not None
     results, own = (
         blank_results(problem, np.nan_to_num(states[:, summed.TALLY, summed.COUNT]).astype(np.int64)),

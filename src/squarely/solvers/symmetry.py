@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from squarely.kernels.lanes import Array
-from squarely.models.tree import Node, leaves, parameter, substitute, terms_of, walk
+from squarely.models.tree import ZERO, Node, leaves, parameter, substitute, terms_of, walk
 from squarely.solvers.surface import Data, Surface
 
 
@@ -58,7 +58,7 @@ def _signs(surface: Surface, theta: Array, data: Data, wanted: Array, phases: li
 
 def _like_terms(surface: Surface) -> list[Array]:
     """Return, for each family of interchangeable terms, a table of their parameters' places: a row for each term."""
-    *parts, rest = surface.shape.parts(surface.linear) or [None]
+    *parts, rest = surface.shape.parts(surface.linear) or [ZERO]
     owners: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for j, part in enumerate(parts):
         owners[tuple(leaves(part, "parameter"))].append(j)
@@ -67,7 +67,7 @@ def _like_terms(surface: Surface) -> list[Array]:
     for names, linear in owners.items():
         if own := [name for name in names if everywhere.count(name) == 1]:
             renamed = {name: parameter(f"#{k}") for k, name in enumerate(own)}
-            form = tuple(substitute(parts[j], "parameter", renamed) for j in linear)  # type: ignore[arg-type]
+            form = tuple(substitute(parts[j], "parameter", renamed) for j in linear)
             families[form].append([*map(surface.names.index, own), *linear])
     return [np.array(table) for table in families.values() if len(table) > 1]
 
