@@ -103,7 +103,7 @@ def test_a_small_table_never_loads_the_compiler():
     arguments = ["squarely", "fit", str(EXAMPLES / "cars.csv"), "--steps", "--at", "3", "--inverse", "4"]
     code = (
         f"import atexit, sys; atexit.register(lambda: print('numba' in sys.modules)); sys.argv = {arguments}; "
-        "import squarely.__main__"
+        "import squarely.__main__ as m; m.run()"
     )
     assert python(code).stdout.endswith("\nFalse\n")
 

@@ -86,13 +86,16 @@ def tied_pairs(*columns: Array) -> tuple[int, Array]:
 class Slopes:
     """The slopes of all pairs with different x."""
 
-    def __init__(self, x: Array, y: Array) -> None:
+    def __init__(self, x: Array, y: Array, x_scale: float, y_scale: float) -> None:
+        """The scales are powers of two that bring the spreads of x and y near 1. Slopes are in those units."""
         order = np.argsort(x)
         if tied_pairs(x[order])[0]:
             order = np.lexsort((y, x))
         self.x, self.y, n = x[order], y[order], len(x)
+        self.x *= x_scale
+        self.y *= y_scale
         self.count = n * (n - 1) // 2 - tied_pairs(self.x)[0]
-        self._listable = max(n, 30_000)
+        self._listable = max(n // 4, 30_000)
         self._all: Array | None = None
         self._first = _Cut(-math.inf, 0, np.arange(n, dtype=np.int32))
         if n <= 200 or not compiling(n * n * 1e-7):

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ from squarely.solvers.linear_curve import LinearCurve
 from squarely.solvers.solution import Solution, norm
 
 
-def _centre(values: Numbers) -> tuple[Array, float, float]:
+def _centred(values: Numbers, shift: float, scale: float) -> Array:
+    return (values.high - shift + values.pair()[1]) * scale
+
+
+def _frame(values: Numbers) -> tuple[float, float]:
     some = values.high[:: len(values.high) // 1000 + 1]
     shift = float(np.sort(some)[len(some) // 2])
-    moved = values.high - shift + values.pair()[1]
-    scale = math.ldexp(1.0, -math.frexp(np.abs(moved).max() or 1.0)[1])
-    moved *= scale
-    return moved, shift, scale
+    return shift, math.ldexp(1.0, -math.frexp(np.abs(_centred(values, shift, 1.0)).max() or 1.0)[1])
 
 
 class Centred:
@@ -37,8 +39,16 @@ class Centred:
             )
         self.plain = solve_observed(problem, observed._replace(yerr=None))
         self.x = evaluate_twice(self.terms.variables[0], observed.rows)
-        self.u, self.x_shift, self.x_scale = _centre(self.x)
-        self.v, self.y_shift, self.y_scale = _centre(observed.y)
+        self.x_shift, self.x_scale = _frame(self.x)
+        self.y_shift, self.y_scale = _frame(observed.y)
+
+    @cached_property
+    def u(self) -> Array:
+        return _centred(self.x, self.x_shift, self.x_scale)
+
+    @cached_property
+    def v(self) -> Array:
+        return _centred(self.observed.y, self.y_shift, self.y_scale)
 
     @property
     def slope_unit(self) -> float:

@@ -6,7 +6,6 @@ from statistics import NormalDist
 
 import numpy as np
 
-from squarely.data.rows import Numbers
 from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.kernels.slopes import Slopes, tied_pairs
@@ -41,14 +40,13 @@ class RankedLine:
 
     def __init__(self, problem: Problem, observed: Observed, method: str) -> None:
         self.line = line = Centred(problem, observed, method)
-        self.names, n = problem.model.free, len(line.u)
+        self.names, n = problem.model.free, observed.rows.size
 
-        def exact(values: Numbers, centred: Array, scale: float) -> Array:
-            return values.high if values.low is None else centred / scale
-
-        x, y = exact(line.x, line.u, line.x_scale), exact(observed.y, line.v, line.y_scale)
+        # Centring may round, so it is only for values that one float cannot hold.
+        x = line.x.high if line.x.low is None else line.u / line.x_scale
+        y = observed.y.high if observed.y.low is None else line.v / line.y_scale
         if method == "theil-sen":
-            self.slopes = Slopes(x * line.x_scale, y * line.y_scale)
+            self.slopes = Slopes(x, y, line.x_scale, line.y_scale)
             self.used, self.skipped = self.slopes.count, 0
             self.variance = (
                 _variance(n) - _variance(tied_pairs(self.slopes.x)[1]) - _variance(tied_pairs(np.sort(y))[1])
@@ -56,7 +54,7 @@ class RankedLine:
             return
         # Passing and Bablok (1983) drop slopes of -1, and count those below -1 as lying beyond the vertical ones.
         x, y = _as_typed(x, y)
-        self.slopes = Slopes(x * line.x_scale, y * line.y_scale)
+        self.slopes = Slopes(x, y, line.x_scale, line.y_scale)
         repeats = tied_pairs(self.slopes.x, self.slopes.y)[0]
         opposite = tied_pairs(np.sort(x + y))[0] - repeats
         self.used, self.skipped = (

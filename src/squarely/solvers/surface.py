@@ -15,6 +15,7 @@ from squarely.kernels.threads import in_parallel, spans
 from squarely.models.shape import Shape
 
 _CACHED = 2**15  # values in a column of one piece of work
+_BLOCK = 9000  # rows in one dot product; past 10,000, OpenBLAS starts threads that fight with ours
 
 
 class Data(NamedTuple):
@@ -67,7 +68,10 @@ def triangle(stack: Array) -> Array:
         dots = np.vecdot(stack[j], stack[j:])
         inverse = np.where(dots[0] > 1e-28 * squares[j], 1 / dots[0], 0)
         result[j, j:] = dots * np.sqrt(inverse)
-        stack[j + 1 :] -= (dots[1:] * inverse)[:, :, None] * stack[j]
+        shares = (dots[1:] * inverse)[:, :, None]
+        # One column at a time stays in cache, but costs more calls.
+        for part in spans(len(shares), len(shares) if stack[0].size > 4000 else 1):
+            stack[j + 1 :][part] -= shares[part] * stack[j]
     result[-1, -1] = np.sqrt(np.vecdot(stack[-1], stack[-1]))
     return (result * units).transpose(2, 0, 1)
 
@@ -103,18 +107,26 @@ class Surface:
         @np.errstate(all="ignore")
         def piece(job: tuple[Array, Data]) -> Array:
             *columns, value = evaluate(job[1].columns, self.values(job[0]))
-            stack = np.empty((len(columns) + 1, len(job[0]), job[1].y.shape[1]))
+            rows = job[1].y.shape[1]
+            blocks = -(-rows // _BLOCK)
+            stack = np.empty((len(columns) + 1, len(job[0]), -(-rows // blocks) * blocks))
+            stack[:, :, rows:] = 0
             for j, column in enumerate([*columns, job[1].y - value]):
-                np.multiply(column, job[1].weights, out=stack[j])
-            return triangle(stack)
+                np.multiply(column, job[1].weights, out=stack[j, :, :rows])
+            triangles = triangle(stack.reshape(len(stack), len(job[0]) * blocks, stack.shape[2] // blocks))
+            return triangles.reshape(len(job[0]), blocks * len(stack), len(stack))
 
-        if count * n <= 2 * _CACHED:
-            return piece((theta, data))
         work = in_parallel if self.shape.tree else lambda function, jobs: list(map(function, jobs))
-        if n <= 2 * _CACHED:
-            return np.concatenate(work(piece, [(theta[s], data.sets(s)) for s in spans(count, count * n // _CACHED)]))
-        stacked = np.concatenate(work(piece, [(theta, data.rows(s)) for s in spans(n, n // _CACHED)]), axis=1)
-        return triangle(np.ascontiguousarray(stacked.transpose(2, 0, 1)))
+        if count * n <= 2 * _CACHED:
+            stacked = piece((theta, data))
+        elif n <= 2 * _CACHED:
+            stacked = np.concatenate(
+                work(piece, [(theta[s], data.sets(s)) for s in spans(count, count * n // _CACHED)])
+            )
+        else:
+            stacked = np.concatenate(work(piece, [(theta, data.rows(s)) for s in spans(n, n // _CACHED)]), axis=1)
+        # The triangles of several blocks of rows reduce to the triangle of them all.
+        return stacked if n <= _BLOCK else triangle(np.ascontiguousarray(stacked.transpose(2, 0, 1)))
 
     def project(self, theta: Array, data: Data) -> tuple[Array, Array]:
         """Return the vectors with their linear parameters solved for, and their sums of squares."""
