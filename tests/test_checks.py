@@ -59,6 +59,7 @@ def test_a_planted_fault_is_named_first_and_its_remedy_cures_it(name):
         {"xerr": 0.1, "yerr": 1},
         {"intercept": False},
         {"model": "power"},
+        {"model": "line"},
         {"model": "y ~ x"},
         {"model": "y = m*x + c"},
     ],

@@ -188,6 +188,8 @@ def _with_parameters(model: Model, method: Method, options: Mapping[str, Any]) -
     if model.terms is None or "bounds" in options or "fixed" in options:
         model = equation.constrained(model, options.get("bounds"), options.get("fixed"))
         model = replace(model, kind="equation") if model.kind == "plain" else model
+    if "start" in options and model.kind == "plain":
+        raise DataError("A line or a polynomial is solved directly, so `start` has no meaning. Leave it out.")
     if "start" in options:
         given = equation.by_parameter(options["start"], model, "start")
         start = {name: equation.finite(value, f"The start of `{name}`") for name, value in given.items()}

@@ -81,7 +81,8 @@ def _format(match: re.Match[str], codes: list[str], day_first: bool | None) -> s
         year = "%Y" if len(match[2 * k + 1]) == 4 else "%y"
         text += (match[2 * k] if k else "") + (order | {"year": year}).get(code, code)
     if match["gap"]:
-        text += match["gap"] + ("%I:%M" if match["half"] else "%H:%M") + (":%S%.f" if match["seconds"] else "")
+        text += match["gap"] + ("%I:%M" if match["half"] else "%H:%M") + (":%S" if match["seconds"] else "")
+        text += "%.f" * (len(match["seconds"] or "") > 3)  # Polars is several times quicker without it.
         text += (match["half"] or "")[:-2] + ("%p" if match["half"] else "")
         text += (" " * match["zone"].startswith(" ") + "%#z") if match["zone"] else ""
     return text

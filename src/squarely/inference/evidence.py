@@ -94,6 +94,10 @@ class Evidence:
             cleared = ["cov", "cluster", "lags", "variance_ratio"]
         elif solution.method in LINES_ONLY or ("cov" in changes and solution.method != "least-squares"):
             cleared = ["method", "variance_ratio"]
-        cleared += ["xerr", "corr"] * bool(cleared) + ["degree", "intercept"] * ("model" in changes)
+        cleared += (
+            ["xerr", "corr"] * bool(cleared)
+            + ["degree", "intercept"] * ("model" in changes)
+            + ["model"] * ("degree" in changes)
+        )
         stale = {name: None for name in cleared if self.fitted.options.get(name) is not None}
         return stale | changes

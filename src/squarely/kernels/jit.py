@@ -98,7 +98,8 @@ class Kernel:
                     dispatcher.recompile()
                     dispatcher.compile(signature)
             except (RuntimeError, OSError):  # There is nowhere to write a cache.
-                dispatcher = numba.njit(signature, nogil=True, **_OPTIONS)(self._function)
+                dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+                dispatcher.compile(signature)
             self._machine_code = dispatcher
             return dispatcher
 
