@@ -9,7 +9,7 @@ from support import cases, listed
 
 import squarely as sq
 from squarely.inference import residual_tests
-from squarely.inference.checks import inflation_factors
+from squarely.inference.check_predictors import inflation_factors
 from squarely.inference.evidence import Evidence
 
 R = "r/expected.json"

@@ -304,7 +304,7 @@ def test_a_crafted_file_is_refused(write, part, key, value):
     document = json.loads((FIXTURES / "cubic-v1.json").read_text())
     document[part][key] = value
     with pytest.raises(sq.DataError, match="damaged"):
-        sq.load(write(json.dumps(document | {"sha256": saved._digest(document)})))
+        sq.load(write(json.dumps(document | {"sha256": saved.digest(document)})))
 
 
 @pytest.mark.parametrize(("codec", "name"), [("utf-8-sig", "a.csv"), ("utf-16", "a.txt"), ("cp1252", "a.csv.gz")])

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from squarely.data.beside import Beside
+from squarely.data.columns import frame_columns, is_frame, library
 from squarely.data.files import is_file, open_files
 from squarely.data.frames import frame_kind
-from squarely.data.memory import Memory, frame_columns, is_frame, library
+from squarely.data.memory import Memory
 from squarely.data.source import Source, listing
 from squarely.data.text_columns import Reading
 from squarely.errors import DataError

@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from squarely.data.clock import Clock, earliest
+from squarely.data.columns import library
 from squarely.data.files import Files, expand
-from squarely.data.memory import library, numbered
+from squarely.data.memory import numbered
 from squarely.data.rows import FILE_STEP, Numbering, Rows
-from squarely.data.source import Batch, Source
+from squarely.data.source import Batch, Combine, Job, Names, Source
 from squarely.data.text_columns import Reading
 from squarely.errors import DataError, require
 
@@ -96,22 +97,11 @@ class Distributed(Source):
             tasks = [delayed(partial(_merged, combine))(*tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]
         return self._compute(tasks[0])
 
-    def reduce(
-        self,
-        job: Callable[[Batch], T],
-        combine: Callable[[list[T]], T],
-        numeric: Sequence[str],
-        labels: Sequence[str] = (),
-    ) -> T:
+    def reduce(self, job: Job[T], combine: Combine[T], numeric: Names, labels: Names = ()) -> T:
         return self._tree("reduce", job, combine, numeric, labels)
 
     def reduce_rows(
-        self,
-        job: Callable[[Rows], T],
-        combine: Callable[[list[T]], T],
-        numeric: Sequence[str],
-        labels: Sequence[str],
-        clocks: Mapping[str, Clock],
+        self, job: Callable[[Rows], T], combine: Combine[T], numeric: Names, labels: Names, clocks: Mapping[str, Clock]
     ) -> T:
         return self._tree("reduce_rows", job, combine, numeric, labels, clocks)
 

@@ -1,59 +1,29 @@
 """Filling a table's missing values of y from a fit of the rest."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from squarely.data import writing
+from squarely.data.columns import library
 from squarely.data.frames import as_kind
-from squarely.data.memory import Memory, library, to_labels
+from squarely.data.grouping import group, places_in
 from squarely.data.rows import Rows
-from squarely.data.source import Source
-from squarely.errors import DataError
+from squarely.data.whole import whole_table
 from squarely.fitting import run
 from squarely.groups import Groups
 from squarely.inference import prediction
 from squarely.kernels.lanes import Array
-from squarely.models.evaluation import evaluate, is_level
-from squarely.models.tree import Node, leaves, show
+from squarely.models.evaluation import is_level
+from squarely.models.tree import leaves
+from squarely.models.undoing import undone
 from squarely.present.tables import unused
 from squarely.request import Request, make_request
 from squarely.result import Path
 from squarely.solvers.dataset import load_rows
 from squarely.solvers.solution import Solution
-
-_UNDO: dict[str, Callable[[Array], Array]] = {
-    "log": np.exp,
-    "log2": np.exp2,
-    "log10": lambda v: 10.0**v,
-    "log1p": np.expm1,
-    "exp": np.log,
-    "neg": np.negative,
-    "sqrt": lambda v: np.maximum(v, 0) ** 2,
-}
-
-
-def _undone(node: Node, name: str, values: Array, rows: Rows) -> Array:
-    """Solve `node = values` for the one column in it that is being filled."""
-    if not node.args:
-        return values
-    if node.op in _UNDO:
-        return _undone(node.args[0], name, _UNDO[node.op](values), rows)
-    sides = [name in leaves(arg, "column") for arg in node.args]
-    if node.op not in ("+", "-", "*", "/") or all(sides):
-        raise DataError(
-            f"`{name}` cannot be recovered from {show(node)}. Fit `{name}` itself, or a log, root or ratio of it."
-        )
-    other = evaluate(node.args[sides[0]], rows).high
-    solved = {
-        "+": values - other,
-        "*": values / other,
-        "-": values + other if sides[0] else other - values,
-        "/": values * other if sides[0] else other / values,
-    }
-    return _undone(node.args[sides[1]], name, solved[node.op], rows)
 
 
 class Filling:
@@ -77,7 +47,7 @@ class Filling:
             table = prediction.predict(solution, some, level)
             with np.errstate(all="ignore"):
                 value, low, high = (
-                    _undone(problem.model.response, self.column, table[name], some)
+                    undone(problem.model.response, self.column, table[name], some)
                     for name in ("fit", "pi_low", "pi_high")
                 )
                 sound = (low - value) * (high - value) <= 0  # It is not where a reciprocal passes through zero.
@@ -94,9 +64,6 @@ class Filling:
         if self.fitted:
             yield self.fitted.solution, np.arange(gaps.size)
         elif self.groups and gaps.size:
-            from squarely.data.grouping import group
-            from squarely.solvers.grouped import places_in
-
             keys, partition = group({name: gaps.labels[name] for name in self.request.keys})
             order, fits = partition.order(), self.groups._fits
             for k, (start, stop) in zip(places_in(fits.keys, keys).tolist(), partition.edges):
@@ -123,7 +90,7 @@ class Filling:
         import polars as pl
 
         new = {self.column: self._filled_column(), **self._added()}
-        return _whole_table(self.request.source).with_columns(
+        return whole_table(self.request.source).with_columns(
             pl.Series(name, values, nan_to_null=True) for name, values in new.items()
         )
 
@@ -160,39 +127,6 @@ class Filling:
                 rewriting.Edit(self.column, self.headings, self.numbers, (False, None, None, False), cells),
                 stream,
             )
-
-
-def _whole_table(source: Source) -> Any:
-    """Read every column. One of text becomes numbers or dates only if that loses nothing, so 007 stays 007."""
-    import polars as pl
-
-    if isinstance(source, Memory):
-        return pl.DataFrame(
-            {
-                name: column if library(column) == "polars" else to_labels(source.normal(name))
-                for name, column in source.columns.items()
-            }
-        )
-    table = pl.concat(
-        [pl.DataFrame(dict(batch.labels)) for batch in source.batches([], source.names)], how="vertical_relaxed"
-    )
-    for name in source.names:
-        if (
-            table[name].dtype == pl.String
-            and source.share_of_values(name) == 1
-            and not table[name].str.contains(r"^0\d+$|%|^\d{16,}$").any()
-        ):
-            try:
-                values = pl.Series(
-                    name, np.concatenate([batch.columns[name] for batch in source.batches([name])]), nan_to_null=True
-                )
-            except DataError:
-                continue
-            whole = values.dtype.is_float() and table[name].str.contains(r"^-?\d+$").all()
-            table = table.with_columns(
-                values.cast(pl.Int64) if whole else values.dt.replace_time_zone("UTC") if source.zone(name) else values
-            )
-    return table
 
 
 def fill(

@@ -1,15 +1,13 @@
 """One fit for each group of rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from squarely.data.frames import as_kind
-from squarely.data.grouping import sorted_keys
-from squarely.data.source import Batch, Source
-from squarely.data.text_columns import Reading
+from squarely.data.grouping import OneGroup, places_in, sorted_keys
 from squarely.errors import DataError, FitError, SquarelyError
 from squarely.inference import prediction
 from squarely.inference.fitted import Fitted
@@ -19,34 +17,10 @@ from squarely.present.text import cell
 from squarely.request import Request, make_request
 from squarely.result import Fit, Path
 from squarely.solvers.dataset import Dataset, load_rows
-from squarely.solvers.grouped import arranged, fit_by, places_in
+from squarely.solvers.grouped import arranged, fit_by
 from squarely.solvers.solution import Solution, ranges_of
 
 FEW = 10  # Up to this many groups are drawn together, and have their slopes tested unasked.
-
-
-class _OneGroup(Source):
-    """The rows of a source that have one key."""
-
-    def __init__(self, source: Source, key: Any) -> None:
-        self._source, self._key = source, key
-        self.names, self.numbering, self.frame_kind = source.names, source.numbering, source.frame_kind
-
-    def files(self) -> list[str]:
-        return self._source.files()
-
-    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
-        import polars as pl
-
-        for batch in self._source.batches(numeric, list(dict.fromkeys([*labels, *self._key.columns]))):
-            rows = np.flatnonzero(
-                places_in(self._key, pl.DataFrame({name: batch.labels[name] for name in self._key.columns})) == 0
-            )
-            columns, kept = (
-                {name: values[rows] for name, values in batch.columns.items()},
-                {name: batch.labels[name][rows] for name in labels},
-            )
-            yield Batch(columns, kept, np.asarray(batch.numbers)[rows], batch.numbering)
 
 
 class Groups:
@@ -91,7 +65,7 @@ class Groups:
                 yield k, self._solution(k)
 
     def _fitted(self, k: int, solution: Solution) -> Fitted:
-        return Fitted(solution, Dataset(solution.problem, _OneGroup(self._request.source, self._fits.keys[k : k + 1])))
+        return Fitted(solution, Dataset(solution.problem, OneGroup(self._request.source, self._fits.keys[k : k + 1])))
 
     def __getitem__(self, key: Any) -> Fit:
         """Return one group's whole `Fit`. Several keys go in a tuple."""
@@ -113,7 +87,7 @@ class Groups:
         from squarely.present.results import points_of
 
         problem = self._request.problem
-        rows = prediction.new_rows(problem, prediction.points_source(problem, x, Reading()))
+        rows = prediction.new_rows(problem, x)
         found = {k: prediction.predict(solution, rows, level) for k, solution in self._solutions()}
         if not found:
             raise FitError("No group could be fitted, so there is nothing to predict from.")

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from squarely.arguments import Arguments
 from squarely.data.clock import unit_named
+from squarely.data.columns import is_frame
 from squarely.data.files import is_file
-from squarely.data.memory import Memory, is_frame
+from squarely.data.memory import Memory
 from squarely.data.source import Source
 from squarely.errors import DataError
 from squarely.models import equation

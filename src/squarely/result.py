@@ -7,7 +7,6 @@ import numpy as np
 
 from squarely.data.frames import as_kind, frame_kind
 from squarely.data.rows import FILE_STEP
-from squarely.data.text_columns import Reading
 from squarely.inference import estimates, prediction, statistics
 from squarely.inference.fitted import Fitted
 from squarely.kernels.lanes import Array
@@ -186,9 +185,7 @@ class Fit:
     def __call__(self, x: Any) -> Any:
         """Return the fitted value at one point, or an array of them at several."""
         problem = self._fitted.solution.problem
-        values = self._fitted.solution.curve.values(
-            prediction.new_rows(problem, prediction.points_source(problem, x, Reading()))
-        )
+        values = self._fitted.solution.curve.values(prediction.new_rows(problem, x))
         return float(values[0]) if len(values) == 1 and prediction.is_one_point(problem, x) else values
 
     def predict(self, x: Any, level: float = 0.95, *, weights: Any = None, yerr: Any = None) -> Any:
@@ -197,7 +194,7 @@ class Fit:
         A weighted fit's prediction interval needs the new points' `weights` or `yerr`, unless they follow from x.
         """
         solution = self._fitted.solution
-        rows = prediction.new_rows(solution.problem, prediction.points_source(solution.problem, x, Reading()))
+        rows = prediction.new_rows(solution.problem, x)
         table = prediction.predict(solution, rows, level, weights, yerr)
         return as_kind(table, frame_kind(x, default=self._fitted.frame_kind), x.index if hasattr(x, "iloc") else None)
 
@@ -335,6 +332,6 @@ class Fit:
 
 def load(path: Path) -> Fit:
     """Open a saved fit. It predicts bit for bit what the original did."""
-    from squarely.present.saved import restore
+    from squarely.present.restoring import restore
 
     return Fit(restore(path))

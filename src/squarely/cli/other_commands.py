@@ -23,7 +23,7 @@ def predict(
     saved: str, data: str | None, options: dict[str, Any], asked: Questions, output: str | None, as_json: bool
 ) -> None:
     from squarely.present.equation import equation
-    from squarely.present.saved import restore
+    from squarely.present.restoring import restore
 
     fitted, results, reading = restore(saved), Results(as_json), Reading(**options)
     problem = fitted.solution.problem

@@ -99,8 +99,15 @@ class Delimited(Grid):
         def encoded(part: Any) -> bytes:
             return part if self._native else part.encode()
 
-        parts = [encoded(reader.read(CHUNK)), encoded(reader.readline(MAX_LINE))]
-        if len(parts[1]) >= MAX_LINE:
+        if self._native and not self.blob.zipped:  # Finding the line's end first spares a copy of the whole chunk.
+            start = reader.tell()
+            reader.seek(start + CHUNK)
+            rest = reader.readline(MAX_LINE)
+            reader.seek(start)
+            parts = [reader.read(CHUNK + len(rest))]
+        else:
+            parts = [encoded(reader.read(CHUNK)), rest := encoded(reader.readline(MAX_LINE))]
+        if len(rest) >= MAX_LINE:
             raise DataError(f"{self.blob.name} has a line over {MAX_LINE:,} bytes long, which is the limit.")
         quotes = sum(part.count(b'"') for part in parts if b'"' in part)
         while quotes % 2 and len(parts) < 1000 and (line := encoded(reader.readline(MAX_LINE))):

@@ -34,7 +34,7 @@ def expand(data: Any) -> list[str]:
                 f"There is no file {'matching ' * bool(set(path) & set('*?'))}{path}. Check the name and the folder."
             )
         paths += found
-    return paths
+    return list({os.path.realpath(path): path for path in paths}.values())  # Overlapping globs count no row twice.
 
 
 def open_file(origin: str | IO[Any], reading: Reading) -> Source:

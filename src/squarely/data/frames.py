@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.memory import library
+from squarely.data.columns import library
 
 
 def frame_kind(*values: Any, default: str = "polars") -> str:

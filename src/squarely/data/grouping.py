@@ -1,12 +1,13 @@
 """Numbering the distinct keys of rows, and bringing each group's rows together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from squarely.data.rows import Numbers, Rows
+from squarely.data.source import Batch, Source
 from squarely.kernels.lanes import Array
 from squarely.kernels.partition import Partition
 
@@ -100,3 +101,36 @@ def sorted_keys(keys: Any) -> Array:
         columns.append(series)
     frame = pl.DataFrame([series.alias(str(k)) for k, series in enumerate(columns)])
     return frame.select(pl.arg_sort_by(frame.columns, nulls_last=True)).to_series().to_numpy().astype(np.int64)
+
+
+def places_in(known: Any, keys: Any) -> Array:
+    """Return the row of `known` that has each row of `keys`, or -1."""
+    keys = keys.cast(dict(known.schema), strict=False)
+    joined = keys.join(
+        known.with_row_index("\x01place"), on=keys.columns, how="left", nulls_equal=True, maintain_order="left"
+    )
+    return joined[:, -1].cast(int).fill_null(-1).to_numpy(writable=True)
+
+
+class OneGroup(Source):
+    """The rows of a source that have one key."""
+
+    def __init__(self, source: Source, key: Any) -> None:
+        self._source, self._key = source, key
+        self.names, self.numbering, self.frame_kind = source.names, source.numbering, source.frame_kind
+
+    def files(self) -> list[str]:
+        return self._source.files()
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        import polars as pl
+
+        for batch in self._source.batches(numeric, list(dict.fromkeys([*labels, *self._key.columns]))):
+            rows = np.flatnonzero(
+                places_in(self._key, pl.DataFrame({name: batch.labels[name] for name in self._key.columns})) == 0
+            )
+            columns, kept = (
+                {name: values[rows] for name, values in batch.columns.items()},
+                {name: batch.labels[name][rows] for name in labels},
+            )
+            yield Batch(columns, kept, np.asarray(batch.numbers)[rows], batch.numbering)

@@ -27,13 +27,7 @@ class Edit(NamedTuple):
 def _written(cell: Cell, decimal: str, delimiter: str) -> str:
     if cell is None or cell != cell:
         return "NA" if delimiter in TOKENS else ""
-    text = (
-        repr(cell).replace(".", decimal)
-        if isinstance(cell, float)
-        else str(cell).lower()
-        if isinstance(cell, bool)
-        else cell
-    )
+    text = str(cell).replace(".", decimal) if isinstance(cell, float) else str(cell).lower()
     return f'"{text}"' if delimiter in text else text
 
 

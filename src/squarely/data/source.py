@@ -39,6 +39,11 @@ class Batch(NamedTuple):
         return Rows(columns, self.labels, self.numbers, self.numbering)
 
 
+Names = Sequence[str]
+Job = Callable[[Batch], T]
+Combine = Callable[[list[T]], T]
+
+
 def piece_count(rows: int, columns: int) -> int:
     """Say how many jobs to cut rows into. It depends on the size alone, so the bits never depend on the threads."""
     values = rows * max(columns, 1)
@@ -97,13 +102,7 @@ class Source:
         """List the files that are read, which must never be written over."""
         return []
 
-    def reduce(
-        self,
-        job: Callable[[Batch], T],
-        combine: Callable[[list[T]], T],
-        numeric: Sequence[str],
-        labels: Sequence[str] = (),
-    ) -> T:
+    def reduce(self, job: Job[T], combine: Combine[T], numeric: Names, labels: Names = ()) -> T:
         """Run a job on every piece of the table, on all cores, and combine the results in order."""
         results: list[T] = []
         for batch in self.batches(numeric, labels):
@@ -115,12 +114,7 @@ class Source:
         return results[0]
 
     def reduce_rows(
-        self,
-        job: Callable[[Rows], T],
-        combine: Callable[[list[T]], T],
-        numeric: Sequence[str],
-        labels: Sequence[str],
-        clocks: Mapping[str, Clock],
+        self, job: Callable[[Rows], T], combine: Combine[T], numeric: Names, labels: Names, clocks: Mapping[str, Clock]
     ) -> T:
         """Like `reduce`, for a job that uses all cores by itself and gains from having many rows at a time."""
         results: list[T] = []

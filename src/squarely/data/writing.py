@@ -64,6 +64,16 @@ def _inert(cells: Any) -> Any:
     return ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name)
 
 
+def _for_csv(column: Any) -> Any:
+    import polars as pl
+
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return _inert(column.cast(str))
+    if column.dtype == pl.Duration:
+        return column.dt.to_string()
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
 def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
     import polars as pl
     import xlsxwriter
@@ -99,17 +109,7 @@ def write_table(frame: Any, path: Any, inputs: Sequence[str]) -> None:
         if suffix == ".xlsx":
             _write_workbook(frame, stream)
         elif suffix in TEXT_SUFFIXES:
-            texts = [
-                _inert(c.cast(str))
-                if c.dtype in (pl.String, pl.Categorical, pl.Enum)
-                else c.fill_nan(None)
-                if c.dtype.is_float()
-                else c.dt.to_string()
-                if c.dtype == pl.Duration
-                else c
-                for c in frame
-            ]
-            safe = pl.DataFrame([column.alias(name) for column, name in zip(texts, _inert(pl.Series(frame.columns)))])
+            safe = pl.DataFrame(dict(zip(_inert(pl.Series(frame.columns)), map(_for_csv, frame))))
             for start in range(0, max(len(safe), 1), 500_000):
                 stream.write(
                     safe.slice(start, 500_000)

@@ -1,15 +1,17 @@
 """What the checks look at, and what they return."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from squarely.data.rows import FILE_STEP
 from squarely.inference.fitted import Fitted
 from squarely.inference.influence import orthonormal, weighted_basis
 from squarely.inference.residual_tests import Test
 from squarely.inference.sample import sample_of, weighted_residuals
+from squarely.kernels.lanes import Array
 from squarely.solvers.solution import norm
 
 # Five checks on the residuals share a 5% chance of a false alarm, with a margin for their approximations.
@@ -31,15 +33,24 @@ class Check:
     p: float = np.nan
 
 
-# A check with the log-likelihood that its remedy would gain, by which failures are ranked.
-Finding = tuple[Check, float]
+class Finding(NamedTuple):
+    """What one check found. `gain` is the log-likelihood that its remedy would add, by which failures are ranked."""
+
+    passed: bool | None
+    message: str
+    test: Test | None = None
+    remedy: Mapping[str, Any] = {}
+    gain: float = 0.0
+    rows: Sequence[int] = ()
+
+    def named(self, name: str) -> Check:
+        test, rows = self.test, [int(row) % FILE_STEP for row in self.rows]
+        figures = (test.name, float(test.statistic), float(test.p)) if test else (None, np.nan, np.nan)
+        return Check(name, self.passed, self.message, rows, dict(self.remedy), *figures)
 
 
-def verdict(name: str, passed: bool | None, message: str, test: Test | None = None, **more: Any) -> Check:
-    figures: dict[str, Any] = (
-        {"test": test.name, "statistic": float(test.statistic), "p": float(test.p)} if test else {}
-    )
-    return Check(name, passed, message, **figures, **more)
+TOO_FEW = Finding(None, "There are too few rows to tell.")
+NO_PREDICTOR = Finding(None, "The model has no numeric predictor.")
 
 
 def strongest(tests: list[Test | None], least_effect: float = 0.0) -> tuple[Test | None, bool]:
@@ -67,22 +78,31 @@ class Evidence:
         weights = np.ones(len(residuals)) if solution.method == "york" else observed.root_weights()
         self.root_weights = weights / weights.max(initial=1e-300)
         self.basis = weighted_basis(solution, observed)
-        basis = self.basis
-        if rho := np.nan_to_num(solution.details.get("rho", 0.0)):
-            basis, residuals = (
-                np.concatenate([z[:1] * np.sqrt(1 - rho * rho), z[1:] - rho * z[:-1]]) for z in (basis, residuals)
-            )
-        self.q = orthonormal(basis)
+        self.rho = float(np.nan_to_num(solution.details.get("rho", 0.0)))
+        self.q, residuals = orthonormal(self.whitened(self.basis)), self.whitened(residuals)
         self.leverage = np.einsum("ij,ij->i", self.q, self.q)
         self.n, self.df = len(residuals), len(residuals) - self.q.shape[1]
         residuals = residuals - self.q @ (residuals @ self.q)
         self.sigma = float(norm(residuals)) / np.sqrt(max(self.df, 1))
         rounding = 2.0**-52 * np.median(np.abs(observed.y.high) * weights) if self.n else 0.0
-        self.blind = "There are too few rows to tell." if self.df < 2 and solution.sigma else None
-        if not self.blind and not (solution.sigma and self.sigma > rounding * (2 if self.model.terms else 100)):
-            self.blind = "The fit is exact, so there are no residuals to test."
+        self.blind: Finding | None = None  # why the residuals can tell nothing
+        if self.df < 2 and solution.sigma:
+            self.blind = TOO_FEW
+        elif not (solution.sigma and self.sigma > rounding * (2 if self.model.terms else 100)):
+            self.blind = Finding(None, "The fit is exact, so there are no residuals to test.")
         self.e = residuals / (self.sigma or 1.0)
         self.suspects = np.zeros(0, int)  # the places of any outliers, once that check has run
+
+    def whitened(self, values: Array) -> Array:
+        """Take out any fitted correlation from row to row."""
+        if not self.rho:
+            return values
+        return np.concatenate([values[:1] * np.sqrt(1 - self.rho**2), values[1:] - self.rho * values[:-1]])
+
+    def resistant_remedy(self) -> dict[str, Any]:
+        if self.solution.resistant or self.solution.method == "york":
+            return {}
+        return self.remedy(method="passing-bablok" if self.solution.method == "deming" else "robust")
 
     def predictors(self) -> list[np.ndarray]:
         return [self.observed.rows.columns[name].high for name in self.model.inputs]

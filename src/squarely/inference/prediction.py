@@ -1,12 +1,13 @@
 """Values and intervals at new points."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from squarely.data.columns import frame_columns, is_frame
 from squarely.data.files import is_file, open_files
-from squarely.data.memory import Memory, frame_columns, is_frame
+from squarely.data.memory import Memory
 from squarely.data.rows import Numbering, Numbers, Rows, concatenate
 from squarely.data.source import Source, listing
 from squarely.data.text_columns import Reading, is_value
@@ -24,49 +25,48 @@ def predictors(problem: Problem) -> list[str]:
     return list(dict.fromkeys([*problem.model.inputs, *problem.model.levels]))
 
 
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__iter__") or getattr(value, "ndim", None) == 0
+
+
+def _is_path(problem: Problem, x: Any) -> bool:
+    """Tell the name of a file from a value, such as a date or a factor's level, that is given as text."""
+    if isinstance(x, str):
+        return not is_value(x) and predictors(problem) != list(problem.model.levels)
+    return is_file(x) and not isinstance(x, list | tuple)
+
+
 def is_one_point(problem: Problem, x: Any) -> bool:
     if isinstance(x, Mapping):
-        return all(np.ndim(value) == 0 for value in x.values())
-    if is_frame(x) or (is_file(x) and not is_value(str(x)) and not isinstance(x, list | tuple)):
+        return all(map(_is_scalar, x.values()))
+    if is_frame(x) or _is_path(problem, x):
         return False
-    return (
-        isinstance(x, str)
-        or not hasattr(x, "__len__")
-        or np.shape(x) in ((), (len(predictors(problem)),) * (len(predictors(problem)) > 1))
-    )
+    return _is_scalar(x) or (len(predictors(problem)) > 1 and np.ndim(x) == 1)
 
 
-def points_source(problem: Problem, x: Any, reading: Reading) -> Source:
+def _as_column(value: Any, length: int) -> Any:
+    return [value[()] if isinstance(value, np.ndarray) else value] * length if _is_scalar(value) else value
+
+
+def points_source(problem: Problem, x: Any) -> Source:
     """Accept new points as a value, a sequence, a matrix, a mapping, a frame or a file."""
     names = predictors(problem) or ["x"]
     if isinstance(x, Source):
         return x
     if is_frame(x):
         columns = frame_columns(x)
-        length = max(
-            (len(c) for c in columns.values() if hasattr(c, "__len__") and not isinstance(c, str) and np.shape(c)),
-            default=1,
-        )
-        return Memory({name: [c] * length if np.ndim(c) == 0 else c for name, c in columns.items()}, reading)
-    if is_file(x) and not isinstance(x, list | tuple) and not is_value(str(x)) and not problem.model.levels:
-        return open_files(x, reading)
+        length = max((len(column) for column in columns.values() if not _is_scalar(column)), default=1)
+        return Memory({name: _as_column(column, length) for name, column in columns.items()})
+    if _is_path(problem, x):
+        return open_files(x, Reading())
     if len(names) == 1:
-        return Memory(
-            {
-                names[0]: [x]
-                if is_one_point(problem, x) and not isinstance(x, Iterator | np.ndarray)
-                else np.atleast_1d(x)
-                if isinstance(x, np.ndarray)
-                else x
-            },
-            reading,
-        )
+        return Memory({names[0]: _as_column(x, 1)})
     matrix = np.atleast_2d(x if isinstance(x, np.ndarray) else np.array(x, object))
     if matrix.ndim != 2 or matrix.shape[1] != len(names):
         raise DataError(
             f"Each new point needs {len(names)} values ({listing(names)}), but the shape given is {matrix.shape}."
         )
-    return Memory(dict(zip(names, matrix.T)), reading)
+    return Memory(dict(zip(names, matrix.T)))
 
 
 def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: Array) -> Array:
@@ -89,8 +89,9 @@ def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: 
     return values
 
 
-def new_rows(problem: Problem, source: Source) -> Rows:
-    """Read the predictors, and the columns of the weights where the source has them."""
+def new_rows(problem: Problem, points: Any) -> Rows:
+    """Read the predictors at new points, and the columns of the weights where the points have them."""
+    source = points_source(problem, points)
     model, response = problem.model, leaves(problem.model.response, "column")
     wanted = [
         name

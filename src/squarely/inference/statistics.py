@@ -52,13 +52,9 @@ def overall_f(solution: Solution) -> FTest:
             (solution.params / solution.stderr)[tested],
         )
         sound = np.isfinite(unit).all() and count <= solution.test_df and np.linalg.matrix_rank(unit) == count
-        f = (
-            float(np.sum(np.linalg.lstsq(unit.T, t)[0] ** 2) / count)
-            if sound
-            else math.inf
-            if np.isinf(t).any()
-            else math.nan
-        )
+        f = math.inf if np.isinf(t).any() else math.nan
+        if sound:
+            f = float(np.sum(np.linalg.lstsq(unit.T, t)[0] ** 2) / count)
     return FTest(f, count, solution.test_df, f_pvalue(f, count, solution.test_df))
 
 

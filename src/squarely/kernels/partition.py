@@ -63,7 +63,3 @@ class Partition:
     def order(self) -> Array:
         rows = np.arange(len(self._codes))
         return rows if self.in_order else self.arrange(rows)
-
-    def group_of_rows(self) -> Array:
-        """Return each row's group, for the rows in order of group."""
-        return np.repeat(np.arange(len(self.edges)), self.edges[:, 1] - self.edges[:, 0])

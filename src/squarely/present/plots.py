@@ -86,13 +86,10 @@ def _draw_fit(ax: Any, solution: Solution, points: Points | None, at: Any) -> No
         re.sub(r"(?<=[ (])-", "−", equation(solution).replace("*", "·")), 68, max_lines=3, placeholder=" ..."
     ) + textwrap.wrap(",  ".join(about), 68)
     ax.set_title(printable("\n".join(lines)))
-    ax.legend(
-        loc="best"
-        if not points or len(points.x) <= DENSE
-        else "upper left"
-        if points.y[points.x.argmin()] < points.y[points.x.argmax()]
-        else "upper right"
-    )
+    corner = "best"
+    if points and len(points.x) > DENSE:  # "best" cannot see a density.
+        corner = "upper left" if points.y[points.x.argmin()] < points.y[points.x.argmax()] else "upper right"
+    ax.legend(loc=corner)
 
 
 def draw(fitted: Fitted, at: Any, shown: bool) -> Any:
@@ -107,14 +104,8 @@ def draw(fitted: Fitted, at: Any, shown: bool) -> Any:
         _draw_fit(upper, solution, points, at)
         _draw_points(lower, solution, points, points.residuals, False)
         lower.axhline(0, color=ACCENT, lw=1)
-        lower.set(
-            xlabel=upper.get_xlabel(),
-            ylabel="residual / error"
-            if points.yerr is not None
-            else "weighted\nresidual"
-            if solution.problem.weights
-            else "residual",
-        )
+        label = "weighted\nresidual" if solution.problem.weights else "residual"
+        lower.set(xlabel=upper.get_xlabel(), ylabel="residual / error" if solution.problem.yerr else label)
         lower.margins(y=0.15)
         upper.set_xlabel("")
         figure.align_ylabels()

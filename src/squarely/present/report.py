@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.text_columns import Reading
 from squarely.data.writing import atomic
 from squarely.errors import FitError
 from squarely.inference import prediction, statistics
@@ -64,7 +63,7 @@ def _predictions(fitted: Fitted, at: Any) -> Table | None:
     solution = fitted.solution
     problem, x = solution.problem, solution.problem.model.x
     if at is not None:
-        rows = prediction.new_rows(problem, prediction.points_source(problem, at, Reading()))
+        rows = prediction.new_rows(problem, at)
     elif x:
         low, high = solution.ranges[x]
         rows = prediction.rows_along(

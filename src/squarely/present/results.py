@@ -28,17 +28,16 @@ class Derived(Quantity):
 class Answer(Marked):
     """A verdict on a line worked by hand."""
 
+    def _how_much_larger(self) -> str:
+        if self.rss <= self.least_rss:
+            return "the same"
+        if not self.least_rss:
+            return "larger"
+        ratio = self.rss / self.least_rss
+        return f"{figure(100 * (ratio - 1), 3)}% larger" if ratio < 11 else f"{figure(ratio, 3)} times as large"
+
     def __str__(self) -> str:
         excess = self.rss - self.least_rss
-        size = (
-            f"{figure(100 * excess / self.least_rss, 3)}% larger"
-            if 0 < excess < 10 * self.least_rss
-            else f"{figure(self.rss / self.least_rss, 3)} times as large"
-            if excess > 0 and self.least_rss
-            else "larger"
-            if excess > 0
-            else "the same"
-        )
         wrong = [
             f"the {name} is {figure(value, 6)}"
             for name, value, right in (
@@ -50,7 +49,7 @@ class Answer(Marked):
         opening = "Correct, to the digits given." if self.correct else f"Not quite: {' and '.join(wrong)}."
         squares = (
             f"Its sum of squares is {against(self.rss, excess)} against the least possible, "
-            f"{against(self.least_rss, excess)}: {size}."
+            f"{against(self.least_rss, excess)}: {self._how_much_larger()}."
         )
         return paragraph(" ".join(filter(None, [opening, self.slip and SLIPS[self.slip], squares])))
 

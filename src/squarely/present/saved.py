@@ -1,48 +1,34 @@
-"""Fits as versioned JSON, without their rows. Loading builds trees and arrays, and runs nothing."""
+"""Fits as versioned JSON, without their rows."""
 
 import hashlib
 import json
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from squarely.data.clock import Clock, unit_named
-from squarely.data.rows import Numbering
 from squarely.data.writing import atomic
 from squarely.errors import DataError
 from squarely.inference import estimates
 from squarely.inference.checks import checks
-from squarely.inference.evidence import Check
 from squarely.inference.fitted import Fitted
-from squarely.kernels.lanes import Array
-from squarely.models.evaluation import OPERATORS
-from squarely.models.model import MAX_DEGREE, Model, Terms
-from squarely.models.parser import MAX_DEPTH
-from squarely.models.problem import Problem
-from squarely.models.tree import Node, leaves
+from squarely.models.tree import Node
 from squarely.present.equation import equation
 from squarely.present.members import check_records, strict
 from squarely.solvers.linear_curve import LinearCurve
-from squarely.solvers.nonlinear_curve import NonlinearCurve
-from squarely.solvers.solution import Curve, Solution
 
 FORMAT, VERSION = "squarely-fit", 1
-MAX_BYTES = 2**29
 LEVELS = (0.9, 0.95, 0.99)  # of the intervals that need the rows, and so are worked out before saving
-_ERROR_TREES = ("weights", "yerr", "xerr", "correlation")
-_FRAME_ROWS = ("shift", "scale", "coefficient_high", "coefficient_low")
-_FLOATS = ("test_df", "sigma", "rss", "r_squared", "log_weight", "digits")
-_COUNTS = ("n", "df", "incomplete", "weightless")
+ERROR_TREES = ("weights", "yerr", "xerr", "correlation")
+FRAME_ROWS = ("shift", "scale", "coefficient_high", "coefficient_low")
+FLOATS = ("test_df", "sigma", "rss", "r_squared", "log_weight", "digits")
+COUNTS = ("n", "df", "incomplete", "weightless")
 
 
 def _tree(node: Node | None) -> Any:
     return node and [node.op, *(map(_tree, node.args) if node.args else [node.value])]
 
 
-def _digest(document: dict[str, Any]) -> str:
+def digest(document: dict[str, Any]) -> str:
     return hashlib.sha256(
         json.dumps({key: value for key, value in document.items() if key != "sha256"}, sort_keys=True).encode()
     ).hexdigest()
@@ -83,7 +69,7 @@ def save(fitted: Fitted, path: Any) -> None:
             "offset": _tree(terms.offset),
             "groups": terms.groups,
             "whitening": curve.whitening,
-            **dict(zip(_FRAME_ROWS, curve.frame)),
+            **dict(zip(FRAME_ROWS, curve.frame)),
         }
     document = strict(
         {
@@ -95,157 +81,19 @@ def save(fitted: Fitted, path: Any) -> None:
             "clocks": {
                 name: [c.per, None if c.origin is None else str(c.origin), c.zone] for name, c in problem.clocks.items()
             },
-            "errors": {name: _tree(getattr(problem, name)) for name in _ERROR_TREES} | {"cluster": problem.cluster},
+            "errors": {name: _tree(getattr(problem, name)) for name in ERROR_TREES} | {"cluster": problem.cluster},
             "linear": linear,
             "root": curve.root,
             **{
                 name: getattr(solution, name)
-                for name in ("params", "stderr", "mix", "effects", "ranges", "method", "cov_type", "notes", *_COUNTS)
+                for name in ("params", "stderr", "mix", "effects", "ranges", "method", "cov_type", "notes", *COUNTS)
             },
-            **{name: float(getattr(solution, name)) for name in _FLOATS},
+            **{name: float(getattr(solution, name)) for name in FLOATS},
             "details": {name: value for name, value in solution.details.items() if name != "intervals"},
             **_from_rows(fitted),
         }
     )
-    document["sha256"] = _digest(document)
+    document["sha256"] = digest(document)
     lines = [f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items()]
     with atomic(path, fitted.inputs) as stream:
         stream.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
-
-
-def _expect(condition: Any, what: str) -> None:
-    if not condition:
-        raise ValueError(f"its {what} are not as they should be")
-
-
-def _float(value: Any) -> float:
-    return np.nan if value is None else float(value)
-
-
-def _array(values: Any, *shape: int) -> Array:
-    array = np.array(values, float)
-    _expect(array.shape == shape, "arrays")
-    return array
-
-
-def _node(tree: Any, depth: int = 0) -> Node:
-    op, *rest = tree
-    if op in OPERATORS:
-        _expect(len(rest) == OPERATORS[op] and depth <= 2 * MAX_DEPTH, "expressions")
-        return Node(op, tuple([_node(arg, depth + 1) for arg in rest]))
-    readers: dict[str, Callable[[Any], Any]] = {
-        "number": float,
-        "column": str,
-        "parameter": str,
-        "level": lambda pair: (str(pair[0]), str(pair[1])),
-    }
-    return Node(op, (), readers[op](rest[0]))
-
-
-def _pairs(mapping: Any) -> dict[str, tuple[float, float]]:
-    return {name: (_float(low), _float(high)) for name, (low, high) in mapping.items()}
-
-
-def _model(saved: Any, linear: Any) -> Model:
-    terms = linear and Terms(
-        bool(linear["intercept"]),
-        tuple(map(_node, linear["variables"])),
-        tuple(map(int, linear["degrees"])),
-        linear["factors"] and tuple(map(float, linear["factors"])),
-        linear["offset"] and _node(linear["offset"]),
-        tuple((str(name), int(width)) for name, width in linear["groups"]),
-    )
-    model = Model(
-        _node(saved["response"]),
-        _node(saved["right"]),
-        tuple(map(str, saved["names"])),
-        terms,
-        {n: float(v) for n, v in saved["fixed"].items()},
-        _pairs(saved["bounds"]),
-        {name: tuple(map(str, levels)) for name, levels in saved["levels"].items()},
-        str(saved["kind"]),
-        saved["text"],
-    )
-    _expect(set(leaves(model.right, "parameter")) <= set(model.names), "parameters")
-    if terms:  # The kernels trust these sizes.
-        _expect(
-            len(terms.degrees) == len(terms.variables)
-            and all(1 <= d <= MAX_DEGREE for d in terms.degrees)
-            and len(terms.columns) == len(model.free),
-            "terms",
-        )
-    return model
-
-
-def _fitted(saved: Any) -> Fitted:
-    linear, model = saved["linear"], _model(saved["model"], saved["linear"])
-    p = len(model.free)
-    params, root = _array(saved["params"], p), _array(saved["root"], p, p)
-    curve: Curve = NonlinearCurve(model, params, root)
-    if model.terms:
-        frame = _array([linear[row] for row in _FRAME_ROWS], 4, int(model.terms.layout.sum()))
-        curve = LinearCurve(model.terms, frame, _array(linear["whitening"], p, p), root)
-    clocks = {
-        name: Clock(unit_named(per), origin and int(origin), zone)
-        for name, (per, origin, zone) in saved["clocks"].items()
-    }
-    errors = saved["errors"]
-    trees = {name: errors[name] and _node(errors[name]) for name in _ERROR_TREES}
-    problem = Problem(model, clocks, cluster=errors["cluster"], **trees)
-    figures: dict[str, Any] = {name: int(saved[name]) for name in _COUNTS}
-    figures |= {name: _float(saved[name]) for name in _FLOATS}
-    _expect(set(saved["ranges"]) == set(model.inputs), "ranges")
-    fitted = Fitted(
-        Solution(
-            problem,
-            curve,
-            params,
-            _array(saved["stderr"], p),
-            _array(saved["mix"], p, p) if isinstance(saved["mix"], list) else _float(saved["mix"]),
-            ranges=_pairs(saved["ranges"]),
-            effects=saved["effects"] and _array(saved["effects"], p),
-            method=str(saved["method"]),
-            cov_type=str(saved["cov_type"]),
-            details={name: np.nan if value is None else value for name, value in saved["details"].items()},
-            notes=tuple(map(str, saved["notes"])),
-            **figures,
-        )
-    )
-    fitted.cache |= {("intervals", float(level)): _pairs(intervals) for level, intervals in saved["intervals"]}
-    fitted.cache |= {
-        "reading": list(saved["reading"]),
-        "numbering": Numbering(saved["numbering"][0], tuple(saved["numbering"][1])),
-    }
-    if saved["checks"] is not None:
-        fitted.cache["checks"] = [
-            Check(**check | {name: _float(check[name]) for name in ("statistic", "p")}) for check in saved["checks"]
-        ]
-    return fitted
-
-
-def restore(path: Any) -> Fitted:
-    name = os.fspath(path)
-    try:
-        with open(path, "rb") as stream:
-            _expect(os.fstat(stream.fileno()).st_size <= MAX_BYTES, f"contents (over {MAX_BYTES:,} bytes)")
-            saved = json.loads(stream.read(MAX_BYTES))
-        if not isinstance(saved, dict) or saved.get("format") != FORMAT:
-            raise DataError(
-                f"{name} is not a saved fit. Make one with --save FILE (which is not the same as --json), or Fit.save."
-            )
-        if saved["version"] > VERSION:
-            raise DataError(
-                f"{name} is in format version {saved['version']}, which is newer than this Squarely reads "
-                f"({VERSION}). Upgrade Squarely."
-            )
-        _expect(saved["sha256"] == _digest(saved), "contents, by their checksum,")
-        return _fitted(saved)
-    except OSError as error:
-        raise DataError(f"Cannot read {name}: {error.strerror}.") from error
-    except DataError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise DataError(
-            f"{name} is damaged, or is not a saved fit: {reason}. Fit the data and save it again."
-        ) from error

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.data.text_columns import Reading
 from squarely.inference import prediction
 from squarely.inference.fitted import Fitted
 from squarely.inference.sample import sample_of, weighted_residuals
@@ -45,9 +44,7 @@ def curve_of(solution: Solution, at: Any = None, count: int = 400) -> tuple[Arra
     problem, name = solution.problem, str(solution.problem.model.x)
     ends = np.array(solution.ranges[name])
     if at is not None:
-        ends = np.append(
-            ends, prediction.new_rows(problem, prediction.points_source(problem, at, Reading())).columns[name].high
-        )
+        ends = np.append(ends, prediction.new_rows(problem, at).columns[name].high)
     low, high = np.nanmin(ends), np.nanmax(ends)
     count = count if problem.model.terms else 5 * count  # A curve may have narrow peaks or many cycles.
     grid = np.union1d(

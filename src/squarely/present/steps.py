@@ -145,13 +145,8 @@ def _normal_equations(fitted: Fitted, exact: Exact) -> list[Block]:
     w = "w·" * bool(problem.weights or problem.yerr)
     indices = range(1 - terms.intercept, len(exact.columns) + 1 - terms.intercept)
     meanings = ", ".join(f"x{j} is {show(node)}" for j, node in zip(indices, terms.columns))
-    weights = (
-        f" The weights w are {show(problem.weights)}."
-        if problem.weights
-        else f" The weights w are 1/({show(problem.yerr)})²."
-        if problem.yerr
-        else ""
-    )
+    rule = f"1/({show(problem.yerr)})²" if problem.yerr else problem.weights and show(problem.weights)
+    weights = f" The weights w are {rule}." if rule else ""
     response = problem.model.response_name + (f" less {show(terms.offset)}" if terms.offset else "")
     rows = [
         " + ".join(f"{_term(entry)}·b{j}" for j, entry in zip(indices, row)) + f" = {number(value)}"

@@ -126,14 +126,11 @@ def _error_notes(solution: Solution) -> list[str]:
         )
     if solution.known_errors and solution.cov_type == "classical":
         p = statistics.chi_square(solution)[1]
-        doubt = (
-            " The scatter is far greater than they allow, so the intervals are too narrow."
-            if p < 0.001
-            else " The scatter is far less than they imply."
-            if p > 0.999
-            else ""
-        )
-        said.append(f"The error bars are taken as absolute: the errors are not rescaled.{doubt}")
+        said.append("The error bars are taken as absolute: the errors are not rescaled.")
+        if p < 0.001:
+            said.append("The scatter is far greater than the error bars allow, so the intervals are too narrow.")
+        if p > 0.999:
+            said.append("The scatter is far less than the error bars imply.")
     elif problem.yerr and solution.method == "ar1":
         said.append("The error bars set only relative weights here: the errors are rescaled by the scatter.")
     if problem.cluster:

@@ -123,13 +123,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[i
 
 def cell(value: Any, name: str = "") -> str:
     if isinstance(value, float):
-        return (
-            p_value(value)
-            if name == "p"
-            else share(value)
-            if name == "r_squared"
-            else figure(value, 4 if name.endswith("_se") else 6)
-        )
+        writer: Any = {"p": p_value, "r_squared": share}.get(name)
+        return writer(value) if writer else figure(value, 4 if name.endswith("_se") else 6)
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "" if value is None else str(value).removesuffix(" 00:00:00")

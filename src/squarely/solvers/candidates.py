@@ -211,12 +211,9 @@ class Draw:
             value, low, high = self.values.get(surface.names[j]), surface.low[j], surface.high[j]
             value = self._blind() if value is None else value
             value = np.where((value < low) | (value > high), -value, value)
-            within = (
-                self.random.uniform(low, high, self.count)
-                if np.isfinite(high - low)
-                else low + np.abs(value)
-                if np.isfinite(low)
-                else high - np.abs(value)
-            )
+            if np.isfinite(high - low):
+                within = self.random.uniform(low, high, self.count)
+            else:
+                within = low + np.abs(value) if np.isfinite(low) else high - np.abs(value)
             theta[:, j] = np.where((value < low) | (value > high), within, value)
         return theta

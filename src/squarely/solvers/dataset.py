@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from squarely.data.memory import COPIED_ROWS, Memory
+from squarely.data.columns import COPIED_ROWS
+from squarely.data.memory import Memory
 from squarely.data.rows import Rows, concatenate
 from squarely.data.source import Batch, Source
 from squarely.errors import DataError

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.data.grouping import gathered, group
+from squarely.data.grouping import gathered, group, places_in
 from squarely.data.rows import Numbers, Rows
 from squarely.data.source import Source
 from squarely.kernels import solve as solved
@@ -53,15 +53,6 @@ def arranged(problem: Problem, keys: Sequence[str], rows: Rows, *, gaps: bool = 
         return found, problem.unchecked(rows), partition.edges
     observed, places = observe_in_place(problem, rows)
     return found, observed, partition.edges if places is None else np.searchsorted(places, partition.edges)
-
-
-def places_in(known: Any, keys: Any) -> Array:
-    """Return the row of `known` that has each row of `keys`, or -1."""
-    keys = keys.cast(dict(known.schema), strict=False)
-    joined = keys.join(
-        known.with_row_index(_PLACE[1:] + "\x01"), on=keys.columns, how="left", nulls_equal=True, maintain_order="left"
-    )
-    return joined[:, -1].cast(int).fill_null(-1).to_numpy(writable=True)
 
 
 def _sum_groups(problem: Problem, keys: Sequence[str], earlier: GroupSums | None, rows: Rows) -> GroupSums:

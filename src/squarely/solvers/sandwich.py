@@ -12,8 +12,6 @@ from squarely.errors import DataError, FitError
 from squarely.models.problem import Observed
 from squarely.solvers.solution import Solution, matrix_root, norm
 
-KINDS = ("hc0", "hc1", "hc2", "hc3", "hac")
-
 
 def with_sandwich(solution: Solution, observed: Observed, kind: str | None, lags: int | None) -> Solution:
     n, df, cluster = solution.n, solution.df, solution.problem.cluster

@@ -1,0 +1,110 @@
+"""Checks that the errors are independent, of equal variance, and normal."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from squarely.inference import residual_tests as tests
+from squarely.inference.evidence import TOO_FEW, Evidence, Finding, strongest
+from squarely.kernels.lanes import Array
+
+_ENOUGH = 8  # rows
+
+
+def independence(evidence: Evidence) -> Finding:
+    solution = evidence.solution
+    if solution.cov_type == "hac" or solution.problem.cluster:
+        return Finding(True, "The standard errors allow for correlated rows.")
+    if evidence.blind or evidence.df < _ENOUGH - 2:
+        return evidence.blind or TOO_FEW
+    test = tests.durbin_watson(evidence.q, evidence.e)
+    if not strongest([test], 0.1)[1]:
+        return Finding(True, "Neighbouring residuals are not alike.", test)
+    rho = float(np.clip(test.effect, -0.99, 0.99))
+    can_whiten = evidence.model.terms and not evidence.model.bounds and solution.method != "ar1"
+    remedy = evidence.remedy(method="ar1") if can_whiten else evidence.remedy(cov="hac")
+    verb, size = ("resembles", "small") if rho > 0 else ("opposes", "large")
+    message = (
+        f"Each residual {verb} the one before (correlation {rho:.2f}), so the standard errors are likely too {size}."
+    )
+    return Finding(False, message, test, remedy, -evidence.n / 2 * math.log1p(-rho * rho) - 1)
+
+
+def _spread_remedy(evidence: Evidence) -> dict[str, Any]:
+    method = evidence.solution.method
+    if other := {"deming": "passing-bablok", "huber": "robust", "theil-sen": "robust"}.get(method):
+        return evidence.remedy(method=other)
+    return {} if method == "york" else evidence.remedy(cov="hac" if method == "ar1" else "hc3")
+
+
+def _best_fan(e: Array, directions: dict[str, Array]) -> tuple[float, float, str]:
+    """Fit a variance that grows exponentially along a direction or its ranks. Return the gain, rate and direction."""
+    squares = e * e / np.mean(e * e)
+    return max(
+        (-len(e) / 2 * math.log(np.mean(squares * np.exp(-np.clip(rate * z, -50, 50)))), rate, name)
+        for name, along in directions.items()
+        for z in (along, tests.standardised(tests.ranks(along)))
+        for rate in np.linspace(-3, 3, 61)
+    )
+
+
+def equal_variance(evidence: Evidence) -> Finding:
+    solution, model, free = evidence.solution, evidence.model, evidence.leverage < 1 - 1e-9
+    if solution.cov_type != "classical" or solution.method in ("robust", "passing-bablok"):
+        return Finding(True, "The standard errors allow for unequal scatter.")
+    if evidence.blind or free.sum() < _ENOUGH or evidence.df < 4 or not np.ptp(evidence.values[free]):
+        return evidence.blind or TOO_FEW
+    e, directions = evidence.e[free], {} if model.x else {"the fitted value": evidence.values}
+    directions |= dict(zip(model.inputs, evidence.predictors())) if len(model.inputs) <= 10 else {}
+    directions = {name: tests.standardised(values[free]) for name, values in directions.items()}
+    columns = tests.standardised(evidence.values[free])[:, None]
+    if model.terms and evidence.q.shape[1] <= 12:
+        columns = evidence.basis[free] / evidence.root_weights[free, None]
+        columns = columns[:, np.ptp(columns, axis=0) > 1e-9 * np.abs(columns).max(axis=0)]
+    # Without leverage taken out, the rows far along x would always look too quiet.
+    trend = tests.spread_trend(np.abs(e) / np.sqrt(1 - evidence.leverage[free]), next(iter(directions.values())))
+    test, failed = strongest([tests.breusch_pagan(e, columns), trend])
+    if not failed:
+        return Finding(True, "The scatter is even.", test) if test else TOO_FEW
+    gain, rate, name = _best_fan(e, directions)
+    if abs(rate) < 0.15 and len(e) > 1000:
+        return Finding(True, "The scatter is uneven, but by too little to matter.", test)
+    beyond = ", beyond what the weights say" if np.ptp(evidence.root_weights) else ""
+    message = (
+        f"The scatter {'grows' if rate > 0 else 'shrinks'} with {name}{beyond}, so the standard errors are unreliable."
+    )
+    return Finding(False, message, test, _spread_remedy(evidence), gain - 1)
+
+
+def _skew_gain(z: Array) -> float:
+    """Return the log-likelihood that a shifted lognormal gains over the normal, on standardised values."""
+    logs = [np.log(side * z - (side * z).min() + margin) for side in (1, -1) for margin in np.geomspace(0.03, 10, 12)]
+    return max(-len(z) / 2 * math.log(values.var()) - values.sum() for values in logs)
+
+
+def _tail_gain(z: Array) -> float:
+    """Likewise for Student's t."""
+    squares = (z - np.median(z)) ** 2
+
+    def gain(df: int, scale: float) -> float:
+        each = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df / 2) / 2 + 0.5 - math.log(scale)
+        return len(z) * each - (df + 1) / 2 * np.log1p(squares / (df * scale * scale)).sum()
+
+    return max(gain(df, scale) for df in (1, 2, 3, 5, 8, 15) for scale in np.geomspace(0.1, 1, 14))
+
+
+def normality(evidence: Evidence) -> Finding:
+    if evidence.solution.resistant:
+        return Finding(True, "This method does not rely on normal errors.")
+    e = evidence.e[evidence.leverage < 1 - 1e-9]
+    if evidence.blind or len(e) < _ENOUGH or evidence.df < 4:
+        return evidence.blind or TOO_FEW
+    test = tests.shapiro_wilk(e)
+    if not strongest([test], 0.01)[1]:
+        return Finding(True, "The residuals are near enough to normal.", test)
+    skewed, tailed = _skew_gain(z := tests.standardised(e)), _tail_gain(z)
+    shape = "skewed" if skewed > max(tailed, 2) else "heavy-tailed" if tailed > 0 else "not bell-shaped"
+    message = f"The residuals are {shape}, so prediction intervals{' and p-values' * (len(e) < 200)} are unreliable."
+    # Heavy tails will explain almost any fault in part, so they must win by a margin.
+    return Finding(False, message, test, evidence.resistant_remedy(), max(skewed - 1, tailed - 4))

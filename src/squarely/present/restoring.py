@@ -1,0 +1,164 @@
+"""Opening a saved fit. This checks it and builds trees and arrays, and runs nothing."""
+
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from squarely.data.clock import Clock, unit_named
+from squarely.data.rows import Numbering
+from squarely.errors import DataError
+from squarely.inference.evidence import Check
+from squarely.inference.fitted import Fitted
+from squarely.kernels.lanes import Array
+from squarely.models.evaluation import OPERATORS
+from squarely.models.model import MAX_DEGREE, Model, Terms
+from squarely.models.parser import MAX_DEPTH
+from squarely.models.problem import Problem
+from squarely.models.tree import Node, leaves
+from squarely.present.saved import COUNTS, ERROR_TREES, FLOATS, FORMAT, FRAME_ROWS, VERSION, digest
+from squarely.solvers.linear_curve import LinearCurve
+from squarely.solvers.nonlinear_curve import NonlinearCurve
+from squarely.solvers.solution import Curve, Solution
+
+MAX_BYTES = 2**29
+
+
+def _expect(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"its {what} are not as they should be")
+
+
+def _float(value: Any) -> float:
+    return np.nan if value is None else float(value)
+
+
+def _array(values: Any, *shape: int) -> Array:
+    array = np.array(values, float)
+    _expect(array.shape == shape, "arrays")
+    return array
+
+
+def _node(tree: Any, depth: int = 0) -> Node:
+    op, *rest = tree
+    if op in OPERATORS:
+        _expect(len(rest) == OPERATORS[op] and depth <= 2 * MAX_DEPTH, "expressions")
+        return Node(op, tuple([_node(arg, depth + 1) for arg in rest]))
+    readers: dict[str, Callable[[Any], Any]] = {
+        "number": float,
+        "column": str,
+        "parameter": str,
+        "level": lambda pair: (str(pair[0]), str(pair[1])),
+    }
+    return Node(op, (), readers[op](rest[0]))
+
+
+def _pairs(mapping: Any) -> dict[str, tuple[float, float]]:
+    return {name: (_float(low), _float(high)) for name, (low, high) in mapping.items()}
+
+
+def _model(saved: Any, linear: Any) -> Model:
+    terms = linear and Terms(
+        bool(linear["intercept"]),
+        tuple(map(_node, linear["variables"])),
+        tuple(map(int, linear["degrees"])),
+        linear["factors"] and tuple(map(float, linear["factors"])),
+        linear["offset"] and _node(linear["offset"]),
+        tuple((str(name), int(width)) for name, width in linear["groups"]),
+    )
+    model = Model(
+        _node(saved["response"]),
+        _node(saved["right"]),
+        tuple(map(str, saved["names"])),
+        terms,
+        {n: float(v) for n, v in saved["fixed"].items()},
+        _pairs(saved["bounds"]),
+        {name: tuple(map(str, levels)) for name, levels in saved["levels"].items()},
+        str(saved["kind"]),
+        saved["text"],
+    )
+    _expect(set(leaves(model.right, "parameter")) <= set(model.names), "parameters")
+    if terms:  # The kernels trust these sizes.
+        _expect(
+            len(terms.degrees) == len(terms.variables)
+            and all(1 <= d <= MAX_DEGREE for d in terms.degrees)
+            and len(terms.columns) == len(model.free),
+            "terms",
+        )
+    return model
+
+
+def _fitted(saved: Any) -> Fitted:
+    linear, model = saved["linear"], _model(saved["model"], saved["linear"])
+    p = len(model.free)
+    params, root = _array(saved["params"], p), _array(saved["root"], p, p)
+    curve: Curve = NonlinearCurve(model, params, root)
+    if model.terms:
+        frame = _array([linear[row] for row in FRAME_ROWS], 4, int(model.terms.layout.sum()))
+        curve = LinearCurve(model.terms, frame, _array(linear["whitening"], p, p), root)
+    clocks = {
+        name: Clock(unit_named(per), origin and int(origin), zone)
+        for name, (per, origin, zone) in saved["clocks"].items()
+    }
+    errors = saved["errors"]
+    trees = {name: errors[name] and _node(errors[name]) for name in ERROR_TREES}
+    problem = Problem(model, clocks, cluster=errors["cluster"], **trees)
+    figures: dict[str, Any] = {name: int(saved[name]) for name in COUNTS}
+    figures |= {name: _float(saved[name]) for name in FLOATS}
+    _expect(set(saved["ranges"]) == set(model.inputs), "ranges")
+    fitted = Fitted(
+        Solution(
+            problem,
+            curve,
+            params,
+            _array(saved["stderr"], p),
+            _array(saved["mix"], p, p) if isinstance(saved["mix"], list) else _float(saved["mix"]),
+            ranges=_pairs(saved["ranges"]),
+            effects=saved["effects"] and _array(saved["effects"], p),
+            method=str(saved["method"]),
+            cov_type=str(saved["cov_type"]),
+            details={name: np.nan if value is None else value for name, value in saved["details"].items()},
+            notes=tuple(map(str, saved["notes"])),
+            **figures,
+        )
+    )
+    fitted.cache |= {("intervals", float(level)): _pairs(intervals) for level, intervals in saved["intervals"]}
+    fitted.cache |= {
+        "reading": list(saved["reading"]),
+        "numbering": Numbering(saved["numbering"][0], tuple(saved["numbering"][1])),
+    }
+    if saved["checks"] is not None:
+        fitted.cache["checks"] = [
+            Check(**check | {name: _float(check[name]) for name in ("statistic", "p")}) for check in saved["checks"]
+        ]
+    return fitted
+
+
+def restore(path: Any) -> Fitted:
+    name = os.fspath(path)
+    try:
+        with open(path, "rb") as stream:
+            _expect(os.fstat(stream.fileno()).st_size <= MAX_BYTES, f"contents (over {MAX_BYTES:,} bytes)")
+            saved = json.loads(stream.read(MAX_BYTES))
+        if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+            raise DataError(
+                f"{name} is not a saved fit. Make one with --save FILE (which is not the same as --json), or Fit.save."
+            )
+        if saved["version"] > VERSION:
+            raise DataError(
+                f"{name} is in format version {saved['version']}, which is newer than this Squarely reads "
+                f"({VERSION}). Upgrade Squarely."
+            )
+        _expect(saved["sha256"] == digest(saved), "contents, by their checksum,")
+        return _fitted(saved)
+    except OSError as error:
+        raise DataError(f"Cannot read {name}: {error.strerror}.") from error
+    except DataError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise DataError(
+            f"{name} is damaged, or is not a saved fit: {reason}. Fit the data and save it again."
+        ) from error
