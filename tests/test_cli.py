@@ -161,6 +161,7 @@ def test_steps_answers_and_calibration(cli):
         (["fit", CARS, "--nonsense"], 2),
         (["fit", CARS, "--start", "b"], 2),
         (["fill", CARS], 2),
+        (["fit", CARS, "-y", "fuel", "-y", "weight"], 2),
     ],
 )
 def test_mistakes_get_a_message_and_a_status(cli, arguments, status):
@@ -194,3 +195,10 @@ def test_a_long_file_shows_progress_and_stops_cleanly(write):
     path = write("x,y\n" + "1,2\n\n3,5\n" * 4_000_000)
     status, shown = on_a_terminal("fit", path, interrupt_at="Reading")
     assert status == 130 and "Traceback" not in shown
+
+
+def test_the_decimal_flag_settles_typed_values_too(cli, write):
+    found = cli(
+        "fit", write("x;y\n1;2\n2;4\n3;6\n"), "--decimal", ",", "--inverse", "1,234", "--at", 2.5, "--json"
+    ).json
+    assert (found["inverse"][0]["y"], found["predictions"][0]["fit"]) == (1.234, 5)

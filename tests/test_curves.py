@@ -231,3 +231,31 @@ def test_compare_ranks_by_aicc_and_tests_nested_curves():
     ):
         with pytest.raises(sq.DataError):
             sq.compare(line, other)
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-12, 1), (1, 1e18)])
+def test_a_callable_has_the_intervals_of_its_equation_in_any_units(x_unit, y_unit):
+    models = "y = a*exp(-k*x) + c", lambda x, a, k, c: a * np.exp(-k * x) + c
+    ends = [
+        np.ravel(listed(sq.fit(i * x_unit, (D + 9) * y_unit, model=m, yerr=y_unit).conf_int())).tolist() for m in models
+    ]
+    assert ends[1] == close(ends[0], 1e-6)
+
+
+@pytest.mark.parametrize("n", [10, 20, 40])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_callable_gets_the_slowest_frequency_that_fits(n, seed):
+    def wave(x, a, g, w, phi):
+        return a * np.exp(-g * x) * np.cos(w * x + phi)
+
+    x = np.linspace(0, 10, n)
+    fit = sq.fit(x, wave(x, 50, 0.15, 1.2, seed) + np.random.default_rng(seed).normal(size=n), model=wave)
+    assert abs(fit.params["w"]) == pytest.approx(1.2, abs=0.5)  # The nearest alias is over 3 away.
+
+
+def test_error_bars_are_carried_to_a_transformed_response():
+    fit, (params, errors, _) = (
+        sq.fit(i, D, model="log(y) = a + b*x", yerr="sqrt(y)"),
+        rational_fit([i], np.log(D), yerr=D**-0.5),
+    )
+    assert listed(fit.params) + listed(fit.stderr) == close(params + errors, 1e-14)

@@ -6,6 +6,7 @@ import io
 import zipfile
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -416,3 +417,73 @@ def test_random_tables_in_random_dialects(tmp_path, rows, mark, marks, end, code
     found = np.column_stack([column(tmp_path / "t", name) for name in ("höhe", "b")])
     expected = np.array(rows, float)
     np.testing.assert_array_equal(*(table[~np.isnan(table).all(axis=1)] for table in (found, expected)))
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Mean,2,4\nSD,1,2\nCV%,50,50\nn,3,3\n",
+        "Total 2024,6,13\n",
+        ",6,12\n",
+        "Min,1,2\nMean,2,5\nSlope,2,0\n\nChecked\n",
+    ],
+)
+def test_a_footer_of_several_statistics(write, footer):
+    fit = sq.fit(data=write("id,x,y\n#1,1,2\n#2,2,4\n#3,3,6\n" + footer))
+    assert (fit.n, fit.slope) == (3, 2) and "footer on line 5" in fit.notes[-1]
+
+
+def test_rows_that_only_resemble_a_footer_are_kept(write):
+    assert sq.fit(data=write("state,x,y\nND,1,2\nSC,2,4\nSD,3,6\n")).n == 3
+    assert sq.fit(data=write("x,y\n0,0\n1,2\n1,2\n2,4\n4,8\n8,16\n")).n == 6
+    assert listed(sq.fit(data=write(CLEAN + "21.5,40.25\n")).params) == close(EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        ("id,x,y\nP1,<0.1,<0.5\nP2,<0.1,n.d.\nP3,2,4\nP4,3,6\nP5,4,7\n", "line 2 is '<0.1'"),
+        ("x,y\n0.1 mg,0.5 mg\n" + BODY, "line 2 is '0.1 mg'"),
+        ("1,3o\n" + BODY, "line 1 is '3o'"),
+        ("1 3\n" + BODY, "line 1 has 1 field"),
+        (BODY + "8;15\n", "line 6 has 1 field"),
+        ("id,x,y\na,1,2\nb,2,4\nc,3,6\nMean,2,4\nSpread,1,7\n", "'Mean' looks like a summary"),
+        ('id,x,y\na,1,2\n",3,6\n",4,8\ne,5,10\nf,6,12\n', "line 3 opens a quote"),
+        ("x\ty\n1.5\t800\n2\t900\n3\t1.000\n", "line 4 is '1.000'.*ambiguous"),
+        ("t,y\n24-03-11,1\n24-03-12,2\n24-03-13,3\n", "ambiguous.*ymd"),
+        ("t,y\n15/06/68,1\n15/06/69,2\n15/06/70,3\n", "centuries"),
+        ("t,y\n22:00,1\n23:00,2\n00:00,3\n01:00,4\n", "line 4 is past midnight"),
+    ],
+)
+def test_a_fault_at_either_end_or_in_a_dialect_is_not_passed_over(write, contents, words):
+    with pytest.raises(sq.DataError, match=words):
+        sq.fit(data=write(contents))
+
+
+def test_more_spellings_of_time(write):
+    assert sq.fit(data=write("t,y\n24-03-11,1\n24-03-12,2\n"), dates="ymd").slope == 1
+    for mark in ("", "T"):
+        assert sq.fit(data=write(f"date,y\n20231231{mark}120000,1\n20240101{mark}000000,2\n")).slope == 2
+    logger = "TOA5,site,CR1000\nstamp,record,temp\nTS,RN,degC\n,,Avg\n2024-01-01,1,5\n2024-01-02,2,7\n"
+    assert sq.fit("stamp", "temp", data=write(logger), header=2).slope == 2
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", dt.timezone(dt.timedelta(hours=-3.5))])
+def test_a_new_time_without_a_zone_is_local_in_every_format(tmp_path, zone):
+    frame = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=5, freq="h", tz=zone), "y": range(5)})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    assert [sq.fit(data=data)("2024-01-02") for data in (frame, tmp_path / "a.csv")] == [24, 24]
+
+
+@pytest.mark.parametrize("second", ["x,y\ns,mV\n3,6000\n4,8000\n", "x,y\n3,6%\n4,8%\n"])
+def test_files_in_different_units_are_not_pooled(write, second):
+    with pytest.raises(sq.DataError, match="in the first file"):
+        sq.fit(data=[write("x,y\ns,V\n1,2\n2,4\n", "a.csv"), write(second, "b.csv")])
+
+
+def test_a_merged_cell_belongs_to_all_its_rows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        page = book.add_worksheet()
+        page.write_row(0, 0, ["g", "x", "y"]), page.write_column(1, 1, i), page.write_column(1, 2, Y)
+        page.merge_range("A2:A5", "A"), page.merge_range("A6:A9", "B")
+    assert sq.fit_groups(data=tmp_path / "a.xlsx", by="g").select("g", "slope").rows() == [("A", 2.2), ("B", 2.6)]

@@ -221,3 +221,13 @@ def test_ar1_maximises_the_restricted_likelihood():
 def test_a_combination_with_no_meaning_is_refused(options):
     with pytest.raises(sq.DataError):
         sq.fit(data=pl.DataFrame({"x": i, "y": Y}), **options)
+
+
+def test_ties_do_not_make_a_rank_fit_look_exact():
+    old = np.arange(135, 147)
+    low, high = sq.fit(old, old + (old == 137) - (old == 142), method="passing-bablok").predict(140).row(0)[3:5]
+    assert low < 139.5 and high > 140.5
+
+
+def test_a_jackknife_that_loses_its_slope_is_undefined():
+    assert math.isnan(sq.fit([1, 1, 1, 1, 1, 2], [1, 1.1, 1.2, 1.3, 1.4, 2], method="deming").stderr["slope"])

@@ -157,7 +157,10 @@ class Arguments:
         if source.length == 0:
             raise DataError(f"There are no rows of data under the names {listing(source.names)}.")
         if len(usable) > needed:
-            raise DataError(f"{_SAY_WHICH} The usable columns are {listing(usable)}.")
+            sideways = " If x and y run along the rows, turn them into columns." * (
+                (source.length or 3) < 3 < len(usable)
+            )
+            raise DataError(f"{_SAY_WHICH} The usable columns are {listing(usable)}.{sideways}")
         if len(usable) < needed:
             empty = "".join(f" `{name}` is empty." for name, share in list(shares.items())[:5] if share < 0)
             raise DataError(f"{_SAY_WHICH} Too few hold numbers or dates among {listing(source.names)}.{empty}")

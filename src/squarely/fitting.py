@@ -67,7 +67,7 @@ def fit(
         start, bounds, fixed: By parameter name, and all optional. A bound is (low, high), with None for no limit.
         per: The unit of a date or time as x, from "nanosecond" to "year"; "day" unless given.
         sheet, header, decimal, dates: How to read a file, where it cannot be inferred: the sheet, the line of the
-            names (0 for none), "." or ",", and "dmy" or "mdy".
+            names (0 for none), "." or ",", and "dmy", "mdy" or "ymd".
         scheduler: The address of a Dask scheduler whose workers are to read the files.
         progress: Called with the work done and the total while a long file is read.
 

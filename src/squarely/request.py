@@ -14,11 +14,12 @@ from squarely.data.memory import Memory
 from squarely.data.source import Source
 from squarely.errors import DataError
 from squarely.models import equation
+from squarely.models.calculus import derivative
 from squarely.models.model import Model, plain_model
 from squarely.models.named import POLYNOMIALS, curve_name, unknown_curve
 from squarely.models.parser import outside_backticks, parse
 from squarely.models.problem import Problem
-from squarely.models.tree import Node, column, leaves, number
+from squarely.models.tree import Node, call, column, leaves, number, times
 from squarely.solvers.methods import METHODS, Method
 
 _PER_ROW = ("weights", "yerr", "xerr", "corr")
@@ -215,6 +216,9 @@ def make_request(given: Mapping[str, Any], by: Any = None) -> Request:
     else:
         model, method = _with_parameters(model, method, options)
         weights, yerr, xerr, corr = (_per_row(option, options, arguments, model) for option in _PER_ROW)
+        if yerr and model.response.op != "column":  # `yerr` belongs to y as measured, so carry it to the fitted scale.
+            slope = derivative(model.response, column(leaves(model.response, "column")[0]))
+            yerr = times(yerr, call("abs", slope))
         cluster = arguments.column_of("cluster") if "cluster" in options else None
         problem = Problem(model, {}, weights, yerr, xerr, corr, cluster)
         keys = list(dict.fromkeys(map(arguments.column_of, grouping)))

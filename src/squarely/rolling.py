@@ -28,6 +28,8 @@ def _extent(window: Any) -> tuple[int | None, Fraction | None]:
             np.array([window.to_timedelta64() if hasattr(window, "to_timedelta64") else np.timedelta64(window)])
         )
         window = f"{int(counts[0]) * length}ns"
+    if isinstance(window, str) and re.fullmatch(r"[\d. ]+M", window):
+        raise DataError(f"{window!r} could be months or minutes. Write 'mo' or 'min'.")
     text = str(window).strip().lower() if isinstance(window, str | Integral) and not isinstance(window, bool) else ""
     if text == "expanding":
         return None, None

@@ -30,7 +30,7 @@ class Asked(SimpleNamespace):
 
 
 def _reading(options: dict[str, Any]) -> Reading:
-    return Reading(dates=options.get("dates"))
+    return Reading(dates=options.get("dates"), decimal=options.get("decimal"))
 
 
 def _calibration(fit: Fit, results: Results) -> dict[str, questions.Table]:
@@ -97,7 +97,7 @@ def _one(asked: Asked, request: Request, results: Results) -> None:
         results.add(marked.__str__, lambda: {"answer": marked._asdict() | {"message": " ".join(str(marked).split())}})
     wanted = questions.Questions(asked.at, asked.inverse, asked.derive, level)
     at = questions.points(fitted.solution.problem, asked.at, _reading(asked.options)) if asked.at else None
-    table, shown = questions.answer(fitted, wanted, at, questions.readings(wanted), results)
+    table, shown = questions.answer(fitted, wanted, at, questions.readings(wanted, _reading(asked.options)), results)
     shown |= _calibration(fit, results) if asked.calibration else {}
     if asked.output:
         import polars as pl
@@ -123,7 +123,7 @@ def _many(asked: Asked, request: Request, frame: Any, name: str, results: Result
         + f", by {', '.join(request.keys)}" * bool(request.keys)
         + "."
     ]
-    said += [f"{column} is in {clock.describe()}." for column, clock in clocks.items()]
+    said += [clock.note(column) for column, clock in clocks.items()]
     said += [f"Read as: {'; '.join(notes)}."] if (notes := request.source.notes()) else []
     shown = frame.drop("per", "origin") if clocks else frame
     results.add(

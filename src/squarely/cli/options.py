@@ -17,7 +17,7 @@ def flag(name: str, metavar: str | None, words: str, panel: str = OUTPUT) -> Any
 Texts = list[str] | None
 SHARED = {
     "x": Annotated[Texts, flag("-x", "COL", "A predictor, by name or position from 1. Repeat it for several.", _MODEL)],
-    "y": Annotated[str | None, flag("-y", "COL", "The response.", _MODEL)],
+    "y": Annotated[Texts, flag("-y", "COL", "The response.", _MODEL)],
     "degree": Annotated[int | None, flag("--degree", "N", "Fit a polynomial.", _MODEL)],
     "no_intercept": Annotated[bool, flag("--no-intercept", None, "Fit through the origin.", _MODEL)],
     "model": Annotated[
@@ -59,7 +59,7 @@ SHARED = {
     "sheet": Annotated[str | None, flag("--sheet", "NAME", "A workbook's sheet, by name or position from 1.", _FILES)],
     "header": Annotated[int | None, flag("--header", "LINE", "The line of the column names; 0 for none.", _FILES)],
     "decimal": Annotated[str | None, flag("--decimal", "MARK", "The decimal mark: . or ,", _FILES)],
-    "dates": Annotated[str | None, flag("--dates", "ORDER", "The order in 03/04/2024: dmy or mdy.", _FILES)],
+    "dates": Annotated[str | None, flag("--dates", "ORDER", "The order in 03/04/2024: dmy, mdy or ymd.", _FILES)],
     "scheduler": Annotated[
         str | None, flag("--scheduler", "ADDRESS", "A Dask scheduler whose workers are to read the files.", _FILES)
     ],
@@ -85,6 +85,10 @@ def _pairs(items: list[str], option: str) -> dict[str, Any]:
 
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in given.items() if value not in (None, []) and value is not False}
+    if "y" in options:
+        if len(options["y"]) > 1:
+            raise typer.BadParameter("give one response. Replicates go in rows of their own", param_hint="-y")
+        options["y"] = options["y"][0]
     if options.pop("no_intercept", False):
         options["intercept"] = False
     return options | {name: _pairs(options[name], name) for name in ("start", "bounds", "fixed") if name in options}

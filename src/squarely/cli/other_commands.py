@@ -31,7 +31,7 @@ def predict(
     if data and asked.at:
         raise DataError("Give the new points in a file or with --at, not both.")
     new = open_files(data, reading) if data else questions.points(problem, asked.at, reading) if asked.at else None
-    readings: Any = questions.readings(asked)
+    readings: Any = questions.readings(asked, reading)
     if (
         new
         and data
@@ -41,7 +41,7 @@ def predict(
     ):
         readings, new = np.concatenate([batch.rows({}).columns[y].high for batch in new.batches([y])]), None
     if new or readings is not None or asked.derive:
-        units = [f"{name} is in {clock.describe()}." for name, clock in problem.clocks.items()]
+        units = [clock.note(name) for name, clock in problem.clocks.items()]
         results.add(
             lambda: "\n".join(map(text.paragraph, [equation(fitted.solution), *units])),
             lambda: {"equation": equation(fitted.solution)},

@@ -4,7 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 from squarely.cli.console import Results
-from squarely.data.memory import Memory
+from squarely.data.memory import Memory, numbered
+from squarely.data.rows import Numbering
 from squarely.data.source import Source, listing
 from squarely.data.text_columns import Reading
 from squarely.errors import DataError
@@ -44,9 +45,7 @@ def points(problem: Problem, at: list[str], reading: Reading) -> Source:
             )
         for name, value in found.items():
             columns[name].append(value)
-    source = Memory(columns, reading)
-    source.first_number, source.numbering = 1, source.numbering._replace(word="--at value")
-    return source
+    return numbered(columns, _typed(at if len(names) == 1 else [], reading), 1, Numbering("--at value"))
 
 
 def _cut(table: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +53,7 @@ def _cut(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_text(table: Table, count: int) -> str:
-    more = f"\n{count:,} rows in all: write them with --output FILE, or print them with --json." * (count > _SHOWN)
+    more = f"\n{count:,} rows in all; --output and --json hold every one." * (count > _SHOWN)
     return text.table(*table, [len(table[0]) - 1]) + more
 
 
@@ -97,10 +96,16 @@ def answer(
     return last, shown
 
 
-def readings(asked: Questions) -> list[list[str]] | None:
+def _typed(values: list[str], reading: Reading) -> Reading:
+    """A decimal mark that was named for the file settles only those typed values that have a comma."""
+    return Reading(dates=reading.dates, decimal=reading.decimal if any("," in value for value in values) else None)
+
+
+def readings(asked: Questions, reading: Reading) -> list[Any] | None:
     """Split each --inverse into its replicates. A comma separates them only where the decimal marks are points."""
-    return (
-        [re.split(r"[\s;,]+" if "." in item else r"[\s;]+", item.strip()) for item in asked.inverse]
-        if asked.inverse
-        else None
-    )
+    unknowns = []
+    for item in asked.inverse or ():
+        values = re.split(r"[\s;,]+" if "." in item else r"[\s;]+", item.strip())
+        source = numbered({"--inverse": values}, _typed(values, reading), 1, Numbering("reading"))
+        unknowns.append(next(source.batches(["--inverse"])).columns["--inverse"])
+    return unknowns or None

@@ -28,14 +28,14 @@ MISSING: tuple[str, ...] = (
 MISSING += ("-", "--", "---", "–", "—", ".", "?", "\\n")
 
 _CURRENCY = r"(?:US|[RCA])?[$€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
-_SIGN = rf"%|‰|{_CURRENCY}"
+SIGN = rf"%|‰|{_CURRENCY}"
 _SPACE = " \u00a0\u202f\u2009'’"
 _MINUS = "−–‒﹣－"
 # Loose on purpose: it tells numeric columns from text ones. `parse_numbers` is the judge of each cell.
 NUMBER_LIKE = re.compile(
-    rf"['(]?[-+{_MINUS}]?\s?(?:{_SIGN})?\s?[-+({_MINUS}]?(?:[.,]?\d(?:[\d.,]|"
+    rf"['(]?[-+{_MINUS}]?\s?(?:{SIGN})?\s?[-+({_MINUS}]?(?:[.,]?\d(?:[\d.,]|"
     rf"[{_SPACE}]\d\d\d)*(?:[eEdD][-+{_MINUS}]?\d+)?"
-    rf"|(?i:inf(?:inity)?))\s?(?:{_SIGN})?[-)]?"
+    rf"|(?i:inf(?:inity)?))\s?(?:{SIGN})?[-)]?"
 )
 
 
@@ -45,6 +45,7 @@ class Style(NamedTuple):
     decimal: str | None = None  # None while the cells seen do not say
     grouped: bool = False  # whether the other mark is known to separate thousands
     point_is_safe: bool = True  # whether a lone 1.234 can be taken at face value; not so between semicolons
+    may_group: bool = False  # whether the file is of a kind in which a point could mark thousands
 
 
 def is_missing(cell: str) -> bool:
@@ -60,7 +61,7 @@ def _grouped(mark: str) -> str:
 def _bare(cells: Any) -> Any:
     """Strip padding, signs of units and spaces between thousands, and write minus signs and exponents plainly."""
     return (
-        cells.str.replace(_SIGN, "")
+        cells.str.replace(SIGN, "")
         .str.strip_chars()
         .str.strip_prefix("'")
         .str.replace_all(f"[{_MINUS}]", "-")
@@ -110,7 +111,7 @@ def parse_numbers(cells: Any, style: Style, where: Callable[[int], str]) -> tupl
     if len(unread):
         style = style if style.decimal else infer_style(cells[unread], style)
         tidied = _tidy(cells[unread], style, lambda i: where(unread[i]))
-        signs = cells[unread].str.extract(f"({_SIGN})")
+        signs = cells[unread].str.extract(f"({SIGN})")
         sign = signs.drop_nulls().first()
         _check_one_unit(cells, values, unread, signs, where)
         plain = plain.scatter(unread, tidied)

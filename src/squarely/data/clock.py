@@ -89,3 +89,9 @@ class Clock(NamedTuple):
 
     def describe(self) -> str:
         return f"{self.per}s" + ("" if self.origin is None else f" since {self.show_origin()}")
+
+    def note(self, name: str) -> str:
+        local = f" Times are shown in UTC; give new ones with a zone, or in {self.zone}." * (
+            self.zone not in (None, "UTC")
+        )
+        return f"{name} is in {self.describe()}.{local}"

@@ -63,7 +63,12 @@ def _from_pandas(series: Any) -> Any:
         import polars as pl
 
         instants = pl.Series(series.array.tz_convert(None).as_unit("ns").to_numpy()).dt.replace_time_zone("UTC")
-        return instants.dt.convert_time_zone(zone.key) if hasattr(zone, "key") else instants
+        named = getattr(zone, "key", None)  # Other zones are fixed offsets, which ISO text can carry.
+        if named or not zone.utcoffset(None):
+            return instants.dt.convert_time_zone(named or "UTC")
+        return (instants + zone.utcoffset(None)).dt.to_string("%FT%T%.f") + series.array[
+            series.array.argmin()
+        ].strftime("%z")
     if hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "storage", None) == "pyarrow":
         return normalise(series.array.__arrow_array__(), "")
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):

@@ -14,8 +14,9 @@ import numpy as np
 from squarely.data.blob import Blob
 from squarely.data.cells import Style
 from squarely.data.dialect import DELIMITERS, MAX_LINE, SPACES, TOKENS, find_delimiter, single_spaced, split_lines
+from squarely.data.footer import TAIL, describe_footer, footer_length
 from squarely.data.grid import Grid
-from squarely.data.layout import Record, describe_footer, filled_width, find_layout, footer_length, is_comment
+from squarely.data.layout import Record, filled_width, find_layout, is_comment
 from squarely.data.rows import Numbering
 from squarely.data.source import Batch
 from squarely.data.text_columns import Reading
@@ -26,7 +27,6 @@ from squarely.kernels.threads import ahead
 CHUNK = 2**23
 ENCODINGS = ("utf_8", "utf_16", "cp1252")  # Bytes that are valid in one are rarely meant as a later one.
 _HEAD_LINES = 1000
-_TAIL_LINES = 40
 
 
 def _decode_head(blob: Blob) -> tuple[str, str, bool]:
@@ -74,7 +74,10 @@ class Delimited(Grid):
         )
         notes += {"utf_16": ["UTF-16"], "cp1252": ["Windows-1252"]}.get(self.encoding, [])
         super().__init__(
-            layout._replace(notes=notes + layout.notes), body, reading, Style(point_is_safe=self.delimiter != ";")
+            layout._replace(notes=notes + layout.notes),
+            body,
+            reading,
+            Style(point_is_safe=self.delimiter != ";", may_group=self.delimiter != ","),
         )
         self.length = len(body) if whole else blob.size * (5 if blob.zipped else 1) * len(head) // len(text)
 
@@ -138,8 +141,9 @@ class Delimited(Grid):
     def _without_footer(self, chunk: bytes) -> tuple[bytes, list[Record]]:
         """Return the last chunk less its footer, and the footer's lines, numbered from 0."""
         cut = len(chunk)
-        for _ in range(_TAIL_LINES):
-            cut = chunk.rfind(b"\n", 0, max(cut, 0))
+        for _ in range(TAIL):
+            if (cut := chunk.rfind(b"\n", 0, cut)) < max(len(chunk) - 2**17, 0):
+                break
         tail = chunk[cut + 1 :].splitlines(keepends=True)
         records = list(split_lines(b"".join(tail).decode(errors="replace").rstrip("\x1a"), self.delimiter, 0))
         count = footer_length(records, self.layout.numeric)
@@ -206,10 +210,14 @@ class Delimited(Grid):
         width, numeric = len(self.names), self.layout.numeric
         # A row may stop early if only remarks are left out. Between spaces, there is no telling which cell is missing.
         needed = width if self.delimiter in TOKENS else max([*numeric, min(width - 1, 1)]) + 1
-        rows, numbers = [], []
+        rows, numbers, quoted = [], [], b'"' in chunk
         for number, cells in split_lines(chunk.decode(errors="replace"), self.delimiter, line, strict=True):
             if not any(cells) or (cells[0][:1] in "#/%" and is_comment(cells, numeric)):
                 continue
+            if quoted and any(cell[:1] == self.delimiter and cell.count(self.delimiter) >= width - 1 for cell in cells):
+                raise DataError(
+                    f'A lone " in line {number} opens a quote that swallows the next line. Write the value out.'
+                )
             if len(cells) != width:
                 if len(cells) < needed or filled_width(cells) > width:
                     hint = " If commas are its decimal marks, separate the cells with semicolons." * (

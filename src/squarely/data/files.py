@@ -116,7 +116,8 @@ class Files(Source):
         if self._stamp() != self._stamps:
             raise DataError("The files have changed since they were first read. Fit them again.")
         zones = {name: self.zone(name) is not None for name in numeric if self.holds_times(name)}
-        return [Member(path, k, self.reading, self.numbering, zones) for k, path in enumerate(self._targets)]
+        units = {name: self._first.unit(name) for name in numeric}
+        return [Member(path, k, self.reading, self.numbering, zones, units) for k, path in enumerate(self._targets)]
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         for member in self.members(numeric):
@@ -129,8 +130,17 @@ class Files(Source):
 class Member(Source):
     """One of several files, under the first one's names. It holds only a path, so it can be sent to a worker."""
 
-    def __init__(self, path: str, index: int, reading: Reading, numbering: Numbering, zones: dict[str, bool]) -> None:
+    def __init__(
+        self,
+        path: str,
+        index: int,
+        reading: Reading,
+        numbering: Numbering,
+        zones: dict[str, bool],
+        units: dict[str, str],
+    ) -> None:
         self._path, self.index, self._reading, self.numbering, self._zones = path, index, reading, numbering, zones
+        self._units = units
         self._notes: list[str] = []
 
     def notes(self) -> list[str]:
@@ -141,6 +151,13 @@ class Member(Source):
         try:
             source = open_file(self._path, self._reading)
             own = {name: source.resolve(name) for name in (*numeric, *labels)}
+            for name, unit in self._units.items():
+                other = source.unit(own[name])
+                if other != unit and source.length and ((other and unit) or "%" in other + unit):
+                    raise DataError(
+                        f"`{name}` is in {other or 'no unit'} here, but in {unit or 'no unit'} in the first "
+                        "file. Convert one."
+                    )
             for batch in source.batches([own[name] for name in numeric], [own[name] for name in labels]):
                 columns, numbers = {name: batch.columns[own[name]] for name in numeric}, batch.numbers
                 for name, values in columns.items():

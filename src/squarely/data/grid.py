@@ -1,12 +1,14 @@
 """What text files and worksheets have in common: a laid-out table whose cells are text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from squarely.data.blob import Blob
-from squarely.data.cells import MISSING, Style
-from squarely.data.dates import AmbiguousDateError, day_comes_first
+from squarely.data.cells import MISSING, SIGN, Style
+from squarely.data.dates import UNSURE, AmbiguousDateError, date_order
 from squarely.data.layout import Layout, Record, is_comment
 from squarely.data.source import Batch, Source, unique_names
 from squarely.data.text_columns import Reading, judge
@@ -20,11 +22,16 @@ class Grid(Source):
     blob: Blob
 
     def __init__(self, layout: Layout, head: Sequence[Record], reading: Reading, style: Style) -> None:
-        self.layout, self.aliases = layout, layout.aliases
+        self.layout, self.aliases = layout, {cell: j for j, cell in enumerate(layout.second) if cell}
         self.names = unique_names([" ".join(name.split()) for name in layout.names])
         body = [cells for line, cells in head if line >= layout.start and not is_comment(cells, layout.numeric)]
         samples = [[cells[j] for cells in body if j < len(cells)] for j in range(len(self.names))]
         self._judged = dict(zip(self.names, judge(self.names, samples, reading, style)))
+        signs = ["".join(re.findall(SIGN, " ".join(sample))[:1]) for sample in samples]
+        self._units = {
+            name: f"{second} {sign}".strip()
+            for name, second, sign in zip_longest(self.names, layout.second, signs, fillvalue="")
+        }
         self._position = {name: str(j) for j, name in enumerate(self.names)}
         self._remarks: dict[str, None] = dict.fromkeys(layout.notes)
         self._zones: dict[str, str | None] = {}
@@ -40,6 +47,9 @@ class Grid(Source):
 
     def zone(self, name: str) -> str | None:
         return self._zones.get(name)
+
+    def unit(self, name: str) -> str:
+        return self._units[name]
 
     def notes(self) -> list[str]:
         return list(self._remarks)
@@ -77,20 +87,23 @@ class Grid(Source):
         try:
             values, sign = judged.parse(cells, lambda i: f"`{name}` in {self.numbering(numbers[i])}")
         except AmbiguousDateError:
-            orders = (day_comes_first(batch.labels[name]) for batch in self.batches([], [name]))
-            if (day_first := next((order for order in orders if order is not None), None)) is None:
+            orders = (date_order(batch.labels[name]) for batch in self.batches([], [name]))
+            if judged.order or not (order := next(filter(None, orders), None)):
                 raise
-            self._judged[name] = replace(judged, day_first=day_first)
+            self._judged[name] = replace(judged, order=order)
             return self._values(name, cells, numbers)
         if not judged.holds_times:
             self._remark(sign and f"`{name}` read without its {sign} sign")
             return values
-        if cells.null_count() < len(cells) and self._zones.setdefault(name, sign) != sign:
+        if cells.null_count() < len(cells) and bool(self._zones.setdefault(name, sign)) != bool(sign):
             raise DataError(
                 f"Only some times in `{name}` have a zone (see {self.numbering(numbers[0])} on). Give all one, or none."
             )
-        if judged.day_first is None and (day_first := day_comes_first(cells.head(1000))) is not None:
-            judged = self._judged[name] = replace(judged, day_first=day_first)
-        if judged.day_first is not None:
-            self._remark(f"dates with the {'day' if judged.day_first else 'month'} first")
+        if order := judged.order or date_order(cells.head(1000)):
+            self._judged[name] = replace(judged, order=order)
+            self._remark(
+                f"dates with the { {'d': 'day', 'm': 'month', 'y': 'year'}[order[0]] } first"
+                if order != UNSURE
+                else None
+            )
         return values

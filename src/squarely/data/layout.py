@@ -21,16 +21,13 @@ _UNIT = re.compile(
     r"rad|pp[mbt]|m?a\.?u\.?|abs|od|cps|rpm|psi|atm|in|ft|mi|mp[gh]|gal|oz|db|usd|eur|gbp|utc|hh:mm.*|yyyy.*|-+|"
     r":?[-=]{2,}:?))"
 )
-_SUMMARY = re.compile(
-    r"(?i)(?:grand |sub-?|column |overall )?(?:totals?|sum|summe|gesamt|totale|somme|mean|average|avg|"
-    r"mittelwert|moyenne|median|"
-    r"std?\.? ?dev\.?|std|sd|standard deviation|count|min|max|minimum|maximum|Σ)(?: ?\(.*\))?:?"
-)
+# A number that something has spoilt, which is no name or title: <0.5, n.d., or two numbers with the wrong mark between.
+_SPOILT = re.compile(r"(?i)[<>≤≥~]=? ?(?:[\d.,]+|L+O[DQ]).*|n\.?d\.?|n/d|b[dl][lq]|err(?:or)?|[-+\d.]+[ ;\t,]+[-+\d.]+")
 
 
 class Layout(NamedTuple):
     names: list[str]
-    aliases: dict[str, int]  # other header cells that a user may call a column by
+    second: list[str]  # a row beside the header that holds units, or other names
     start: int  # the line of the first row of data
     numeric: list[int]
     notes: list[str]
@@ -59,7 +56,8 @@ def _texts(cells: Sequence[str], numeric: Sequence[int]) -> int:
 
 def _numeric_columns(records: Sequence[Record]) -> list[int]:
     """Find the columns that hold values, judging from the later rows, which lie past any preamble."""
-    rows = [cells for _, cells in records if not is_comment(cells, [0]) and any(map(is_value, cells[:50]))]
+    rows = [cells for _, cells in records if any(map(is_value, cells[:50]))]
+    rows = [cells for cells in rows if not is_comment(cells, [0])] or rows  # unless every label is such as #12
     rows = rows[len(rows) // 3 :] if len(rows) > 5 else rows
     rows = rows[:: len(rows) // max(5, 2000 // max(map(len, rows), default=1)) + 1]
     votes: Counter[int] = Counter()
@@ -68,6 +66,13 @@ def _numeric_columns(records: Sequence[Record]) -> list[int]:
             votes[j] += 2 if is_value(cell) else 0 if is_missing(cell) else -1
     usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
     return sorted(j for j, vote in votes.items() if vote > 0 and j < usual)
+
+
+def _is_spoilt(cells: Sequence[str], numeric: Sequence[int], *, headed: bool) -> bool:
+    """Say whether a row is data with a fault in it, to be reported, and not a header or a title to be passed over."""
+    own = [cells[j] for j in numeric if j < len(cells) and not is_missing(cells[j])]
+    mistyped = all(re.match(r"[-+]?\d", cell) for cell in own) and len(own) > 1 and (headed or _values(cells, numeric))
+    return bool(mistyped) or any(map(_SPOILT.fullmatch, own))
 
 
 def _first_data(records: Sequence[Record], numeric: list[int]) -> int:
@@ -82,7 +87,9 @@ def _first_data(records: Sequence[Record], numeric: list[int]) -> int:
         if is_comment(cells, numeric):
             continue
         words = [cell for cell in cells if cell]
-        if not _values(cells, numeric) and _texts(cells, numeric):
+        if k == first - 1 and _is_spoilt(cells, numeric, headed=k > 0 and _texts(records[k - 1][1], numeric) >= needed):
+            first = k
+        elif not _values(cells, numeric) and _texts(cells, numeric):
             repeated = k and len(words) > 1 and len(set(words)) == 1 and not _UNIT.fullmatch(words[0])
             if not repeated:
                 return k + 1 if len(words) >= needed else first
@@ -152,7 +159,15 @@ def find_layout(records: Sequence[Record], header: int | None, word: str = "line
         names = next((record for record in records if record[0] == header), None)
         if names is None:
             raise DataError(f"`header` is {header}, but that {word} holds no names.")
-        body = below[bool(below and numeric and not _values(below[0][1], numeric) and _is_units(below[0][1])) :]
+        body = below
+        for _ in range(2):  # rows of units
+            if (
+                body
+                and numeric
+                and not _values(body[0][1], numeric)
+                and not _is_spoilt(body[0][1], numeric, headed=True)
+            ):
+                body = body[1:]
     elif not numeric:
         names, body = (None, records) if header == 0 else (records[0], records[1:])
     else:
@@ -176,28 +191,4 @@ def find_layout(records: Sequence[Record], header: int | None, word: str = "line
         notes.append(
             f"skipped {word} {skipped[0]}" if len(skipped) == 1 else f"skipped {len(skipped)} {word}s above the data"
         )
-    aliases = {cell: j for j, cell in enumerate(other[1][: len(cells)]) if cell} if other else {}
-    return Layout(cells, aliases, start, numeric, notes, names[0] if names else None)
-
-
-def footer_length(records: Sequence[Record], numeric: Sequence[int]) -> int:
-    """Count the last rows that are totals or remarks. A label that the data itself uses is not a total's."""
-    count = 0
-    for _, cells in reversed(records):
-        words = [cell for cell in cells if cell]
-        remark = not any(map(is_value, words)) and (len(words) < 2 or len(cells) <= max(numeric, default=0))
-        if words and (not remark or is_missing(words[0])) and not any(map(_SUMMARY.fullmatch, words)):
-            break
-        count += 1
-    used = {cell for _, cells in records[: len(records) - count] for cell in cells}
-    labels = Counter(cell for _, cells in records[len(records) - count :] for cell in cells if _SUMMARY.fullmatch(cell))
-    while count and any(cell in used or labels[cell] > 1 for cell in records[-count][1] if cell in labels):
-        count -= 1
-    return count if count < len(records) else 0
-
-
-def describe_footer(records: Sequence[Record], word: str = "line") -> str | None:
-    kept = [(line, next(cell for cell in cells if cell)) for line, cells in records if any(cells)]
-    if not kept:
-        return None
-    return f"dropped the footer on {word} " + ", ".join(f"{line} ({label[:20]})" for line, label in kept[:4])
+    return Layout(cells, other[1][: len(cells)] if other else [], start, numeric, notes, names[0] if names else None)

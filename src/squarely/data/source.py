@@ -94,6 +94,10 @@ class Source:
         """Return a column's time zone. It is known once the column has been read."""
         return None
 
+    def unit(self, name: str) -> str:
+        """Return the unit that the table states for a column, if any."""
+        return ""
+
     def notes(self) -> list[str]:
         """Say what was inferred in reading, if the table is not plain."""
         return []

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from squarely.data.cells import NUMBER_LIKE, Style, infer_style, is_missing, parse_numbers
-from squarely.data.dates import COMPACT, is_time, parse_times
+from squarely.data.dates import COMPACT, UNSURE, is_time, parse_times, year_may_lead
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
@@ -26,8 +26,8 @@ class Reading:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise DataError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
-        if self.dates not in (None, "dmy", "mdy"):
-            raise DataError(f"`dates` must be 'dmy' or 'mdy', not {self.dates!r}.")
+        if self.dates not in (None, "dmy", "mdy", "ymd"):
+            raise DataError(f"`dates` must be 'dmy', 'mdy' or 'ymd', not {self.dates!r}.")
         if self.header is not None and (type(self.header) is not int or self.header < 0):
             raise DataError(f"`header` is the line of the column names, from 1, or 0 for none; not {self.header!r}.")
 
@@ -44,21 +44,27 @@ class TextColumn:
     holds_times: bool
     plain: bool  # whether Polars can read it as floats with no help
     style: Style
-    day_first: bool | None
+    order: str | None  # of the fields in a date such as 03/04/2024
 
     def parse(self, cells: Any, where: Callable[[int], str]) -> tuple[Array, str | None]:
         """Return the values, and the zone or the sign of a unit that came with them."""
         if self.holds_times:
-            times = parse_times(cells, self.day_first, where)
-            return times.values, "UTC" if times.zoned else None
+            times = parse_times(cells, self.order, where)
+            return times.values, times.zone
         return parse_numbers(cells, self.style, where)
+
+
+def _counts_past_999(cells: Sequence[str]) -> bool:
+    """Spot 800, 900, 1.000: whole hundreds beside cells that could be whole thousands."""
+    return any(re.fullmatch(r"[1-9]\d\d", cell) for cell in cells) and any("." in cell for cell in cells)
 
 
 def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Reading, default: Style) -> list[TextColumn]:
     """Judge the columns of a table from their first cells. One that shows no decimal mark follows the others."""
     import polars as pl
 
-    columns, day_first = [], None if reading.dates is None else reading.dates == "dmy"
+    columns: list[TextColumn] = []
+    doubtful = set()
     for name, sample in zip(names, samples):
         cells = [cell for cell in sample if not is_missing(cell)]
         few = cells[:: len(cells) // 50 + 1]
@@ -72,10 +78,23 @@ def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Readi
                 style = default._replace(decimal="." if re.search(r"\b0\.|\.(?!\d{3}\b)", text) else None)
             else:
                 style = infer_style(pl.Series(cells, dtype=pl.String), default)
+            if default.may_group and style.decimal is None and _counts_past_999(cells):
+                style = style._replace(point_is_safe=False)
+                doubtful.add(len(columns))
         plain = not times and all(map(_PLAIN[style.decimal or "."].fullmatch, sample))
-        columns.append(TextColumn(len(values) / len(few) if few else -1.0, times, plain, style, day_first))
+        columns.append(
+            TextColumn(
+                len(values) / len(few) if few else -1.0,
+                times,
+                plain,
+                style,
+                reading.dates or (UNSURE if times and year_may_lead(cells) else None),
+            )
+        )
     marks = {column.style.decimal for column in columns} - {None}
     if len(marks) == 1:
         shared = default._replace(decimal=marks.pop(), grouped=any(column.style.grouped for column in columns))
-        columns = [replace(column, style=shared) for column in columns]
+        columns = [
+            c if j in doubtful and shared.decimal == "." else replace(c, style=shared) for j, c in enumerate(columns)
+        ]
     return columns

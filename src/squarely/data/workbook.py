@@ -11,8 +11,9 @@ import numpy as np
 
 from squarely.data.blob import Blob
 from squarely.data.cells import Style
+from squarely.data.footer import TAIL, describe_footer, footer_length
 from squarely.data.grid import Grid
-from squarely.data.layout import Record, describe_footer, find_layout, footer_length, is_comment
+from squarely.data.layout import Record, find_layout, is_comment
 from squarely.data.rows import Numbering
 from squarely.data.source import Batch, listing
 from squarely.data.text_columns import Reading
@@ -25,6 +26,7 @@ _ERROR_CELL = re.compile(rb'<c (?=[^>]*\bt="e")[^>]*?\br="([A-Z]+)(\d+)"[^>]*>(?
 _UNCALCULATED = re.compile(
     rb'<c (?![^>]*\bt="str")[^>]*?\br="([A-Z]+)(\d+)"[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
+_MERGED_DOWN = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 
 
 def column_index(letters: bytes) -> int:
@@ -76,7 +78,7 @@ class Worksheet(Grid):
             raise DataError(f"{blob.name} is not a workbook, or is truncated or damaged ({reason}).") from error
         head = self._records(0, 1000)
         layout = find_layout(head, reading.header, "row")
-        tail = [record for record in self._records(max(len(self.cells) - 40, 0), 40) if record[0] >= layout.start]
+        tail = [record for record in self._records(max(len(self.cells) - TAIL, 0), TAIL) if record[0] >= layout.start]
         footer = tail[len(tail) - footer_length(tail, layout.numeric) :]
         self._stop = footer[0][0] if footer else len(self.cells) + 1
         if layout.header_line is None or len(layout.names) < self.cells.width:
@@ -135,6 +137,10 @@ class Worksheet(Grid):
         cells: dict[int, dict[int, str]] = {}
         for letters, row, shown in faults:
             cells.setdefault(column_index(letters) - self.first_column, {})[int(row) - 1] = shown.decode()
+        for letters, top, bottom in _MERGED_DOWN.findall(xml) if b"<mergeCell" in xml else ():  # One cell shows in all.
+            j, rows = column_index(letters) - self.first_column, range(int(top), min(int(bottom), len(text)))
+            if 0 <= j < len(exact) and rows:
+                cells.setdefault(j, {}).update(dict.fromkeys(rows, exact[j][rows[0] - 1]))
         for j, found in cells.items():
             if 0 <= j < len(exact) and (found := {row: shown for row, shown in found.items() if row < len(text)}):
                 exact[j] = exact[j].scatter(list(found), list(found.values()))

@@ -1,5 +1,6 @@
 """Checking a student's line against the exact one, and naming the slip."""
 
+import math
 import re
 from decimal import Decimal
 from fractions import Fraction
@@ -11,7 +12,7 @@ from squarely.inference.fitted import Fitted
 from squarely.models.calculus import separate
 from squarely.models.evaluation import Program
 from squarely.models.parser import bind, parse_equation
-from squarely.models.tree import ZERO, Node, parameter, walk
+from squarely.models.tree import ZERO, Node, minus, negate, over, parameter, rewrite, walk
 
 SLIPS = {
     "rounded-slope": (
@@ -20,6 +21,7 @@ SLIPS = {
     "means-swapped": "The two means were swapped: this is x̄ − m·ȳ, and the intercept is ȳ − m·x̄.",
     "axes-swapped": "x and y were swapped: this is the line of x on y. Divide Sxy by Sxx, not by Syy.",
     "sign": "A sign is wrong. Check the subtractions: the intercept is ȳ − m·x̄.",
+    "slope-sign": "The slope has the wrong sign. Take both deviations the same way round: x − x̄ with y − ȳ.",
     "coefficients-swapped": "The slope and the intercept have changed places.",
     "inverted": "The slope is upside down: it is Sxy/Sxx, not Sxx/Sxy.",
 }
@@ -44,18 +46,60 @@ class _Given(NamedTuple):
         return abs(self.value - exact) <= self.half_unit + abs(exact) / 10**15
 
 
+def _tidied(text: str) -> str:
+    """Accept an answer as it is handwritten: ŷ ≈ −1,48x + 10,96. or m = 1.68, c = 0.96."""
+    text = re.sub(r"(?<=\d),(?=\d)", ".", text.strip().rstrip(".")).replace("y\u0302", "y")
+    text = text.translate(str.maketrans("ŷ≈–", "y=-"))
+    pair = re.fullmatch(r"m\s*=([^=,;]+)[,;\s]\s*[bc]\s*=([^=]+)", text)
+    return f"y = ({pair[1]})*x + ({pair[2]})" if pair else text
+
+
 def _given(node: Node, text: str) -> _Given:
-    """Evaluate a coefficient. A lone number is good to its last written digit; anything else must be exact."""
-    value, numbers = float(Program([node])({}, {})[0]), [leaf.value for leaf in walk(node) if leaf.op == "number"]
-    if value - value != 0:
+    """Evaluate a coefficient, with as much slack as the last digits of its numbers allow.
+
+    A whole number is rounded only if it stands alone, so 275/164 is exact.
+    """
+    value, program = float(Program([node])({}, {})[0]), Program([rewrite(node, _as_parameter)])
+    if not math.isfinite(value):
         raise DataError("The answer has a coefficient that is undefined or infinite.")
-    for written in re.findall(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", text) if len(numbers) == 1 else ():
-        if float(written) == abs(value):
-            return _Given(
-                Fraction(written) * (1 if value > 0 else -1),
-                Fraction(10) ** int(Decimal(written).as_tuple().exponent) / 2,
-            )
-    return _Given(Fraction(value), Fraction(1, 2) if len(numbers) == 1 and abs(value) == 1 else Fraction(0))
+    numbers = {str(leaf.value): leaf.value for leaf in walk(node) if leaf.op == "number"}
+    written = {
+        float(digits): digits for digits in re.findall(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", text)
+    }
+    lone, slack = written.get(abs(value)) if len(numbers) == 1 else None, 0.0
+    if lone:
+        return _Given(Fraction(lone) * (1 if value > 0 else -1), _half_unit(lone))
+    for name, number in numbers.items():
+        if "." in (digits := written.get(abs(number), "")):
+            slack += abs(float(program({}, numbers | {name: number + float(_half_unit(digits))})[0]) - value)
+    return _Given(Fraction(value), Fraction(slack if math.isfinite(slack) else 0))
+
+
+def _as_parameter(leaf: Node) -> Node:
+    return parameter(str(leaf.value))
+
+
+def _half_unit(digits: str) -> Fraction:
+    return Fraction(10) ** int(Decimal(digits).as_tuple().exponent) / 2
+
+
+def _read(text: str, x: str, y: str) -> tuple[_Given, _Given]:
+    """Return the slope and intercept of any equation that is linear in x and y."""
+
+    def refuse(name: str) -> Node:
+        raise DataError(f"The answer may use only numbers, x and y, as in y = 1.68x + 0.96, but it has `{name}`.")
+
+    names = {
+        name: parameter(role)
+        for name, role in (("x", "x"), ("X", "x"), ("y", "y"), ("Y", "y"), ("f", "y"), (x, "x"), (y, "y"))
+    }
+    left, right = parse_equation(text := _tidied(text))
+    parts = separate(bind(minus(right, left or Node("name", (), y)), names.get, refuse), ["x", "y"])
+    if parts is None or "y" not in parts:
+        raise DataError("The answer must be a straight line, such as y = 1.68x + 0.96.")
+    slope, intercept = (_given(over(parts.get(key, ZERO), negate(parts["y"])), text) for key in ("x", None))
+    unwritten = abs(slope.value) == 1 and not re.search(r"1[.0]*[\s*)]*[^\W\d]", text)  # A bare x means exactly 1.
+    return slope._replace(half_unit=Fraction(0)) if unwritten else slope, intercept
 
 
 def _slip(exact: Exact, slope: _Given, intercept: _Given) -> str | None:
@@ -77,7 +121,7 @@ def _slip(exact: Exact, slope: _Given, intercept: _Given) -> str | None:
                 return name
         return None
     if slope.matches(-m):
-        return "sign"
+        return "slope-sign"
     if slope.matches(c) and intercept.matches(m):
         return "coefficients-swapped"
     if sxy and (slope.matches(sxy / syy) or slope.matches(syy / sxy)):
@@ -90,17 +134,7 @@ def mark(fitted: Fitted, text: str) -> Marked:
     if not model.is_line:
         raise FitError("An answer can be checked for a straight line only.")
 
-    def refuse(name: str) -> Node:
-        raise DataError(f"The answer may use only numbers and x, as in y = 1.68x + 0.96, but it has `{name}`.")
-
-    tree = bind(
-        parse_equation(text.replace("ŷ", "y").replace("y\u0302", "y"))[1],
-        lambda name: parameter("x") if name in ("x", "X", model.x) else None,
-        refuse,
-    )
-    if (parts := separate(tree, ["x"])) is None:
-        raise DataError("The answer must be a straight line, such as y = 1.68x + 0.96.")
-    slope, intercept, exact = _given(parts.get("x", ZERO), text), _given(parts.get(None, ZERO), text), exact_fit(fitted)
+    (slope, intercept), exact = _read(text, str(model.x), model.response_name), exact_fit(fitted)
     centred = len(exact.coefficients) == 2
     if not centred and intercept.value:
         raise DataError("This fit goes through the origin, so the answer must have no intercept.")

@@ -78,7 +78,11 @@ def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: 
         return values
     if source.zone(own) and not clock.zone:
         raise DataError(f"The new `{name}` has a time zone, but the fitted times had none. Leave the zone off.")
-    if clock.zone not in (None, "UTC") and not source.zone(own) and values.dtype.kind == "M":
+    if clock.zone and clock.zone != "UTC" and not source.zone(own) and values.dtype.kind == "M":
+        if clock.zone[0] in "+-":
+            return values - np.timedelta64(
+                int(clock.zone[0] + "1") * (60 * int(clock.zone[1:3]) + int(clock.zone[4:])), "m"
+            )
         import polars as pl
 
         return (

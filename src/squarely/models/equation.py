@@ -12,7 +12,7 @@ from squarely.errors import DataError
 from squarely.models.model import MAX_PARAMETERS, Model, with_linear_terms
 from squarely.models.named import CURVES
 from squarely.models.parser import bind, parse_equation
-from squarely.models.tree import Node, added, column, leaves, minus, number, parameter, substitute
+from squarely.models.tree import Node, added, column, leaves, minus, number, parameter, substitute, terms_of, walk
 
 # The columns that x and y stand for. It is asked only when the text uses those names and no column has them.
 Roles = Callable[[], tuple[list[str], str]]
@@ -59,9 +59,22 @@ def equation_model(text: str, source: Source, roles: Roles, y_given: bool) -> Mo
         raise DataError(
             f"`{both[0]}` stands on both sides of the equation. Solve it for `{both[0]}`, or rename the parameter."
         )
+    for _, term in terms_of(right):
+        name = term.value if term.op == "parameter" else ""
+        if name[1:] in ("x", *leaves(right, "column")):
+            raise DataError(
+                f"`{name}` would be one constant. For a product, write `{name[0]}*{name[1:]}`; or else rename it."
+            )
+    if raised := [
+        n.args[0].value
+        for n in walk(right)
+        if n.op == "^" and n.args[0].op == "parameter" and n.args[0].value[1:] == "e"
+    ]:
+        raise DataError(
+            f"`{raised[0]}` would be one parameter. For a product, write `{raised[0][0]}*e^...`; or else rename it."
+        )
     if not leaves(right, "column") and len(names) > 1:
         hints = misspelt(names, response, source) or [f"The columns are {listing(source.names)}."]
-        hints += [f"For a product, write `{n[:-1]}*x`." for n in names if len(n) == 2 and n.endswith("x")]
         raise DataError(f"The right side uses no column: {listing(names)} would all be parameters. {' '.join(hints)}")
     return Model(response, right, tuple(names), kind="equation", text=text)
 
@@ -159,7 +172,9 @@ def constrained(model: Model, bounds: Any, fixed: Any) -> Model:
             finite(pair[0], f"The lower bound of `{name}`", -np.inf),
             finite(pair[1], f"The upper bound of `{name}`", np.inf),
         )
-        if not low < high or not low <= held.get(name, low) <= high:
+        if low < high and not low <= held.get(name, low) <= high:
+            raise DataError(f"`{name}` is fixed at {held[name]:g}, outside its bounds. Change one of them.")
+        if not low < high:
             raise DataError(
                 f"The bounds of `{name}`, {low:g} to {high:g}, leave it no room. Widen them, or use `fixed` alone."
             )

@@ -65,6 +65,8 @@ def parse(text: str, start: int = 0, stop: int | None = None) -> Node:
         if len(opened) > MAX_DEPTH:
             raise syntax_error(text, token.start(), f"Brackets nest more than {MAX_DEPTH} deep, which is the limit")
         if last in ("number", ")") and kind in ("name", "quoted", "("):
+            if last == "number" and re.search(r"/ v\d+ $", code) and not _is_fraction(code, atoms):
+                raise syntax_error(text, token.start(), "Add brackets or a * to say whether this is below the line")
             piece = "*" + piece  # 1.68x, 2(x + 1) and (a)(b) are products.
         code, last = code + piece + " ", kind
         places += [token.start()] * (len(piece) + 1)
@@ -80,6 +82,12 @@ def parse(text: str, start: int = 0, stop: int | None = None) -> Node:
         raise fail((error.offset or 0) - 1, "An operator or a value is missing") from None
     except (RecursionError, MemoryError):
         raise fail(0, f"Operations nest more than {MAX_DEPTH} deep, which is the limit") from None
+
+
+def _is_fraction(code: str, atoms: list[Node]) -> bool:
+    """Tell 3/2x, which is a fraction of x, from t/2tau, which people write for t/(2*tau)."""
+    above = re.search(r"(?<!\*\* )(?<!\*\*)v(\d+) / v\d+ $", code)
+    return bool(above and atoms[int(above[1])].op == "number")
 
 
 def _copy(node: ast.expr, atoms: list[Node], fail: Callable[[int, str], DataError], depth: int) -> Node:

@@ -124,28 +124,36 @@ class CallableShape(Shape):
             results.append((up - down) / (above - below))
         return results
 
+    @np.errstate(all="ignore")
     def terms(self, columns: Columns, values: Values, linear: tuple[str, ...]) -> list[Any]:
         zeros = {**values, **dict.fromkeys(linear, 0.0)}
-        rest = self.value(columns, zeros)
-        return [*(self.value(columns, {**zeros, name: 1.0}) - rest for name in linear), rest]
+        rest, found = self.value(columns, zeros), []
+        size = np.abs(rest).max(-1, keepdims=True)
+        for name in linear:
+            term = self.value(columns, {**zeros, name: 1.0}) - rest
+            share = np.abs(term).max(-1, keepdims=True) / size
+            if (share < 1e-3).any():  # Beside the rest, a term this small has lost digits. Ask for more of it.
+                probe = np.where(share < 1e-3, 1 / np.maximum(share, 1e-17), 1.0)
+                term = (self.value(columns, {**zeros, name: probe}) - rest) / probe
+            found.append(term)
+        return [*found, rest]
 
     @np.errstate(all="ignore")
     def linear(self, candidates: Sequence[str], columns: Columns) -> list[str]:
-        """Find parameters that are linear together by trying the function at many scales."""
-        random, few = (
-            np.random.default_rng(0),
-            {key: column[:1, :: column.shape[1] // 8 + 1] for key, column in columns.items()},
-        )
+        """Find parameters that are linear together: at many scales, their separate effects add up, and double."""
+        random = np.random.default_rng(0)
+        few = {key: column[:1, :: column.shape[1] // 8 + 1] for key, column in columns.items()}
         x = np.abs(next(iter(few.values()))).max() or 1.0
         values = {name: random.choice([1, x, 1 / x], (60, 1)) * random.uniform(0.5, 2, (60, 1)) for name in self.names}
-        actual = self.value(few, values)
         chosen: list[str] = []
         for name in candidates:
-            *terms, rest = self.terms(few, values, (*chosen, name))
-            parts = [values[each] * term for each, term in zip([*chosen, name], terms)]
-            slack = 1e-9 * (np.abs(actual) + np.abs(rest) * (1 + sum(values[each] for each in [*chosen, name])))
-            sound = np.isfinite(actual) & (np.abs(actual) < 1e100) & (np.abs(actual) > 1e-100)
-            if sound.any() and (np.abs(rest + sum(parts) - actual) <= slack)[sound].all():
+            zeros = {**values, **dict.fromkeys([*chosen, name], 0.0)}
+            rest = self.value(few, zeros)
+            effects = np.array([self.value(few, {**zeros, each: values[each]}) - rest for each in [*chosen, name]])
+            doubled = self.value(few, {**values, **{each: 2 * values[each] for each in [*chosen, name]}})
+            agree = np.abs(rest + 2 * effects.sum(0) - doubled) <= 1e-10 * (np.abs(rest) + np.abs(effects).sum(0))
+            sound = (np.abs(doubled) < 1e100) & (np.abs(doubled) > 1e-100)
+            if sound.any() and agree[sound].all():
                 chosen.append(name)
         return chosen
 

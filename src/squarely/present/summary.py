@@ -133,6 +133,8 @@ def _error_notes(solution: Solution) -> list[str]:
             said.append("The scatter is far less than the error bars imply.")
     elif problem.yerr and solution.method == "ar1":
         said.append("The error bars set only relative weights here: the errors are rescaled by the scatter.")
+    if problem.yerr and problem.model.response.op != "column":
+        said.append(f"On that scale, the error bars are {show(problem.yerr)}.")
     if problem.cluster:
         said.append(f"Standard errors are clustered by {problem.cluster} ({details['clusters']:,} clusters).")
     elif solution.cov_type != "classical":
@@ -157,7 +159,7 @@ def notes(fitted: Fitted) -> list[str]:
     solution = fitted.solution
     model, said = solution.problem.model, []
     for name, clock in solution.problem.clocks.items():
-        said.append(f"{name} is in {clock.describe()}.")
+        said.append(clock.note(name))
     if model.kind in CURVES:
         said.append(
             (

@@ -108,6 +108,7 @@ def solve_deming(problem: Problem, observed: Observed, ratio: float) -> Solution
         raise FitError(_VERTICAL)
     slope, share = float(slope_of(uu, vv, uv)), n / (n - 1)
     slopes = slope_of(uu - share * u * u, vv - share * v * v, uv - share * u * v)
+    slopes[uu - share * u * u < 1e-13 * uu] = np.nan  # Without that row, x is constant.
     levels = (slopes * u - v) / (n - 1) - slopes * means[0]
     mix = matrix_root(np.cov([levels, slopes], bias=True) * (n - 1))
     return line.solution(means[1] - slope * means[0], slope, mix, details={"variance_ratio": ratio})

@@ -138,7 +138,7 @@ def _failure(surface: Surface, points: Points, df: int) -> FitError:
         )
     return FitError(
         f"The fit did not converge: the sum of squares keeps falling as {names} drift (now {values}). The data do not "
-        "reach the part of the curve that would settle them. Try a simpler model, or `bounds` or `fixed`."
+        "reach the part of the curve that would settle them. Try a simpler model, or `start`, `bounds` or `fixed`."
     )
 
 

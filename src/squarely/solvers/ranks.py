@@ -100,9 +100,13 @@ class RankedLine:
             raise FitError("The median slope is vertical, because too many rows share a value of x. Swap x and y.")
         level = self._level(slope)
         residuals = line.v - level - slope * line.u
-        scale = resistant.median_scale(residuals).item()
+        scale, spread = resistant.median_scale(residuals).item(), math.sqrt(np.mean(residuals**2))
+        if scale < 1e-14 < spread:  # Most rows tie on the line, but the others show that there is scatter.
+            scale = spread
         # Standard errors are the slope's interval read as a normal one, and the large-sample error of a median.
         slope_error = (high - low) / (2 * NormalDist().inv_cdf(0.975)) if math.isfinite(high - low) else math.nan
+        if high == low and spread > 1e-14:  # Ties have closed the interval, so fall back on the scatter.
+            slope_error = scale / math.sqrt(line.u.var() * len(residuals))
         mix = np.array(
             [[scale * math.sqrt(math.pi / 2 / len(residuals)), 0], [-line.u.mean() * slope_error, slope_error]]
         )

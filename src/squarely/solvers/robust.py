@@ -61,9 +61,11 @@ def finish(
         mix = resistant.mm_mix(basis, residuals, residuals if s_residuals is None else s_residuals, scale)
     df = final.df + n - final.n
     length = float(norm(residuals))
-    notes = ("`yerr` sets only the rows' relative weights here: the errors are rescaled by the robust scale.",) * bool(
-        observed.yerr
-    )
+    notes: tuple[str, ...] = (
+        "`yerr` sets only the rows' relative weights here: the errors are rescaled by the robust scale.",
+    ) * bool(observed.yerr)
+    if not scale and not weights.all():
+        notes += ("Most rows lie exactly on the fit, so the robust scale is zero and the intervals ignore the rest.",)
     return final.with_mix(
         mix,
         n=n,

@@ -63,12 +63,25 @@ class Search:
         ]
         return np.any([turn > 2 * np.pi * self._cycle_limit for turn in np.broadcast_arrays(*turns)], axis=0)
 
+    def _wiggle(self, theta: Array) -> Array | float:
+        """Compare how far a function travels between the rows with how far it does from row to row.
+
+        A Python function shows no angles, so this is how its aliases are told from the slowest curve that ties.
+        """
+        if self.surface.shape.tree or len(self.data.columns) > 1 or not len(theta):
+            return 1.0
+        x = np.unique(self.data.x)[:60]
+        fine = np.append(x[:-1, None] + np.diff(x)[:, None] * np.sqrt(np.arange(7) / 7.3), x[-1])
+        values = self.surface.shape.value(dict.fromkeys(self.data.columns, fine[None]), self.surface.values(theta))
+        travel = [np.abs(np.diff(values[:, ::step])).sum(axis=1) for step in (1, 7)]
+        return np.nan_to_num(travel[0] / travel[1], nan=1.0).clip(1, 10)
+
     def _ranked(self, points: Points) -> Array:
         """Order the sound candidates from best to worst, keeping one of any that have met."""
         outside = np.any((points.theta < self.surface.low) | (points.theta > self.surface.high), axis=1)
         rss = np.where(self._aliased(points.theta) | outside, np.inf, points.rss)
-        order = np.argsort(rss, kind="stable")
-        distinct = np.diff(rss[order], prepend=-np.inf) > 1e-7 * rss[order]
+        order = np.argsort(rss * self._wiggle(points.theta) ** 0.02, kind="stable")
+        distinct = np.abs(np.diff(rss[order], prepend=-np.inf)) > 1e-7 * rss[order]
         return order[distinct & np.isfinite(rss[order])]
 
     def _field_rows(self, residuals: Array) -> Data:

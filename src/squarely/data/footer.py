@@ -1,0 +1,74 @@
+"""The totals and remarks under a table."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from squarely.data.cells import is_missing
+from squarely.data.layout import Record
+from squarely.data.text_columns import is_value
+from squarely.errors import DataError
+
+TAIL = 1000  # how many of a table's last rows to look at
+
+_SUMMARY = re.compile(
+    r"(?i)(?:grand |sub-?|column |overall )?(?:(?:totals?|totaal|totale|sum|summe|somme|gesamt)(?: "
+    r"\w+)?|mean|average|avg|"
+    r"mittelwert|moyenne|median|std?\.? ?dev\.?|standard deviation|minimum|maximum|Σ)(?: ?\(.*\))?:?"
+)
+# These could as well name a state or a sample, so they count only beside one of those.
+_STATISTIC = re.compile(
+    r"(?i)%? ?(?:std|sd|sem?|cv|rsd|var(?:iance)?|n|count|min|max|range|slope|intercept|r[2²]?) ?\(?%?\)?:?"
+)
+
+
+def _is_remark(cells: Sequence[str], numeric: Sequence[int]) -> bool:
+    words = [cell for cell in cells if cell]
+    short = len(words) < 2 or len(cells) <= max(numeric, default=0)
+    worded = short and not any(map(is_value, words)) and any(re.search(r"[^-+\d\s.,;]|^-{3}", word) for word in words)
+    return not words or (worded and not is_missing(words[0]))
+
+
+def _adds_up(records: Sequence[Record], numeric: Sequence[int]) -> bool:
+    """Say whether the last row is the sums of the others, by more than the chance that small tables have of that."""
+    *above, last = [cells for _, cells in records if any(cells)] or [[]]
+    try:
+        columns = [[float(cells[j].replace(",", ".") or 0) for cells in (*above, last)] for j in numeric]
+    except (ValueError, IndexError):
+        return False
+    if len(columns) < 2 or not all(c[-1] and math.isclose(sum(c[:-1]), c[-1], rel_tol=1e-9) for c in columns):
+        return False
+    unlabelled = any(not cell and all(cells[j:] and cells[j] for cells in above) for j, cell in enumerate(last))
+    proportional = all(math.isclose(a * columns[1][-1], b * columns[0][-1]) for a, b in zip(*columns[:2]))
+    return len(above) >= 2 if unlabelled else len(above) >= 5 and not proportional
+
+
+def footer_length(records: Sequence[Record], numeric: Sequence[int]) -> int:
+    """Count the last rows that are totals or remarks. A label that the data use more than once is not a total's."""
+    end = len(records)
+    while end and _is_remark(records[end - 1][1], numeric):
+        end -= 1
+    counts = Counter(cell for _, cells in records[:end] for cell in cells)
+
+    def label(k: int, *patterns: re.Pattern[str]) -> str | None:
+        return next((c for c in records[k][1] if counts[c] == 1 and any(p.fullmatch(c) for p in patterns)), None)
+
+    start = end
+    while start and (label(start - 1, _SUMMARY, _STATISTIC) or _is_remark(records[start - 1][1], numeric)):
+        start -= 1
+    if any(label(k, _SUMMARY) for k in range(start, end)):
+        end = start
+    elif _adds_up(records[:end], numeric):
+        end -= 1
+    elif stray := next(filter(None, (label(k, _SUMMARY) for k in range(max(end - 6, 2), end))), None):
+        raise DataError(
+            f"The row labelled {stray!r} looks like a summary, but other rows follow it. "
+            "Remove it and any other summaries, or rename it."
+        )
+    return len(records) - end if end else 0
+
+
+def describe_footer(records: Sequence[Record], word: str = "line") -> str | None:
+    kept = [f"{line} ({next(cell for cell in cells if cell)[:20]})" for line, cells in records if any(cells)]
+    return f"dropped the footer on {word} {', '.join(kept[:8])}{' and more' * (len(kept) > 8)}" if kept else None
