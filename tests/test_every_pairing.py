@@ -201,3 +201,16 @@ def test_pairing(name, output, tmp_path):
             output(fitted(name), name, tmp_path)
     else:
         output(fitted(name), name, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"yerr": 1}, {"method": "ar1"}, {"method": "theil-sen"}, {"fixed": {"slope": 1}}]
+)
+@pytest.mark.parametrize(("n", "size"), [(2, 1), (6, 0), (30, 1e200), (30, 1e-200)])
+def test_extreme_data_are_shown_or_refused(options, n, size):
+    try:
+        fit = sq.fit(X[:n], DATA["z"][:n] * size, **options)
+    except sq.DataError:
+        assert (n, options) == (2, {"method": "ar1"})
+    else:
+        assert fit.equation in " ".join(fit.summary().split()) and fit.to_dict()["n"] == n and len(fit.checks()) == 8

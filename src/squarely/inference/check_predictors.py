@@ -54,7 +54,7 @@ def leverage(evidence: Evidence) -> Finding:
     if not model.inputs or n < 2 * len(model.free) + 3:
         return TOO_FEW if model.inputs else NO_PREDICTOR
     # The end rows of any curve carry much of it by nature, so judge where the rows lie, as a plane would see them.
-    if model.terms and max(model.terms.degrees) == 1:
+    if model.terms and max(model.terms.degrees, default=0) == 1:
         columns = evidence.solution.curve.basis(observed.rows)
     else:
         xs = [observed.rows.columns[name].high for name in model.inputs]

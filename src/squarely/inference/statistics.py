@@ -69,7 +69,7 @@ def log_likelihood(solution: Solution) -> float:
     n = solution.n
     if solution.known_errors:
         return (solution.log_weight - n * math.log(2 * math.pi) - solution.rss) / 2
-    if not solution.sigma > 0:
+    if not (solution.df and solution.sigma > 0):
         return math.inf + solution.log_weight if solution.df else math.nan
     return (solution.log_weight - n * (math.log(2 * math.pi * solution.df / n) + 2 * math.log(solution.sigma) + 1)) / 2
 

@@ -80,7 +80,7 @@ def figures(solution: Solution) -> list[tuple[str, str]]:
     if solution.known_errors:
         items += [
             ("χ²", f"{figure(chi2)} on {solution.df:,} df (p {p_value(chi2_p, True)})"),
-            ("χ²/df", figure(solution.sigma**2)),
+            ("χ²/df", figure(solution.sigma * solution.sigma)),
         ]
     else:
         items += [

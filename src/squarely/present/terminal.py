@@ -32,7 +32,8 @@ def terminal_plot(fitted: Fitted, *rivals: Fitted) -> str:
     if solution.problem.model.x:
         found = [curve_of(each.solution) for each in (fitted, *rivals) if each.solution.problem.model.x]
         curves = [np.interp(x, along, table["fit"]) for along, table in found]
-    bottom, top = min(points.y.min(), np.nanmin(curves[0])), max(points.y.max(), np.nanmax(curves[0]))
+    shown = np.append(points.y, curves[0][np.isfinite(curves[0])])
+    bottom, top = shown.min(), shown.max()
     for y, color in reversed(list(zip(curves, _COLORS))):
         down, across, bits = (
             _places(-y, -top, -bottom, 4 * _ROWS),

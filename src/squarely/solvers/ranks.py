@@ -113,4 +113,11 @@ class RankedLine:
         with np.errstate(all="ignore"):
             weights = resistant.bisquare_weights(residuals, resistant.BISQUARE * max(scale, 1e-14))
         details: dict[str, object] = {"slopes_used": self.used, "intervals": {0.95: self.intervals(0.95, (low, high))}}
-        return line.solution(level, slope, mix, sigma=scale / line.y_scale, details=details, row_weights=weights)
+        return line.solution(
+            level,
+            slope,
+            mix,
+            sigma=scale / line.y_scale if line.plain.df else math.nan,
+            details=details,
+            row_weights=weights,
+        )

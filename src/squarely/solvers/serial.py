@@ -51,7 +51,7 @@ def solve_ar1(problem: Problem, observed: Observed) -> Solution:
     sums = whitened(rho)
     inverse = np.linalg.inv(sums[:-1, :-1])
     step = inverse @ sums[:-1, -1]
-    length = math.sqrt(sums[-1, -1] - sums[:-1, -1] @ step) * unit
+    length = math.sqrt(sums[-1, -1] - sums[:-1, -1] @ step) * float(unit)
     innovation = length / math.sqrt(df)
     # Satterthwaite's degrees of freedom for a variance that is proportional to 1 / (1 - rho)**2.
     test_df = 1 / (1 / df + 2 * (1 + rho) / ((1 - rho) * n)) if rho > 0 else df
