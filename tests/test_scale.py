@@ -276,3 +276,16 @@ def test_a_method_that_needs_every_row_refuses_what_cannot_fit(write, monkeypatc
     with pytest.raises(sq.DataError, match="all rows at once"):
         sq.fit(data=path, method="robust")
     assert sq.fit(data=path).slope == 1.5
+
+
+@pytest.mark.parametrize("noise", [1, 1e-3, 1e-6, 1e-9])
+@pytest.mark.parametrize(("offset", "intercept", "unit"), [(0, 0, 1), (1.7e9, 5, 1e-80), (1e13, 1e6, 1), (3, 0, 1e95)])
+def test_rolling_lines_are_exact_on_both_sides_of_the_quick_formulas_limits(
+    either_path, noise, offset, intercept, unit
+):
+    random = np.random.default_rng(0)
+    x = offset + random.normal(size=60)
+    y = (intercept + 2 * (x - offset) + noise * random.normal(size=60)) * unit
+    table = sq.fit_rolling(x, y, window=20)
+    for k in range(20, 61, 3):
+        assert agrees(table.row(k - 1, named=True), figures(sq.fit(x[k - 20 : k], y[k - 20 : k])))

@@ -67,6 +67,12 @@ def _time_starts(times: Array, span: int, groups: Array) -> Array:
     return np.minimum(starts, np.arange(1, len(times) + 1))
 
 
+def _first_rows(groups: Array, count: int) -> Array:
+    """Return the places of up to `count` rows at the head of each group."""
+    lengths = np.minimum(groups[:, 1] - groups[:, 0], count)
+    return np.arange(lengths.sum()) + np.repeat(groups[:, 0] - (np.cumsum(lengths) - lengths), lengths)
+
+
 def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int | None) -> Any:
     problem, source, method, _, keys = request
     count, span = _extent(window)
@@ -95,22 +101,25 @@ def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int |
             labels if order is None else {name: series[order] for name, series in labels.items()}
         ).partition
         order, groups = partition.order() if order is None else order[partition.order()], partition.edges
-    edges = np.empty((size, 2), np.int64)
-    edges[:, 1] = np.arange(1, size + 1)
-    firsts = np.repeat(groups[:, 0], groups[:, 1] - groups[:, 0]) if keys else 0
+    lag = min(count or size, size)
+    ruler = np.arange(1 - lag, size + 1)
+    ruler[:lag] = 0
+    starts, stops = ruler[:size], ruler[lag:]
     if span is not None:  # A row with no time sorts first, and is in no window.
-        edges[:, 0] = _time_starts(times if order is None else times[order], -(-span // tick), groups)
-    else:
-        np.maximum(edges[:, 1] - count if count else np.zeros(size, np.int64), firsts, out=edges[:, 0])
-    short = np.flatnonzero(edges[:, 1] - edges[:, 0] < count) if count and not min_rows else np.zeros(0, int)
+        starts = _time_starts(times if order is None else times[order], -(-span // tick), groups)
+    elif keys:
+        starts = np.maximum(starts, np.repeat(groups[:, 0], groups[:, 1] - groups[:, 0]))
+    short = _first_rows(groups, min(count - 1, size) if count and not min_rows else 0)
     observed, places = observe_in_place(problem, rows if order is None else rows.take(order))
     if places is not None:
-        edges = np.concatenate([[0], np.cumsum(np.bincount(places, minlength=size))])[edges]
-    short = np.flatnonzero(edges[:, 1] - edges[:, 0] < min_rows) if min_rows else short
-    counts = edges[short, 1] - edges[short, 0]
+        usable_before = np.concatenate([[0], np.cumsum(np.bincount(places, minlength=size))])
+        starts, stops = usable_before[starts], usable_before[stops]
+    short = np.flatnonzero(stops - starts < min_rows) if min_rows else short
+    counts = stops[short] - starts[short]
     if not method.sums_suffice(problem):  # Spare the slow methods the windows that will not be shown.
-        edges[short, 1] = edges[short, 0]
-    results = fit_windows(problem, observed, edges, method)
+        stops = stops.copy()
+        stops[short] = starts[short]
+    results = fit_windows(problem, observed, starts, stops, method)
     results.figures[:, short], results.status[short], results.n[short] = np.nan, len(results.reasons), counts
     results.reasons.append("the window is not full yet")
     if order is not None:

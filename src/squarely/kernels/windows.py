@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from squarely.kernels.blocks import make_terms, root_weights, stage
+from squarely.kernels.blocks import UNWEIGHTED, make_terms, root_weights, stage
 from squarely.kernels.jit import Kernel, compiling, helper
 from squarely.kernels.lanes import (
     WIDTH,
@@ -32,7 +32,8 @@ from squarely.kernels.lanes import (
 from squarely.kernels.solve import DEPENDENT, ERROR, LENGTH, MATRICES, PARAM, R_SQUARED, STDERR, solve_state
 from squarely.kernels.state import COUNT, HIGH, LOW, ROUNDING, SCALE, SHIFT, SUMS, TALLY, load, scale_for, store
 from squarely.kernels.sums import Columns, addresses, scratch
-from squarely.kernels.twice import Pair, add, multiply, two_sum
+from squarely.kernels.twice import Pair, multiply, two_sum
+from squarely.kernels.window_lines import solve_lines
 
 _BLOCK = 256
 
@@ -58,6 +59,9 @@ def _scan(
         column += degrees[v]
     for i in range(size):
         for j in range(i, size):
+            if j == 0 and weighting == UNWEIGHTED:  # That sum is the count.
+                entry += 2
+                continue
             before = (splat(carry[entry]), splat(carry[entry + 1]))
             for k in range(steps(count)):
                 step = steps(count) - 1 - k if backwards else k
@@ -76,41 +80,37 @@ def _scan(
 
 
 @helper
-def _picked(sums: Array, edges: Array, side: int, base: int, count: int, origin: int, spare: Array) -> Any:
+def _picked(sums: Array, edges: Array, base: int, count: int, origin: int, consecutive: bool, spare: Array) -> Any:
     """View the running sums at one edge of each of some windows: in place if those are consecutive rows."""
-    first, consecutive = edges[base, side], True
-    for lane in range(count):
-        consecutive &= edges[base + lane, side] == first + lane
     if consecutive:
-        return eight_at(sums, first - origin)
+        return eight_at(sums, edges[base] - origin)
     for entry in range(len(sums)):
         for lane in range(count):
-            spare[entry, lane] = sums[entry, edges[base + lane, side] - origin]
+            spare[entry, lane] = sums[entry, edges[base + lane] - origin]
     return eight_at(spare, 0)
 
 
 @helper
+def _joined(suffixes: Any, prefixes: Any, entry: int) -> Pair:
+    high, low = 2 * entry, 2 * entry + 1
+    return _add_loosely((suffixes[high, 0], suffixes[low, 0]), (prefixes[high, 0], prefixes[low, 0]))
+
+
+@helper
 def _solve_eight(
-    suffixes: Any,
-    prefixes: Any,
-    degrees: Array,
-    size: int,
-    options: Any,
-    frame: Array,
-    state: Any,
-    answer: Any,
-    out: Any,
+    early: Any, late: Any, degrees: Array, size: int, options: Any, frame: Array, state: Any, answer: Any, out: Any
 ) -> None:
+    if size == 3 and options[0] and options[1] == UNWEIGHTED:
+        x, y, xx = _joined(early, late, 1), _joined(early, late, 2), _joined(early, late, 3)
+        if solve_lines(state[TALLY, COUNT], x, y, xx, _joined(early, late, 4), _joined(early, late, 5), frame, out):
+            return
     entry, column, first = 0, 1, 0 if options[0] else 1
     for i in range(size):
         for j in range(i, size):
-            store(
-                state,
-                i,
-                j,
-                add((suffixes[entry, 0], suffixes[entry + 1, 0]), (prefixes[entry, 0], prefixes[entry + 1, 0])),
-            )
-            entry += 2
+            store(state, i, j, two_sum(*_joined(early, late, entry)))
+            entry += 1
+    if options[1] == UNWEIGHTED:
+        store(state, 0, 0, (state[TALLY, COUNT], splat(0.0)))
     for v in range(len(degrees)):
         state[SHIFT, v], state[SCALE, v], state[ROUNDING, v] = (
             splat(frame[SHIFT, v]),
@@ -131,17 +131,19 @@ def _solve_eight(
 
 @Kernel
 def _roll(
-    columns: Any, degrees: Array, options: Any, edges: Array, usual: Array, room: Any, work: Any, out: Array
+    columns: Any, degrees: Array, options: Any, edges: Any, usual: Array, room: Any, work: Any, out: Array
 ) -> None:
-    (frame, buffer, carry), (suffixes, prefixes, spares, state, answer) = room, work
+    (starts, stops), (frame, buffer, carry), (suffixes, prefixes, spares, state, answer) = edges, room, work
     base, size = 0, len(buffer) // 2
-    while base < len(edges):
-        oldest, after = edges[base, 0], edges[base, 1]  # The pivot is the row before `after`.
+    while base < len(starts):
+        oldest, after = starts[base], stops[base]  # The pivot is the row before `after`.
         if oldest == after:
             out[-1, base], base = 0.0, base + 1
             continue
-        end = base + 1
-        while end < len(edges) and edges[end, 0] < after:
+        end = max(base + 1, min(base + after - oldest, len(starts)))  # exactly right for full windows of rows
+        while starts[end - 1] >= after:
+            end -= 1
+        while end < len(starts) and starts[end] < after:
             end += 1
         for v in range(1, len(degrees)):
             value = value_at(columns, 2 * v, after - 1)
@@ -151,59 +153,54 @@ def _roll(
         for entry in range(len(carry)):
             carry[entry] = prefixes[entry, 0] = 0.0
         for start in range(oldest + (after - 1 - oldest) // _BLOCK * _BLOCK, oldest - 1, -_BLOCK):
-            count, kept = (
-                min(_BLOCK, after - start),
-                start <= edges[end - 1, 0],
-            )  # No window starts in the later blocks.
-            _scan(
-                columns,
-                degrees,
-                options[1],
-                start,
-                count,
-                True,
-                room,
-                lanes(suffixes, count, start - oldest if kept else 0),
-            )
+            count = min(_BLOCK, after - start)
+            place = start - oldest if start <= starts[end - 1] else 0  # No window starts in the later blocks.
+            _scan(columns, degrees, options[1], start, count, True, room, lanes(suffixes, count, place))
         for entry in range(len(carry)):
             carry[entry] = 0.0
         # Column k of `prefixes` holds the sums from the pivot up to row `origin + k`, as far as `reached`.
         origin = reached = after
         while base < end:
-            while reached < max(edges[base, 1], min(after + 1, edges[end - 1, 1])):
+            while reached < max(stops[base], min(after + 1, stops[end - 1])):
                 for entry in range(len(carry)):
                     prefixes[entry, 0] = carry[entry]
-                origin, count = reached, min(_BLOCK, edges[end - 1, 1] - reached)
+                origin, count = reached, min(_BLOCK, stops[end - 1] - reached)
                 _scan(columns, degrees, options[1], origin, count, False, room, lanes(prefixes, count, 1))
                 reached += count
-            count = 0
-            while count < WIDTH and base + count < end and edges[base + count, 1] <= reached:
-                state[TALLY, COUNT * WIDTH + count] = edges[base + count, 1] - edges[base + count, 0]
-                count += 1
-            early, late = (
-                _picked(suffixes, edges, 0, base, count, oldest, spares[0]),
-                _picked(prefixes, edges, 1, base, count, origin, spares[1]),
-            )
+            count = min(WIDTH, end - base)
+            while stops[base + count - 1] > reached:
+                count -= 1
+            starts_skip = stops_skip = 0
+            for lane in range(WIDTH):
+                k = np.uint64(base + min(lane, count - 1))
+                starts_skip |= starts[k] - starts[base] - min(lane, count - 1)
+                stops_skip |= stops[k] - stops[base] - min(lane, count - 1)
+                state[TALLY, COUNT * WIDTH + lane] = stops[k] - starts[k] if lane < count else 0
+            early = _picked(suffixes, starts, base, count, oldest, not starts_skip, spares[0])
+            late = _picked(prefixes, stops, base, count, origin, not stops_skip, spares[1])
             _solve_eight(early, late, degrees, size, options, frame, sets(state), sets(answer), eight_at(out, base))
             base += count
 
 
-def roll(columns: Columns, degrees: Array, options: tuple[bool, int, bool], edges: Array, usual: Array) -> Array:
-    """Fit each (start, stop) in `edges`; neither may ever fall. `usual` holds the variables' SCALE and ROUNDING.
+def roll(
+    columns: Columns, degrees: Array, options: tuple[bool, int, bool], starts: Array, stops: Array, usual: Array
+) -> Array:
+    """Fit the rows from each start to its stop; neither may ever fall. `usual` holds each SCALE and ROUNDING.
 
     `options` says whether there is an intercept, the weighting, and whether the weights are absolute. The rows of the
     result are each coefficient and its standard error, then R², the error bound and the dependent column.
     """
-    size = int(degrees.sum())
-    entries, starts = size * (size + 1), min(int((edges[:, 1] - edges[:, 0]).max()), int(edges[-1, 0] - edges[0, 0]))
+    size, count = int(degrees.sum()), len(starts)
+    entries, kept = size * (size + 1), min(int((stops - starts).max()), int(starts[-1] - starts[0]))
     room = (usual.copy(), scratch(2 * size, _BLOCK + WIDTH), np.zeros(entries))
     work = (
-        scratch(entries, starts + _BLOCK + WIDTH),
+        scratch(entries, kept + _BLOCK + WIDTH),
         scratch(entries, _BLOCK + 3 * WIDTH),
         np.zeros((2, entries, WIDTH)),
         scratch(SUMS + 2 * size, size * WIDTH),
         scratch(MATRICES + 2 * size, size * WIDTH),
     )
-    out, compiled = np.empty((2 * (size - 2 + options[0]) + 3, len(edges) + WIDTH)), compiling(len(edges) * size * 1e-4)
-    _roll(compiled, addresses(columns) if compiled else columns, degrees, options, edges, usual, room, work, out)
-    return out[:, : len(edges)]
+    out, compiled = np.empty((2 * (size - 2 + options[0]) + 3, count + WIDTH)), compiling(count * size * 1e-4)
+    table = addresses(columns) if compiled else columns
+    _roll(compiled, table, degrees, options, (starts, stops), usual, room, work, out)
+    return out[:, :count]

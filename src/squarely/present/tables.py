@@ -16,13 +16,14 @@ def unused(name: str, taken: Any, suffix: str = "_fit") -> str:
 
 
 def _status(results: Results) -> Any:
-    """Spell out each status. The long run of "ok" that usually ends the column is quicker to repeat than to look up."""
+    """Spell out each status. The long run of "ok" that usually ends the column is one short buffer, many times over."""
     import polars as pl
 
     odd = np.flatnonzero(results.status != 0)
     cut = int(odd[-1]) + 1 if len(odd) else 0
     spelt = pl.Series(results.reasons).gather(results.status[:cut])
-    return spelt.append(pl.repeat(results.reasons[0], len(results.status) - cut, eager=True))
+    run = pl.repeat(results.reasons[0], min(len(results.status), 2**16), eager=True)
+    return pl.concat([spelt, *[run] * ((len(results.status) - cut >> 16) + 1)], rechunk=False)[: len(results.status)]
 
 
 def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -> Any:

@@ -18,7 +18,7 @@ from squarely.solvers.segments import Results
 
 # Windows that the running sums cannot settle are fitted afresh, up to this many rows in all or this many for each.
 _REFITTED_ROWS, _REFITTED_EACH = 2 * 10**8, 200
-_AT_ONCE = 50_000
+_AT_ONCE, _PIECE = 50_000, 32_768
 
 
 def _usual(variables: list[Numbers | None], weighting: int) -> Array:
@@ -34,35 +34,36 @@ def _usual(variables: list[Numbers | None], weighting: int) -> Array:
     return usual
 
 
-def fit_windows(problem: Problem, observed: Observed, edges: Array, method: Method) -> Results:
-    """Fit each (start, stop) in `edges`, which never fall."""
+def fit_windows(problem: Problem, observed: Observed, starts: Array, stops: Array, method: Method) -> Results:
+    """Fit the rows from each start to its stop. Neither ever falls."""
     if not method.sums_suffice(problem) or not observed.rows.size:
-        return segments.fit_each(problem, observed, edges, method)
+        return segments.fit_each(problem, observed, np.column_stack([starts, stops]), method)
     terms, weighting = terms_of(problem), weighting_of(observed)
     variables = checked_variables(terms, observed)
     usual, columns = _usual(variables, weighting), kernel_columns(variables)
-    results, doubts = segments.blank_results(problem, edges[:, 1] - edges[:, 0]), np.zeros(len(edges), bool)
+    count, options = len(starts), (terms.intercept, weighting, problem.yerr is not None)
+    results, doubts = segments.blank_results(problem, np.empty(count, np.int64)), np.zeros(count, bool)
     # Only an unweighted line's constant x is sure from these sums; other dependence may come from a far pivot.
     sure = not weighting and terms.is_line
 
     def piece(span: slice) -> None:
-        out = roll(columns, terms.layout, (terms.intercept, weighting, problem.yerr is not None), edges[span], usual)
+        n = np.subtract(stops[span], starts[span], out=results.n[span])
+        out = roll(columns, terms.layout, options, starts[span], stops[span], usual)
         figures, (error, dependent) = out[:-2], out[-2:]
-        status = results.status[span] = segments.judge(problem, results.n[span], figures, dependent)
+        status = results.status[span] = segments.judge(problem, n, figures, dependent)
         results.figures[:, span], doubts[span] = figures, ~(error <= solved.SECOND_PASS)
         odd = np.flatnonzero(status)
         doubts[span.start + odd] = (status[odd] != segments.TOO_FEW) & ~(sure & (dependent[odd] == 1))
 
-    longest = int(results.n.max())
-    in_parallel(
-        piece, spans(len(edges), max(min(len(edges) // max(8 * longest, 16_384), 4096), 1 + (len(edges) > 30_000)))
-    )
+    step = count // 1000 + 1  # Each piece sums its first window afresh, so pieces should be several windows long.
+    piece_length = max(8 * int((stops[::step] - starts[::step]).max()), _PIECE)
+    in_parallel(piece, spans(count, max(min(count // piece_length, 4096), 1 + (count > 30_000))))
     doubtful = np.flatnonzero(doubts)
     doubtful = doubtful[np.argsort(results.n[doubtful], kind="stable")]
-    afforded = np.searchsorted(np.cumsum(results.n[doubtful]), max(_REFITTED_ROWS, _REFITTED_EACH * len(edges)))
+    afforded = np.searchsorted(np.cumsum(results.n[doubtful]), max(_REFITTED_ROWS, _REFITTED_EACH * count))
     for first in range(0, afforded, _AT_ONCE):
         which = doubtful[first : min(first + _AT_ONCE, afforded)]
-        afresh = segments.fit_linear(problem, observed, edges[which])
+        afresh = segments.fit_linear(problem, observed, np.column_stack([starts[which], stops[which]]))
         results.figures[:, which], results.status[which] = afresh.figures, afresh.status
     left = doubtful[afforded:]
     results.status[left[results.status[left] == segments.OK]] = segments.TOO_CLOSE
