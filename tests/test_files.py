@@ -487,3 +487,32 @@ def test_a_merged_cell_belongs_to_all_its_rows(tmp_path):
         page.write_row(0, 0, ["g", "x", "y"]), page.write_column(1, 1, i), page.write_column(1, 2, Y)
         page.merge_range("A2:A5", "A"), page.merge_range("A6:A9", "B")
     assert sq.fit_groups(data=tmp_path / "a.xlsx", by="g").select("g", "slope").rows() == [("A", 2.2), ("B", 2.6)]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("31DEC2023", "01JAN2024"),
+        ("31DEC2023:10:00:00", "01JAN2024:10:00:00"),
+        ("31dec2023 10:00:00", "1jan2024 10:00:00"),
+        ("Sun Dec 31 10:00:00 2023", "Mon Jan  1 10:00:00 2024"),
+        ("Sun Dec 31 10:00:00 UTC 2023", "Mon Jan  1 10:00:00 UTC 2024"),
+        ("Sun Dec 31 10:00:00 +0000 2023", "Mon Jan 01 11:00:00 +0100 2024"),
+    ],
+)
+def test_dates_as_statistics_packages_and_logs_write_them(write, times):
+    assert sq.fit(data=write(f"t,y\n{times[0]},1\n{times[1]},4\n")).slope == 3
+
+
+@pytest.mark.parametrize("summary", ["A Total,7,12.5", "Subtotal,7,12.5", "Mean,2.33,4.2", "Summe A,7,12.5"])
+def test_a_subtotal_is_not_fitted_as_data(write, summary):
+    later = "".join(f"B,{k},{2 * k}\n" for k in range(5, 15))
+    path = write(f"site,x,y\nA,1,2\nA,2,4.5\nA,4,6\n{summary}\n{later}")
+    with pytest.raises(sq.DataError, match="in line 5 summarises"):
+        sq.fit(data=path)
+    assert sq.fit_groups(data=path, by="site").filter(site="B")["slope"].item() == 2
+
+
+def test_a_name_that_only_sounds_like_a_total_is_data(write):
+    later = "".join(f"firm {k},{k},{2 * k}\n" for k in range(5, 15))
+    assert sq.fit(data=write(f"firm,x,y\nShell,1,2\nBP,2,4\nTotal SA,40,80\n{later}")).n == 13

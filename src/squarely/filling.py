@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -117,10 +118,8 @@ class Filling:
             rewrite = rewriting.rewrite_workbook
         if rewrite is None:
             return writing.write_table(self.frame(), path, source.files())
-        cells = {
-            row: (value, True, low, high, bool(outside))
-            for row, (value, low, high, outside) in zip(self.numbers[self.places].tolist(), self.values.T.tolist())
-        }
+        value, low, high, outside = self.values.tolist()
+        cells = dict(zip(self.numbers[self.places].tolist(), zip(value, repeat(True), low, high, map(bool, outside))))
         with writing.atomic(path, source.files()) as stream:
             rewrite(
                 source,

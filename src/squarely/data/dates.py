@@ -13,6 +13,17 @@ from squarely.kernels.lanes import Array
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
 _EITHER_ORDER = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
+# Rewrites into spellings that strptime can take. The patterns mean the same to Polars and to `re`.
+_TIDYING = [
+    (_WEEKDAY, ""),
+    ("\u202f", " "),
+    (r"(\d)(?:st|nd|rd|th)\b|([Ss]ep)t\b", "${1}${2}"),
+    (r"(:\d\d),(\d)", "${1}.${2}"),
+    (rf"(?i)^(\d\d?)({_MONTH})(\d+):", "${1}${2}${3} "),  # 26DEC2023:10:00:00, as SAS and Stata write
+    (rf"(?i)^(\d\d?)({_MONTH})(\d)", "${1} ${2} ${3}"),
+    (rf"(?i)^({_MONTH}) +(\d\d?) (\d\d:\S+(?: \S+)?) (\d{{4}})$", "${1} ${2} ${4} ${3}"),  # as C's ctime writes
+    (r" ?(?:UTC|GMT)$", "Z"),
+]
 # Each spelling of a day: the pattern of each field and its strptime code. Separators lie between the fields.
 _DAYS = [
     [(r"\d{4}", "%Y"), (r"\d\d?", "%m"), (r"\d\d?", "%d")],
@@ -56,7 +67,9 @@ def _spelling(cell: str) -> tuple[re.Match[str], list[str]] | None:
 
 
 def _tidy_cell(cell: str) -> str:
-    return re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=[Ss]ep)t\b", "", re.sub(_WEEKDAY, "", cell)).replace("\u202f", " ")
+    for pattern, replacement in _TIDYING:
+        cell = re.sub(pattern, replacement.replace("${", r"\g<").replace("}", ">"), cell)
+    return cell
 
 
 def is_time(cell: str) -> bool:
@@ -142,9 +155,8 @@ def parse_times(cells: Any, order: str | None, where: Callable[[int], str]) -> T
                     "Correct it (2024-03-31 and 2024-03-31 14:05:00+01:00 are safe forms), or leave it empty."
                 )
             tidied, todo = True, todo.filter(~part.str.to_lowercase().is_in(MISSING))
-            text = text.str.replace(_WEEKDAY, "").str.replace(r"(\d)(?:st|nd|rd|th)\b|([Ss]ep)t\b", "${1}${2}")
-            text = text.str.replace(r"(:\d\d),(\d)", "${1}.${2}").str.replace(r" ?(?:UTC|GMT)$", "Z")
-            text = text.str.replace_all("\u202f", " ")
+            for pattern, replacement in _TIDYING:
+                text = text.str.replace_all(pattern, replacement)
             continue
         if zoned is not None and zoned != (parsed.dtype.time_zone is not None):
             raise DataError(

@@ -1,9 +1,11 @@
-"""The totals and remarks under a table."""
+"""The totals and remarks under a table, and the subtotals within one."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from decimal import Decimal
+from itertools import accumulate
 
 from squarely.data.cells import is_missing
 from squarely.data.layout import Record
@@ -17,6 +19,7 @@ _SUMMARY = re.compile(
     r"\w+)?|mean|average|avg|"
     r"mittelwert|moyenne|median|std?\.? ?dev\.?|standard deviation|minimum|maximum|Σ)(?: ?\(.*\))?:?"
 )
+_SUBTOTAL = re.compile(rf"(?i)(?:.* )?(?:{_SUMMARY.pattern[4:]}|zwischensumme|ergebnis|sous-total)(?: .*)?")
 # These could as well name a state or a sample, so they count only beside one of those.
 _STATISTIC = re.compile(
     r"(?i)%? ?(?:std|sd|sem?|cv|rsd|var(?:iance)?|n|count|min|max|range|slope|intercept|r[2²]?) ?\(?%?\)?:?"
@@ -67,6 +70,28 @@ def footer_length(records: Sequence[Record], numeric: Sequence[int]) -> int:
             "Remove it and any other summaries, or rename it."
         )
     return len(records) - end if end else 0
+
+
+def _summarises(cell: str, above: Sequence[str]) -> bool:
+    """Say whether a cell is, to the digits that it shows, the sum or the mean of two or more cells just above it."""
+    try:
+        shown, *values = (Decimal(text.replace(",", ".")) for text in (cell, *filter(is_value, reversed(above))))
+        slack = Decimal(1).scaleb(int(shown.as_tuple().exponent)) / 2 + abs(shown) / 10**12
+        sums = list(enumerate(accumulate(values), 1))[1:]
+        return any(abs(total - shown) <= slack or abs(total / count - shown) <= slack for count, total in sums)
+    except (ArithmeticError, ValueError):
+        return False
+
+
+def find_subtotal(records: Sequence[Record], numeric: Sequence[int]) -> tuple[int, int, str] | None:
+    """Return the line, column and label of the first row that is labelled as a summary, if its numbers bear that out."""
+    for k, (line, cells) in enumerate(records):
+        for j, cell in enumerate(cells):
+            if j not in numeric and len(cell) < 80 and _SUBTOTAL.fullmatch(cell):
+                filled = [i for i in numeric if i < len(cells) and is_value(cells[i])]
+                found = sum(_summarises(cells[i], [row[i] for _, row in records[:k] if i < len(row)]) for i in filled)
+                return (line, j, cell) if 2 * found >= len(filled) > 0 else None
+    return None
 
 
 def describe_footer(records: Sequence[Record], word: str = "line") -> str | None:

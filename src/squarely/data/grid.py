@@ -9,6 +9,7 @@ from typing import Any
 from squarely.data.blob import Blob
 from squarely.data.cells import MISSING, SIGN, Style
 from squarely.data.dates import UNSURE, AmbiguousDateError, date_order
+from squarely.data.footer import find_subtotal
 from squarely.data.layout import Layout, Record, is_comment
 from squarely.data.source import Batch, Source, unique_names
 from squarely.data.text_columns import Reading, judge
@@ -35,6 +36,8 @@ class Grid(Source):
         self._position = {name: str(j) for j, name in enumerate(self.names)}
         self._remarks: dict[str, None] = dict.fromkeys(layout.notes)
         self._zones: dict[str, str | None] = {}
+        # The head of a slightly longer table ends in part of its footer.
+        self._subtotal = find_subtotal([record for record in head[:900] if record[0] >= layout.start], layout.numeric)
 
     def share_of_values(self, name: str) -> float:
         return self._judged[name].share
@@ -64,6 +67,12 @@ class Grid(Source):
     def _batch(
         self, cells: Any, numbers: range | Array, numeric: Sequence[str], labels: Sequence[str], label_cells: Any = None
     ) -> Batch:
+        if self._subtotal and numeric and str(self._subtotal[1]) not in map(self._position.get, labels):
+            line, _, label = self._subtotal
+            raise DataError(
+                f"The row labelled {label!r} in {self.numbering(line)} summarises the rows above it, so it would be "
+                "fitted as if it were data. Remove it and any others like it, or group by its column."
+            )
         columns = {name: self._values(name, cells[self._position[name]], numbers) for name in numeric}
         series = {}
         for name in labels:

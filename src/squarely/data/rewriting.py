@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any, NamedTuple
 from xml.sax.saxutils import escape
 
+import numpy as np
+
 from squarely.data.delimited import Delimited
 from squarely.data.dialect import TOKENS
 from squarely.data.workbook import Worksheet, column_index, sheet_member
@@ -45,37 +47,44 @@ def rewrite_text(source: Delimited, edit: Edit, out: IO[bytes]) -> None:
     def tail(cells: Sequence[Cell]) -> str:
         return "".join(delimiter + _written(cell, decimal, delimiter) for cell in cells)
 
-    usual, rows = tail(edit.usual), iter(edit.rows)
-    upcoming, number = next(rows, None), 0
+    def changed(body: str, line: int) -> str:
+        if delimiter in TOKENS or '"' in body:
+            spans = [match.span() for match in field.finditer(body)]
+            cells = [body[start:stop] for start, stop in spans]
+        else:
+            cells = body.split(delimiter)
+        if delimiter not in TOKENS:  # Line the added cells up, whether the row stops short or has empty cells to spare.
+            cells = cells[:width] + [""] * (width - len(cells))
+        if not (new := edit.filled.get(line)):
+            added = tail(edit.headings) if line == source.layout.header_line else usual
+            return (body if delimiter in TOKENS else delimiter.join(cells)) + added
+        cells[place] = _written(new[0], decimal, delimiter)
+        if delimiter in TOKENS:
+            return body[: spans[place][0]] + cells[place] + body[spans[place][1] :] + tail(new[1:])
+        return delimiter.join(cells) + tail(new[1:])
+
+    usual, number, marks = tail(edit.usual), 0, -1 if delimiter in TOKENS else width - 1
+    # For each line: 0 to copy it, 1 for a row that is not filled, and 2 for the others.
+    kinds = np.zeros(edit.rows[-1] + 1, np.uint8)
+    kinds[edit.rows], kinds[[*edit.filled, source.layout.header_line or 0]] = 1, 2
+    kind_of, done = kinds.tobytes(), []
     with source.blob.open() as (stream, _):
         lines = io.TextIOWrapper(stream, encoding, errors, newline="")
         for record in lines:
             first = number = number + 1
-            if first == upcoming or first == source.layout.header_line:
-                while (
-                    '"' in record
-                    and delimiter not in TOKENS
-                    and unclosed.fullmatch(record)
-                    and (more := lines.readline())
-                ):
+            if first < len(kind_of) and (kind := kind_of[first]):
+                while '"' in record and delimiter not in TOKENS and unclosed.fullmatch(record):
+                    if not (more := lines.readline()):
+                        break
                     record, number = record + more, number + 1
                 body = record.rstrip("\r\n")
-                ending, new = record[len(body) :], edit.filled.get(first)
-                if (
-                    delimiter not in TOKENS
-                ):  # Line the added cells up, whether the row stops short or has empty cells to spare.
-                    count = len(field.findall(body)) if '"' in body else body.count(delimiter) + 1
-                    body = (
-                        body + delimiter * (width - count)
-                        if count <= width
-                        else body.rsplit(delimiter, count - width)[0]
-                    )
-                if new:
-                    old = list(field.finditer(body))[place]
-                    body = body[: old.start()] + _written(new[0], decimal, delimiter) + body[old.end() :]
-                record = body + (tail(new[1:]) if new else usual if first == upcoming else tail(edit.headings)) + ending
-                upcoming = next(rows, None) if first == upcoming else upcoming
-            out.write(record.encode(encoding, errors))
+                ordinary = kind == 1 and '"' not in body and body.count(delimiter) == marks
+                record = (body + usual if ordinary else changed(body, first)) + record[len(body) :]
+            done.append(record)
+            if len(done) == 4096:
+                out.write("".join(done).encode(encoding, errors))
+                done.clear()
+    out.write("".join(done).encode(encoding, errors))
 
 
 def _letters(index: int) -> str:

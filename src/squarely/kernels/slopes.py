@@ -139,7 +139,9 @@ class Slopes:
             sample = np.sort(self._between(*random.integers(len(self.x), size=(2, self._listable), dtype=np.int32)))
         else:  # one pick from each of many equal stretches
             picks = (np.arange(self._listable) + random.random(self._listable)) * (size / self._listable)
-            sample = self._advance(low, high.slope, np.minimum(picks.astype(np.int64), size - 1))[1]
+            picks = np.minimum(picks.astype(np.int64), size - 1)
+            sample = self._advance(low, high.slope, picks)[1]
+            del picks
         places = [int((rank - low.below + 0.5) / size * len(sample)) for rank in ranks]
         if high.slope - low.slope <= 16 * _gap(sample[0]):  # All that remain are equal but for rounding.
             return {rank: float(sample[place]) for rank, place in zip(ranks, places)}
@@ -151,9 +153,13 @@ class Slopes:
         ]
         work = in_parallel if len(self.x) < 300_000 else lambda job, items: list(map(job, items))  # to bound the memory
         cuts = [low, *work(lambda value: self._advance(low, float(value))[0], edges), high]
-        parts = [(a, b, [rank for rank in ranks if a.below <= rank < b.below]) for a, b in pairwise(cuts)]
-        del sample
-        results = work(lambda part: self._narrow(*part), [part for part in parts if part[2]])
+        parts = [
+            (a, b._replace(order=_NO_PICKS), inside)
+            for a, b in pairwise(cuts)
+            if (inside := [rank for rank in ranks if a.below <= rank < b.below])
+        ]
+        del sample, cuts  # Only the order at the low end of each part is needed from here on.
+        results = work(lambda part: self._narrow(*part), parts)
         return {rank: slope for result in results for rank, slope in result.items()}
 
 
