@@ -201,6 +201,8 @@ def minimise(
     for k in order:
         if best and field.rss[k] > field.rss[order[0]] * (1 + 6 / max(few_df, 1)):
             break
+        if best and field.rss[k] < field.rss[order[0]] * 1.001 and not field.converged(1)[k]:
+            continue  # It is drifting down the same valley as the one that failed.
         # What fails on a large sample would only fail more slowly on all the rows.
         points = polish(surface, field.theta[k : k + 1], few, few_df)
         theta = conventional(surface, points.theta, few, start)
