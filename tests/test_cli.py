@@ -202,3 +202,26 @@ def test_the_decimal_flag_settles_typed_values_too(cli, write):
         "fit", write("x;y\n1;2\n2;4\n3;6\n"), "--decimal", ",", "--inverse", "1,234", "--at", 2.5, "--json"
     ).json
     assert (found["inverse"][0]["y"], found["predictions"][0]["fit"]) == (1.234, 5)
+
+
+def test_the_report_follows_the_level_and_repeats_the_questions(cli, write, tmp_path):
+    path = write("x,y\n1,2\n2,4.5\n3,6\n4,8\n")
+    cli("fit", path, "--level", "0.9", "--at", "5", "--calibration", "--report", tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "90% interval" in page and "95% interval" not in page and "95% for" not in page
+    assert "--at 5 --calibration --level 0.9" in page
+
+
+@pytest.mark.parametrize("model", ["signal = a + b*conc", "log(signal) = a + b*log(conc)"])
+@pytest.mark.parametrize("unknowns", ["signal\n5\n10\n", "id,signal\nA,5\nB,10\n", "id,conc,signal\nA,,5\nB,,10\n"])
+def test_a_file_of_unknowns_is_read_backwards_and_keeps_its_names(cli, write, tmp_path, model, unknowns):
+    cli("fit", write("conc,signal\n1,2\n2,4\n4,8\n8,16\n"), "--model", model, "--save", tmp_path / "f.json")
+    assert cli("predict", tmp_path / "f.json", write(unknowns, "u.csv"), "-o", tmp_path / "o.csv").status == 0
+    table = pl.read_csv(tmp_path / "o.csv")
+    assert table["x"].to_list() == pytest.approx([2.5, 5])
+    assert "id" not in unknowns or table["id"].to_list() == ["A", "B"]
+
+
+def test_a_bare_year_is_not_taken_for_days(cli, write):
+    run = cli("fit", write("t,y\n2024-01-01,1\n2024-01-02,2\n2024-01-03,4\n"), "--at", "2025")
+    assert run.status == 1 and "could be a date" in run.err

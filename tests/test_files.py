@@ -516,3 +516,163 @@ def test_a_subtotal_is_not_fitted_as_data(write, summary):
 def test_a_name_that_only_sounds_like_a_total_is_data(write):
     later = "".join(f"firm {k},{k},{2 * k}\n" for k in range(5, 15))
     assert sq.fit(data=write(f"firm,x,y\nShell,1,2\nBP,2,4\nTotal SA,40,80\n{later}")).n == 13
+
+
+def saved_sheet(tmp_path, rows, first_format=None):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        page = book.add_worksheet()
+        page.set_column(0, 0, None, first_format and book.add_format({"num_format": first_format}))
+        for k, row in enumerate(rows):
+            page.write_row(k, 0, row)
+    return tmp_path / "a.xlsx"
+
+
+@pytest.mark.parametrize(("typed", "options"), [("{},500", {"decimal": ","}), ("1.00{},5", {}), ("{},5", {})])
+def test_a_true_number_in_a_sheet_never_depends_on_the_decimal_mark(tmp_path, typed, options):
+    path = saved_sheet(tmp_path, [["x", "y"], *([k + 0.125, typed.format(k)] for k in range(1, 5))])
+    assert column(path, "x", **options).tolist() == [1.125, 2.125, 3.125, 4.125]
+    assert sq.fit(data=path, **options).slope == 1
+
+
+def test_a_sheet_holds_times_and_durations(tmp_path):
+    hours = sq.fit(
+        data=saved_sheet(tmp_path, [["x", "y"], *([(22 + k) / 24, k] for k in range(6))], "[h]:mm"), per="hour"
+    )
+    assert (hours.slope, hours("23:00")) == (1, 1)
+    with pytest.raises(sq.DataError, match="row 4 is past midnight"):
+        sq.fit(data=saved_sheet(tmp_path, [["x", "y"], *([(22 + k) % 24 / 24, k] for k in range(6))], "hh:mm"))
+
+
+def test_formulas_that_summarise_their_column_are_not_data(tmp_path):
+    rows = [["x", "y"], [1, 3], [2, 5], [4, 9], ["=SUM(A2:A4)", "=SUM(B2:B4)"], ["=AVERAGE(A2:A4)", "=AVERAGE(B2:B4)"]]
+    rows[3] += [None, "=SUM(D2:D3)"]  # A table at the side must not cost a row of data.
+    fit = sq.fit("x", "y", data=saved_sheet(tmp_path, rows))
+    assert (fit.n, fit.slope, fit.intercept) == (3, 2, 1)
+    assert "in row 5, 6" in str(fit.notes)
+
+
+def test_filling_a_sheet_spares_formulas_that_show_nothing(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        page = book.add_worksheet()
+        for k, row in enumerate([["x", "y"], [1, 3], [2, None], [3, 7], [4, 9]]):
+            page.write_row(k, 0, row), page.write_formula(k, 2, '=IF(A2>9,"check","")', None, "")
+    sq.fill(data=tmp_path / "a.xlsx", out=tmp_path / "b.xlsx")
+    assert zipfile.ZipFile(tmp_path / "b.xlsx").read("xl/worksheets/sheet1.xml").count(b"<f>IF") == 5
+
+
+@pytest.mark.parametrize("periods", [5, 27, 60])
+def test_a_date_and_a_time_in_two_columns(write, periods):
+    times = pd.date_range("2024-01-01 21:00", periods=periods, freq="h")
+    path = write("Date,Time,T\n" + "".join(f"{t:%Y-%m-%d,%H:%M},{k}\n" for k, t in enumerate(times)))
+    for data in (path, pd.read_csv(path)):
+        with pytest.raises(sq.DataError, match=r"past midnight.*'Date Time'"):
+            sq.fit("Time", "T", data=data)
+        fit = sq.fit("Date Time", "T", data=data, per="hour")
+        assert (fit.slope, fit("2024-01-02 00:00")) == (1, 3)
+
+
+def test_each_group_may_start_its_day_afresh(write):
+    path = write("g,t,y\n" + "".join(f"{g},{k}:00,{k}\n" for g in "ab" for k in range(24)))
+    assert sq.fit_groups("t", "y", by="g", data=path, per="hour")["slope"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("start", "count", "step", "form"),
+    [
+        ("2023-12-01", 60, "D", "%y/%m/%d"),
+        ("2023-12-01", 60, "D", "%y.%m.%d"),
+        ("2024-03-05", 6000, "min", "%y/%m/%d %H:%M"),
+        ("2023-10-01", 5, "MS", "%y-%m-%d"),
+        ("2024-01-01", 5, "MS", "%y/%m/%d"),
+    ],
+)
+def test_dates_that_may_open_with_the_year(write, start, count, step, form):
+    times = pd.date_range(start, periods=count, freq=step)
+    path = write("d,y\n" + "".join(f"{t:{form}},{k}\n" for k, t in enumerate(times)))
+    with pytest.raises(sq.DataError, match="order of year, day and month"):
+        sq.fit(data=path)
+    assert (column(path, "d", dates="ymd") == times).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "form"),
+    [
+        ("t", "D", "%d/%m/%y"),
+        ("t", "D", "%m-%d-%y"),
+        ("t", "D", "%Y年%m月%d日"),
+        ("t", "D", "%Y. %m. %d."),
+        ("t", "D", "%Y%m%d %H:%M"),
+        ("stamp", "D", "%Y%m%d%H%M"),
+        ("t", "MS", "%b-%y"),
+        ("t", "MS", "%m.%Y"),
+        ("month", "MS", "%Y%m"),
+    ],
+)
+def test_further_spellings_of_dates(write, name, step, form):
+    times = pd.date_range("2023-10-01", periods=120, freq=step)
+    path = write(f"{name};y\n" + "".join(f"{t:{form}};{k}\n" for k, t in enumerate(times)))
+    assert (column(path, name) == times).all()
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        ("t,y\nJan-24,1\nJan-25,2\nJan-26,4\n", "a month and a day"),
+        ("t,y\n15/06/55,1\n15/06/56,2\n15/06/58,4\n", "centuries"),
+        ("x\ty\n" + "".join(f"{k}\t{k:,}\n".replace(",", ".") for k in range(3000)), "line 1002.*ambiguous"),
+        ("site,0.5,1.0\na,1,2\nb,2,4\nc,3,7\n", "--header 1"),
+        ("g,x,y\nTotal,7,15\na,1,2\nb,2,4\nc,4,9\n" + "d,0,0\n" * 8, "line 2 summarises"),
+        (CLEAN + ",<0.5\n", "'<0.5'"),
+    ],
+    ids=range(6),
+)
+def test_further_doubts_are_named(write, contents, cause):
+    with pytest.raises(sq.DataError, match=cause):
+        sq.fit(data=write(contents))
+
+
+def labelled(form, first=0):
+    return "".join(form.format(k, *line.split(",")) + "\n" for k, line in enumerate(BODY.split(), first))
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "id,x,y\n" + labelled("S{},{},{}") + "# S9,10,99\n",
+        "id,x,y\n" + labelled("S{},{},{}") + "All,21.5,40.25\n",
+        "id,x,y\n" + labelled("S{},{},{}") + "Promedio,4.3,8.05\n",
+        ",0,1\n" + labelled("{},{},{}"),
+        '"x";"y"\n' + labelled('"{}";{};{}', 7),
+        "x y\n" + labelled("{} {} {}", 7),
+        "+---+---+\n| x | y |\n+---+---+\n" + labelled("| {1} | {2} |") + "+---+---+\n5 rows in set (0.00 sec)\n",
+        "| x | y |\n|---|---:|\n" + labelled("| {1} | {2} |"),
+        "x     y\n----- -----\n" + labelled("{1}   {2}") + "\n(5 rows affected)\n",
+    ],
+    ids=range(9),
+)
+def test_tables_from_other_programs(write, contents):
+    fit = sq.fit(data=write(contents))
+    assert (listed(fit.params), fit.n_dropped) == (close(EXPECTED), 0)
+
+
+def test_a_grade_called_average_is_data(write):
+    scores = np.random.default_rng(0).integers(2, 5, size=(200, 2))
+    grades = {2: "Poor", 3: "Average", 4: "Good"}
+    rows = "".join(f"{grades[x]},{x},{y}\n" for x, y in [(2, 2), (4, 4), (3, 3), *scores])
+    assert sq.fit(data=write(f"grade,x,y\n{rows}")).n == 203
+
+
+def test_later_files_follow_the_first_that_has_rows(write):
+    texts = ("x\ty\n", "x\ty\n1\t800,0\n2\t900\n", "x\ty\n4\t1.100\n5\t1.200\n")
+    assert sq.fit(data=[write(text, f"{k}.tsv") for k, text in enumerate(texts)]).slope == 100
+
+
+def test_names_above_the_chosen_header_are_pointed_out(write):
+    with pytest.raises(sq.DataError, match="--header 2"):
+        sq.fit(
+            "x", "y", data=write("TOA5,site,CR1000\nstamp,x,y\nTS,RN,degC\n,Smp,Avg\n2024-01-01,1,5\n2024-01-02,2,7\n")
+        )
+
+
+def test_python_writes_nan_in_json(write):
+    assert sq.fit(data=write('{"x": 1, "y": 2}\n{"x": 2, "y": NaN}\n{"x": 3, "y": 6}\n')).n_dropped == 1

@@ -274,3 +274,15 @@ def test_changed_data_never_give_other_residuals(options):
         else:
             with pytest.raises(sq.DataError, match="changed"):
                 _ = fit.residuals
+
+
+def test_more_of_pandas_and_arrow():
+    frame = pd.DataFrame({"a": [1, 2, 4, 6], "b": [1, 0, 3, 2], "y": [13, 5, 39, 33]})  # y = 1 + 2a + 10b
+    fit, row = sq.fit(["a", "b"], "y", data=frame), frame[["b", "a"]].iloc[1]
+    assert (fit(row), fit.predict(row)["fit"].tolist()) == (5, [5])
+    assert sq.fit("a", "y", data=frame.set_index("a")).params == sq.fit("a", "y", data=frame).params
+    assert sq.fit(["a", "b"], "y", data=pa.RecordBatch.from_pandas(frame)).params == fit.params
+    stamps = pd.array([17 * 10**17 + 100 * k for k in range(3)] + [None], "Int64")
+    assert sq.fit(stamps, [0, 1, 2, 3]).slope == 0.01
+    with pytest.raises(sq.DataError, match="is a dict"):
+        sq.fit("a", "y", data=frame.to_dict())

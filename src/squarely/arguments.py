@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.beside import Beside
+from squarely.data.beside import Beside, with_stamps
 from squarely.data.columns import frame_columns, is_frame, library
 from squarely.data.files import is_file, open_files
 from squarely.data.frames import frame_kind
@@ -74,7 +74,8 @@ class Arguments:
     """The source, and the columns that the caller gave as x, as y and as `extras` such as the weights."""
 
     def __init__(self, options: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
-        x, y, data = options.get("x"), options.get("y"), options.get("data")
+        x, y = options.get("x"), options.get("y")
+        data: Any = options.get("data")
         if data is None and (x is None or y is None):
             raise DataError("Give x and y, or a table as `data`.")
         reading = _PLAIN_READING
@@ -83,6 +84,10 @@ class Arguments:
             if said & {"sheet", "header"} and not (is_file(data) or isinstance(data, Source)):
                 raise DataError("`sheet` and `header` describe a file, but `data` is not one.")
         self._table = None if data is None else _open(data, options.get("scheduler"), reading)
+        if self._table and isinstance(x, str) and x not in self._table.names:
+            if isinstance(self._table, Memory) and x in getattr(getattr(data, "index", None), "names", ()):
+                self._table = Memory(self._table.columns | {x: data.index.to_frame()[x]}, reading)
+            self._table = with_stamps(self._table, x)
         self._loose: dict[str, Any] = {}
         self.xs = [] if x is None else self._predictors(x, y)
         self.y = None if y is None else self._response(y)
@@ -152,6 +157,7 @@ class Arguments:
         busy = [source.find(name) for name in self._extras.values() if isinstance(name, str) and not name.isdecimal()]
         shares = {name: source.share_of_values(name) for name in source.names if name not in (*xs, y, *busy)}
         usable, needed = [name for name, share in shares.items() if share >= 0.3], (not xs) + (not y)
+        usable = [name for name in usable if not name.startswith("__index_level_")] if len(usable) > needed else usable
         if len(usable) == needed + 1 and usable[0] in _ROW_LABELS and not usable[1].startswith("column "):
             usable = usable[1:]
         if source.length == 0:

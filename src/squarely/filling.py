@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from squarely.data import writing
-from squarely.data.columns import library
+from squarely.data.columns import frame_columns, library
 from squarely.data.frames import as_kind
 from squarely.data.grouping import group, places_in
+from squarely.data.memory import Memory
 from squarely.data.rows import Rows
-from squarely.data.whole import whole_table
+from squarely.data.whole import is_plain, whole_table
 from squarely.fitting import run
 from squarely.groups import Groups
 from squarely.inference import prediction
@@ -86,14 +87,20 @@ class Filling:
         values[self.places] = self.values[0]
         return values
 
-    def frame(self) -> Any:
+    def frame(self, *, as_typed: bool = False) -> Any:
         """Return the whole table as a Polars frame."""
         import polars as pl
 
+        table = whole_table(self.request.source, as_typed=as_typed)
         new = {self.column: self._filled_column(), **self._added()}
-        return whole_table(self.request.source).with_columns(
-            pl.Series(name, values, nan_to_null=True) for name, values in new.items()
-        )
+        filled, *added = (pl.Series(name, values, nan_to_null=True) for name, values in new.items())
+        if as_typed and is_plain(table[self.column]):
+            filled = filled.cast(str).zip_with(added[0], table[self.column])
+        index = getattr(self.request.options.get("data"), "index", None)
+        if index is not None and any(getattr(index, "names", ())):  # A named index of pandas is data too.
+            levels = whole_table(Memory(frame_columns(index.to_frame(index=False))))
+            table = levels.drop(table.columns, strict=False).hstack(table)
+        return table.with_columns(filled, *added)
 
     def table(self) -> Any:
         data: Any = self.request.options.get("data")
@@ -117,7 +124,7 @@ class Filling:
         elif isinstance(source, rewriting.Worksheet) and source.blob.name.lower().endswith((".xlsx", ".xlsm")) and kept:
             rewrite = rewriting.rewrite_workbook
         if rewrite is None:
-            return writing.write_table(self.frame(), path, source.files())
+            return writing.write_table(self.frame(as_typed=suffix in writing.TEXT_SUFFIXES), path, source.files())
         value, low, high, outside = self.values.tolist()
         cells = dict(zip(self.numbers[self.places].tolist(), zip(value, repeat(True), low, high, map(bool, outside))))
         with writing.atomic(path, source.files()) as stream:

@@ -196,7 +196,8 @@ class Fit:
         solution = self._fitted.solution
         rows = prediction.new_rows(solution.problem, x)
         table = prediction.predict(solution, rows, level, weights, yerr)
-        return as_kind(table, frame_kind(x, default=self._fitted.frame_kind), x.index if hasattr(x, "iloc") else None)
+        index = x.index if hasattr(x, "iloc") and len(x) == rows.size else None
+        return as_kind(table, frame_kind(x, default=self._fitted.frame_kind), index)
 
     def inverse(
         self, y: Any, level: float = 0.95, *, replicates: Any = 1, weights: Any = None, yerr: Any = None
@@ -300,11 +301,11 @@ class Fit:
 
         return plot_diagnostics(self._fitted, path)
 
-    def report(self, path: Path, *, at: Any = None) -> None:
+    def report(self, path: Path, *, at: Any = None, level: float = 0.95) -> None:
         """Write one self-contained HTML page, with predictions at any points in `at`."""
         from squarely.present.report import write_report
 
-        write_report(self._fitted, path, at)
+        write_report(self._fitted, path, at, level)
 
     def save(self, path: Path) -> None:
         """Write the fit, without its rows, as JSON that `load` reads."""

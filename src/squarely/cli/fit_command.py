@@ -110,7 +110,9 @@ def _one(asked: Asked, request: Request, results: Results) -> None:
     if asked.report:
         from squarely.present.report import write_report
 
-        write_report(fitted, asked.report, at, checked=not asked.no_check, more=shown)
+        flags = {name: value for name in ("at", "inverse", "derive", "calibration") if (value := getattr(asked, name))}
+        flags |= {} if level == 0.95 else {"level": level}
+        write_report(fitted, asked.report, at, level, checked=not asked.no_check, more=shown, asked=flags)
     if asked.save:
         fit.save(asked.save)
 

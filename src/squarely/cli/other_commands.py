@@ -3,20 +3,38 @@
 import sys
 from typing import Any
 
-import numpy as np
-
 from squarely.cli import questions
 from squarely.cli.console import Results, check_outputs, progress_bar
 from squarely.cli.questions import Questions
 from squarely.data.files import open_files
+from squarely.data.rows import concatenate
+from squarely.data.source import Source
 from squarely.data.text_columns import Reading
-from squarely.data.writing import table_suffix, write_table
+from squarely.data.whole import whole_table
+from squarely.data.writing import TEXT_SUFFIXES, table_suffix, write_table
 from squarely.errors import DataError
 from squarely.inference.prediction import predictors
+from squarely.kernels.lanes import Array
+from squarely.models.evaluation import evaluate
+from squarely.models.problem import Problem
+from squarely.models.tree import leaves
 from squarely.present import text
 from squarely.present.canvas import figure_format
 from squarely.present.members import members, records
 from squarely.present.summary import summary
+
+
+def _unknowns(problem: Problem, source: Source) -> Array | None:
+    """Return a table's readings of y, on the fitted scale, if their x is absent or missing and so is asked for."""
+    response, names = problem.model.response, leaves(problem.model.response, "column")
+    xs, ys = ([found for name in each if (found := source.find(name))] for each in (predictors(problem), names))
+    if len(ys) < len(names) or (xs and not problem.model.x):
+        return None
+    pairs = (batch.labels for batch in source.batches([], [*xs, ys[0]]))
+    if xs and not any((labels[xs[0]].is_null() & labels[ys[0]].is_not_null()).any() for labels in pairs):
+        return None
+    rows = concatenate([batch.rows({}) for batch in source.batches(ys)])
+    return evaluate(response, rows._replace(columns={n: rows.columns[y] for n, y in zip(names, ys)})).high
 
 
 def predict(
@@ -32,14 +50,9 @@ def predict(
         raise DataError("Give the new points in a file or with --at, not both.")
     new = open_files(data, reading) if data else questions.points(problem, asked.at, reading) if asked.at else None
     readings: Any = questions.readings(asked, reading)
-    if (
-        new
-        and data
-        and not readings
-        and not any(map(new.find, predictors(problem)))
-        and (y := new.find(problem.model.response_name))
-    ):
-        readings, new = np.concatenate([batch.rows({}).columns[y].high for batch in new.batches([y])]), None
+    rows_of = new if data and not readings else None
+    if rows_of and (readings := _unknowns(problem, rows_of)) is not None:
+        new = None
     if new or readings is not None or asked.derive:
         units = [clock.note(name) for name, clock in problem.clocks.items()]
         results.add(
@@ -54,7 +67,12 @@ def predict(
 
         if table is None:
             raise DataError("There is no table to write. Give DATA, --at or --inverse.")
-        write_table(pl.DataFrame(table), output, [])
+        frame = pl.DataFrame(table)
+        if rows_of:  # Keep the file's other columns, such as the names of the samples.
+            own = whole_table(rows_of, as_typed=table_suffix(output) in TEXT_SUFFIXES)
+            kept = own.drop(frame.columns, strict=False)
+            frame = kept.hstack(frame) if kept.width else frame
+        write_table(frame, output, [])
     results.show()
 
 

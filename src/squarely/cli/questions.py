@@ -44,6 +44,12 @@ def points(problem: Problem, at: list[str], reading: Reading) -> Source:
                 f"{','.join(f'{n}=1' for n in names[:3])}."
             )
         for name, value in found.items():
+            dated = name in problem.clocks and problem.clocks[name].origin is not None
+            if dated and re.fullmatch(r"(?:19|20)\d\d(?:\d{4})?", value.strip()):
+                raise DataError(
+                    f"--at {value} could be a date, or {problem.clocks[name].describe()}. "
+                    f"Write a date as 2027-06-01, or the number as {value.strip()}.0."
+                )
             columns[name].append(value)
     return numbered(columns, _typed(at if len(names) == 1 else [], reading), 1, Numbering("--at value"))
 

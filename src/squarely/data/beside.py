@@ -1,9 +1,13 @@
-"""A file with extra columns that the caller holds in memory, such as an array of weights."""
+"""A table with extra columns: arrays that the caller holds, such as weights, or a date and a time joined."""
 
+import re
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from squarely.data.columns import to_labels
 from squarely.data.memory import Memory
-from squarely.data.source import Batch, Source
+from squarely.data.source import Batch, Source, listing
 from squarely.errors import DataError
 
 
@@ -46,3 +50,33 @@ class Beside(Source):
                 yield batch._replace(columns={**batch.columns, **part.columns}, labels={**batch.labels, **part.labels})
         if wanted and done != len(extra.numbers):
             raise DataError(f"`{self._extra.names[0]}` has {len(extra.numbers)} values, but the table has {done} rows.")
+
+
+class Stamped(Beside):
+    """A table with one more column, which is its column of dates plus its column of times of day."""
+
+    def __init__(self, table: Source, name: str, date: str, time: str) -> None:
+        super().__init__(table, Memory({name: np.zeros(0, "M8[ns]")}))
+        self._name, self._parts, self.frame_kind = name, (date, time), table.frame_kind
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        if self._name not in (*numeric, *labels):
+            yield from self._table.batches(numeric, labels)
+            return
+        own = [[name for name in dict.fromkeys(names) if name != self._name] for names in (numeric, labels)]
+        for batch in self._table.batches(list(dict.fromkeys([*own[0], *self._parts])), own[1]):
+            dates, times = (batch.columns[name] for name in self._parts)
+            if dates.dtype.kind + times.dtype.kind != "Mm" or (dates > dates.astype("M8[D]")).any():
+                raise DataError(f"To be read together, {listing(self._parts)} must hold whole dates and times of day.")
+            columns = {**batch.columns, self._name: dates + times}
+            series = {**batch.labels, self._name: to_labels(dates + times)} if self._name in labels else batch.labels
+            yield batch._replace(columns={name: columns[name] for name in numeric}, labels=series)
+
+
+def with_stamps(table: Source, name: str) -> Source:
+    """Add the column "Date Time" if a table lacks it, but has its two halves."""
+    for space in re.finditer(" ", "" if table.find(name) else name):
+        date, time = table.find(name[: space.start()]), table.find(name[space.end() :])
+        if date and time and table.holds_times(date) and table.holds_times(time):
+            return Stamped(table, name, date, time)
+    return table

@@ -143,8 +143,10 @@ def _tidy(cells: Any, style: Style, where: Callable[[int], str]) -> Any:
             f"{where(i)} is {cells[i]!r}{among}: its separator is ambiguous, a decimal mark or one of thousands. "
             "Correct the cell, or name the decimal mark with --decimal . or --decimal , (decimal= in Python)."
         )
+    dated = re.search(r"\d:\d\d|(?:19|20)\d\d\D+\d|\D(?:19|20)\d\d$", cells[i][:60])
+    advice = "If it is a date or a time, write it as 2024-03-31 14:05:00+01:00" if dated else "Correct it"
     raise DataError(
-        f"{where(i)} is {cells[i][:60]!r}, which is not a number. Correct it, or leave it empty to drop the row."
+        f"{where(i)} is {cells[i][:60]!r}, which is not a number. {advice}, or leave it empty to drop the row."
     )
 
 

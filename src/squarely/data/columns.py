@@ -1,6 +1,7 @@
 """Other people's columns and frames, as 1-D NumPy arrays or Polars series."""
 
 import datetime as dt
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,6 +36,8 @@ def frame_columns(frame: Any) -> dict[str, Any]:
         pairs = [(name, frame[name]) for name in frame.dtype.names]
     elif hasattr(frame, "iloc"):
         pairs = list(frame.items())
+    elif library(frame) == "pyarrow" and hasattr(frame, "column_names"):
+        pairs = list(zip(frame.column_names, frame.columns))
     elif library(frame) == "polars" and hasattr(frame, "get_columns"):
         return {series.name: series for series in frame.get_columns()}
     else:
@@ -46,8 +49,6 @@ def frame_columns(frame: Any) -> dict[str, Any]:
             raise DataError(
                 f"`data` must be a path, a dict of columns or a data frame, not a {type(frame).__name__}."
             ) from None
-        if library(frame) == "pyarrow":
-            return dict(zip(unique_names(frame.column_names), frame.columns))
         return frame_columns((other.collect() if isinstance(other, narwhals.LazyFrame) else other).to_polars())
     return dict(zip(unique_names([str(name) for name, _ in pairs]), (column for _, column in pairs)))
 
@@ -91,8 +92,9 @@ def normalise(column: Any, name: str) -> Any:
             import polars as pl
 
             return pl.from_arrow(column, rechunk=False)
-        if kind == "pandas" and getattr(column, "ndim", 0) == 1 and hasattr(column, "array"):
-            return normalise(_from_pandas(column), name)
+        if kind == "pandas" and getattr(column, "ndim", 0) == 1:
+            series = column if hasattr(column, "array") else sys.modules["pandas"].Series(column)
+            return normalise(_from_pandas(series), name)
         if not isinstance(column, np.ma.MaskedArray):
             column = _to_array(column, name)
     if column.ndim == 2 and column.shape[1] == 1:
@@ -107,6 +109,8 @@ def normalise(column: Any, name: str) -> Any:
 def _to_array(values: Any, name: str) -> Array:
     if isinstance(values, set | frozenset):
         raise DataError(f"`{name}` is a set, which has no order. Pass a list or an array.")
+    if isinstance(values, Mapping):
+        raise DataError(f"`{name}` is a dict, but must be a column. Pass its values, or a data frame made from it.")
     if hasattr(values, "__iter__") and not hasattr(values, "__array__") and not isinstance(values, Sequence):
         values = list(values)
     try:

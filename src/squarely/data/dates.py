@@ -1,12 +1,13 @@
 """Dates and times as people write them in cells."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from squarely.data.cells import MISSING
+from squarely.data.source import Batch, MidnightError
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
@@ -23,6 +24,9 @@ _TIDYING = [
     (rf"(?i)^(\d\d?)({_MONTH})(\d)", "${1} ${2} ${3}"),
     (rf"(?i)^({_MONTH}) +(\d\d?) (\d\d:\S+(?: \S+)?) (\d{{4}})$", "${1} ${2} ${4} ${3}"),  # as C's ctime writes
     (r" ?(?:UTC|GMT)$", "Z"),
+    (r" ?(?:UTC|GMT)([-+])(\d)$", "${1}0${2}"),
+    (r" ?(?:UTC|GMT)([-+]\d\d)", "${1}"),
+    (r"^(\d{4})(?:年|\. )(\d\d?)(?:月|\. )(\d\d?)[日.]?", "${1}-${2}-${3}"),
 ]
 # Each spelling of a day: the pattern of each field and its strptime code. Separators lie between the fields.
 _DAYS = [
@@ -45,9 +49,17 @@ _SPELLINGS += [
     (re.compile(r"((?:19|20)\d\d)([-/])(0\d|1[012])" + _TIME), ["%Y", "%m"]),
     (re.compile(r"(\d\d)(/)((?:19|20)\d\d)" + _TIME), ["%m", "%Y"]),
 ]
-COMPACT = re.compile(r"((?:19|20)\d\d)()(0[1-9]|1[012])()([0-3]\d)(?P<digits>T?[012]\d[0-5]\d[0-5]\d)?" + _TIME)
-UNSURE = "?"  # an order that no amount of data will settle
+_SPELLINGS += [(re.compile(rf"({_MONTH})(-)(\d\d)" + _TIME, re.I), ["%B", "%y"])]  # as spreadsheets show a month
+# These could be numbers, so they count only where the whole column and its name agree.
+_COMPACT = r"((?:19|20)\d\d)()(0[1-9]|1[012])"
+_NUMERALS = [
+    (re.compile(rf"{_COMPACT}()([0-3]\d)(?P<digits>[T_]?[012]\d(?:[0-5]\d){{1,2}})?{_TIME}"), ["%Y", "%m", "%d"]),
+    (re.compile(_COMPACT + _TIME), ["%Y", "%m"]),
+    (re.compile(r"(0[1-9]|1[012])(\.)((?:19|20)\d\d)" + _TIME), ["%m", "%Y"]),
+]
+_NUMERAL_NAMES = (r"dat(e|um)|day|stamp", r"dat(e|um)|mon(th|at)|period", r"dat(e|um)|mon(th|at)|period")
 _DURATION = r"^(\d+):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)?\s?([AaPp][Mm])?$"
+_GIVE_ORDER = "month is ambiguous. Give it with --dates dmy, mdy or ymd (dates= in Python)."
 
 
 class AmbiguousDateError(DataError):
@@ -59,8 +71,8 @@ class Times(NamedTuple):
     zone: str | None  # the first time's offset, if it has one; the values are then in UTC
 
 
-def _spelling(cell: str) -> tuple[re.Match[str], list[str]] | None:
-    for pattern, codes in _SPELLINGS:
+def _spelling(cell: str, spellings: list[Any]) -> tuple[re.Match[str], list[str]] | None:
+    for pattern, codes in spellings:
         if (match := pattern.fullmatch(cell)) and (len(codes) == 2 or match[2] == match[4] or "%B" in codes):
             return match, codes
     return None
@@ -74,7 +86,17 @@ def _tidy_cell(cell: str) -> str:
 
 def is_time(cell: str) -> bool:
     return len(cell) < 60 and bool(
-        re.match(_DURATION, cell) or _spelling(_tidy_cell(cell)) or ("T" in cell and COMPACT.fullmatch(cell))
+        re.match(_DURATION, cell)
+        or _spelling(_tidy_cell(cell), _SPELLINGS)
+        or (not cell.isdecimal() and _NUMERALS[0][0].fullmatch(cell))
+    )
+
+
+def are_numeral_dates(name: str, cells: list[str]) -> bool:
+    """Spot 20240314, 202403 and 03.2024, by the column's name or by a leading zero that no number has."""
+    return bool(cells) and any(
+        all(map(pattern.fullmatch, cells)) and (re.search(names, name, re.I) or min(cells) < "1")
+        for (pattern, _), names in zip(_NUMERALS, _NUMERAL_NAMES)
     )
 
 
@@ -85,22 +107,33 @@ def date_order(cells: Any) -> str | None:
     return ("dmy" if first > second else "mdy") if first or second else None
 
 
-def year_may_lead(cells: Sequence[str]) -> bool:
-    """Say whether dates such as 24-03-11 might open with the year: by their dashes, or by that field never changing."""
-    found = [match for cell in cells if (match := re.match(r"(\d\d)([-/.])(?:0\d|1[012])\2([012]\d|3[01])\b", cell))]
-    firsts, lasts = ({match[k] for match in found} for k in (1, 3))
-    return (
-        len(found) == len(cells) > 0
-        and (found[0][2] == "-" or len(firsts) == 1)
-        and len(lasts) > len(firsts) - (found[0][2] == "-")
-    )
+def _year_may_lead(cells: Any, order: str) -> bool:
+    """Say whether dates such as 24/03/11 lie closer together with the year first; or as close, and later."""
+    fields = cells.str.head(8).unique().str.extract_groups(r"^(\d\d)\D(\d\d)\D(\d\d)$").struct.unnest().drop_nulls()
+    first, second, third = (column.cast(int).to_numpy() for column in fields)
+    if (
+        len(fields) < cells.str.head(8).drop_nulls().n_unique() / 2
+        or max(second) > 12
+        or not 0 < min(third) <= max(third) < 32
+    ):
+        return False
+    month, day = (first, second) if order == "mdy" else (second, first)
+    leading, trailing = np.ptp(372 * first + 31 * second + third), np.ptp(372 * third + 31 * month + day)
+    return bool(leading < trailing or (leading == trailing and first[0] > third[0]))
+
+
+def _check_two_digit_years(parsed: Any, form: str, cell: str) -> None:
+    years, steps = parsed.dt.year(), parsed.drop_nulls().diff().dt.total_days().drop_nulls()
+    if years.max() - years.min() > 60 or years.max() >= 2050:
+        raise DataError(f"{cell} has a year of two digits, and the column's centuries are unclear. Write all four.")
+    if form == "%B-%y" and not steps.abs().is_between(1, 184).any():
+        raise DataError(f"{cell} could be a month and a year, or a month and a day. Write the year in full.")
 
 
 def _format(match: re.Match[str], codes: list[str], order: str | None) -> str | None:
     """Write the strptime format of one cell, or None if it depends on an order that is unknown."""
     if "first" in codes:
-        order = order or ("dmy" if match[2][0] == "." else UNSURE)  # Dates with dots never put the month first.
-        if order == UNSURE:
+        if order is None:
             return None
         codes = [{"d": "%d", "m": "%m", "y": "year"}[field] for field in order]
     text = ""
@@ -108,7 +141,7 @@ def _format(match: re.Match[str], codes: list[str], order: str | None) -> str | 
         year = "%Y" if len(match[2 * k + 1]) == 4 else "%y"
         text += (match[2 * k] if k else "") + (year if code == "year" else code)
     if digits := match.groupdict().get("digits"):
-        text += digits[:-6] + "%H%M%S"
+        text += digits.rstrip("0123456789") + "%H%M" + "%S" * (len(digits) > 5)
     if match["gap"]:
         text += match["gap"] + ("%I:%M" if match["half"] else "%H:%M") + (":%S" if match["seconds"] else "")
         text += "%.f" * (len(match["seconds"] or "") > 3)  # Polars is several times quicker without it.
@@ -117,8 +150,11 @@ def _format(match: re.Match[str], codes: list[str], order: str | None) -> str | 
     return text
 
 
-def parse_times(cells: Any, order: str | None, where: Callable[[int], str]) -> Times:
-    """Convert a Polars series of text to datetimes, or to durations if its cells are times of day."""
+def parse_times(cells: Any, order: str | None, stated: bool, where: Callable[[int], str]) -> Times:
+    """Convert a Polars series of text to datetimes, or to durations if its cells are times of day.
+
+    `stated` says that the order of day, month and year is the user's word, and not an inference.
+    """
     import polars as pl
 
     cells = cells.str.strip_chars()
@@ -129,25 +165,19 @@ def parse_times(cells: Any, order: str | None, where: Callable[[int], str]) -> T
         cell = part[0]
         if zoned is None and re.match(_DURATION, cell):
             return Times(_parse_durations(cells, where), None)
-        compact = COMPACT.fullmatch(cell)
-        spelling = (compact, ["%Y", "%m", "%d"]) if compact else _spelling(cell)
-        parsed = None
+        spelling, parsed = _spelling(cell, _NUMERALS + _SPELLINGS), None
         if spelling:
-            order = order or (date_order(cells) if "first" in spelling[1] else None)
+            if "first" in spelling[1]:  # Dates with dots never put the month first.
+                order = order or date_order(cells) or ("dmy" if spelling[0][2][0] == "." else None)
+                if not stated and len(spelling[0][5]) == 2 and _year_may_lead(part, order or "dmy"):
+                    raise DataError(f"{where(todo[0])} is {cell!r}, and the order of year, day and {_GIVE_ORDER}")
             if (form := _format(*spelling, order)) is None:
-                raise AmbiguousDateError(
-                    f"{where(todo[0])} is {cell!r}, and the order of {'year, ' * (order == UNSURE)}day and "
-                    "month is ambiguous. "
-                    "Give it with --dates dmy, mdy or ymd (dates= in Python)."
-                )
+                raise AmbiguousDateError(f"{where(todo[0])} is {cell!r}, and the order of day and {_GIVE_ORDER}")
             parsed = part.str.to_datetime(form, time_unit="us", strict=False, cache=False)
             if "%Y" in form and (parsed.dt.year().min() or 100) < 100:  # %Y would take 24 for the year 24.
                 parsed = parsed.set(parsed.dt.year() < 100, None)
-            if "%y" in form and (parsed.dt.year().max() or 0) - (parsed.dt.year().min() or 0) > 60:
-                raise DataError(
-                    f"{where(todo[0])} has a year of two digits, and the column's centuries are unclear. "
-                    "Write all four."
-                )
+            if "%y" in form and parsed[0] is not None:
+                _check_two_digit_years(parsed, form, where(todo[0]))
         if parsed is None or parsed[0] is None:
             if tidied:
                 raise DataError(
@@ -190,17 +220,27 @@ def _parse_durations(cells: Any, where: Callable[[int], str]) -> Array:
         raise DataError(f"{where(i)} is {cells[i][:60]!r}, which is not a time such as 14:05:00. Correct it.")
     hours = hours.zip_with(half.is_null(), hours % 12 + 12 * (half.str.to_lowercase() == "pm").cast(int))
     whole = (hours * 60 + minutes.cast(int)) * 60 + seconds.cast(int).fill_null(0)
-    known = whole.drop_nulls()
-    falls = (known.diff() < 0).arg_true()
-    if (
-        len(falls) == 1
-        and known[-1] < known[0]
-        and known[falls[0] - 1] - known[falls[0]] > 43_200
-        and known.max() < 86_400
-    ):
-        raise DataError(
-            f"{where(whole.is_not_null().arg_true()[falls[0]])} is past midnight, so the times need their "
-            "dates. Add them."
-        )
     nanoseconds = whole * 10**9 + fraction.str.pad_end(9, "0").cast(int).fill_null(0)
     return nanoseconds.fill_null(np.iinfo(np.int64).min).to_numpy().view("m8[ns]")
+
+
+def check_midnight(batch: Batch, written: list[str]) -> None:
+    """Refuse times of day that run on past midnight, unless dates come with them. `written` names columns of text."""
+    kinds = {name: values.dtype.kind for name, values in batch.columns.items()}
+    for name in written if "M" not in kinds.values() else ():
+        if kinds[name] != "m":
+            continue
+        places = np.flatnonzero(~np.isnat(batch.columns[name]))
+        days = batch.columns[name][places] / np.timedelta64(1, "D")
+        steps = np.diff(days)
+        falls = np.flatnonzero(steps < 0)
+        if not len(falls) or days.max() >= 1 or len(falls) > max(1, len(steps) / 4):
+            continue
+        alone = len(falls) == 1 and days[-1] < days[0]
+        for k in falls[(steps[falls] < -0.5) & (alone | (steps[falls] + 1 < 3 * np.median(np.abs(steps))))]:
+            before, after = places[k : k + 2].tolist()
+            if all(series[before] == series[after] for series in batch.labels.values()):
+                raise MidnightError(
+                    f"`{name}` in {batch.numbering(batch.numbers[after])} is past midnight, so the times need their "
+                    f"dates. Add them; or if another column holds them, name both as x, as in 'Date {name}'."
+                )

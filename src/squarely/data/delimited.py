@@ -16,7 +16,7 @@ from squarely.data.cells import Style
 from squarely.data.dialect import DELIMITERS, MAX_LINE, SPACES, TOKENS, find_delimiter, single_spaced, split_lines
 from squarely.data.footer import TAIL, describe_footer, footer_length
 from squarely.data.grid import Grid
-from squarely.data.layout import Record, filled_width, find_layout, is_comment
+from squarely.data.layout import Layout, Record, filled_width, find_layout, is_comment
 from squarely.data.rows import Numbering
 from squarely.data.source import Batch
 from squarely.data.text_columns import Reading
@@ -52,6 +52,16 @@ def _decode_head(blob: Blob) -> tuple[str, str, bool]:
     return str(match).removeprefix("\ufeff"), match.encoding, whole
 
 
+def _has_unnamed_labels(layout: Layout, body: list[Record], delimiter: str, text: str) -> bool:
+    """Spot the row labels that R and pandas write with no name above them."""
+    if not body or any(len(cells) != len(layout.names) + 1 for _, cells in body):
+        return False
+    labels = [cells[0] for _, cells in body]
+    quoted = text.startswith('"') and f'\n"{labels[0]}"{delimiter}' in text
+    counted = all(map(str.isdecimal, labels)) and (labels[0] in "01" or delimiter in TOKENS)
+    return quoted or (delimiter in (*TOKENS, "\t") and (counted or 0 not in layout.numeric))
+
+
 class Delimited(Grid):
     def __init__(self, blob: Blob, reading: Reading) -> None:
         self.blob, self.numbering = blob, Numbering("line")
@@ -65,17 +75,15 @@ class Delimited(Grid):
         layout = find_layout(head, reading.header)
         body = [record for record in head if record[0] >= layout.start]
         body = body[: len(body) - footer_length(body, layout.numeric)] if whole else body
-        if self.delimiter in (*TOKENS, "\t") and body and all(len(cells) == len(layout.names) + 1 for _, cells in body):
-            labels = [cells[0] for _, cells in body]
-            if 0 not in layout.numeric or (labels[0] in "01" and all(map(str.isdecimal, labels))):
-                layout = layout._replace(names=["", *layout.names])  # R and pandas leave the row labels unnamed.
+        self.unnamed_labels = _has_unnamed_labels(layout, body, self.delimiter, text)
+        layout = layout._replace(names=["", *layout.names]) if self.unnamed_labels else layout
         notes = (
             [] if self.delimiter == "," else [f"separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"]
         )
         notes += {"utf_16": ["UTF-16"], "cp1252": ["Windows-1252"]}.get(self.encoding, [])
         super().__init__(
             layout._replace(notes=notes + layout.notes),
-            body,
+            [record for record in head if record[0] < layout.start] + body,
             reading,
             Style(point_is_safe=self.delimiter != ";", may_group=self.delimiter != ","),
         )

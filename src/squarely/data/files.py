@@ -4,7 +4,8 @@ import glob
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from dataclasses import replace
+from typing import IO, Any, NamedTuple
 
 from squarely.data.blob import Blob
 from squarely.data.rows import FILE_STEP, Numbering
@@ -81,7 +82,11 @@ class Files(Source):
     def __init__(self, paths: list[str], reading: Reading) -> None:
         if "-" in paths:
             raise DataError("Standard input cannot be read together with files. Pipe them all in, or name them all.")
-        self.paths, self.reading, self._first = paths, reading, open_file(paths[0], reading)
+        self.paths, self.reading = paths, reading
+        for path in paths:
+            self._first = open_file(path, reading)
+            if self._first.length != 0:
+                break
         self.names, self.aliases = self._first.names, self._first.aliases
         self.numbering = Numbering(self._first.numbering.word, tuple(paths))
         self._targets = [os.path.abspath(path) for path in paths]
@@ -116,8 +121,8 @@ class Files(Source):
         if self._stamp() != self._stamps:
             raise DataError("The files have changed since they were first read. Fit them again.")
         zones = {name: self.zone(name) is not None for name in numeric if self.holds_times(name)}
-        units = {name: self._first.unit(name) for name in numeric}
-        return [Member(path, k, self.reading, self.numbering, zones, units) for k, path in enumerate(self._targets)]
+        kinds = {name: Kind(zones.get(name), self._first.unit(name), self._first.decimal(name)) for name in numeric}
+        return [Member(path, k, self.reading, self.numbering, kinds) for k, path in enumerate(self._targets)]
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         for member in self.members(numeric):
@@ -127,20 +132,19 @@ class Files(Source):
                 self.progress(member.index + 1, len(self.paths))
 
 
+class Kind(NamedTuple):
+    """What a column holds in the first file."""
+
+    zoned: bool | None  # None for numbers
+    unit: str
+    decimal: str | None
+
+
 class Member(Source):
     """One of several files, under the first one's names. It holds only a path, so it can be sent to a worker."""
 
-    def __init__(
-        self,
-        path: str,
-        index: int,
-        reading: Reading,
-        numbering: Numbering,
-        zones: dict[str, bool],
-        units: dict[str, str],
-    ) -> None:
-        self._path, self.index, self._reading, self.numbering, self._zones = path, index, reading, numbering, zones
-        self._units = units
+    def __init__(self, path: str, index: int, reading: Reading, numbering: Numbering, kinds: dict[str, Kind]) -> None:
+        self._path, self.index, self._reading, self.numbering, self._kinds = path, index, reading, numbering, kinds
         self._notes: list[str] = []
 
     def notes(self) -> list[str]:
@@ -151,7 +155,9 @@ class Member(Source):
         try:
             source = open_file(self._path, self._reading)
             own = {name: source.resolve(name) for name in (*numeric, *labels)}
-            for name, unit in self._units.items():
+            if any(k.decimal == "," and source.doubts_decimal(own[name]) for name, k in self._kinds.items()):
+                source = open_file(self._path, replace(self._reading, decimal=","))  # so that 1.100 is not misread
+            for name, (_, unit, _) in self._kinds.items():
                 other = source.unit(own[name])
                 if other != unit and source.length and ((other and unit) or "%" in other + unit):
                     raise DataError(
@@ -162,7 +168,7 @@ class Member(Source):
                 columns, numbers = {name: batch.columns[own[name]] for name in numeric}, batch.numbers
                 for name, values in columns.items():
                     zoned = source.zone(own[name]) is not None if values.dtype.kind in "mM" else None
-                    if zoned != self._zones.get(name) and source.share_of_values(own[name]) >= 0:
+                    if zoned != self._kinds[name].zoned and source.share_of_values(own[name]) >= 0:
                         raise DataError(
                             f"`{name}` must hold numbers, dates or dates with zones, as it does in the first file."
                         )

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, repeat
 from typing import Any
 
 from squarely.data.blob import Blob
 from squarely.data.cells import MISSING, SIGN, Style
-from squarely.data.dates import UNSURE, AmbiguousDateError, date_order
+from squarely.data.dates import AmbiguousDateError, check_midnight, date_order
 from squarely.data.footer import find_subtotal
 from squarely.data.layout import Layout, Record, is_comment
 from squarely.data.source import Batch, Source, unique_names
@@ -28,14 +28,15 @@ class Grid(Source):
         body = [cells for line, cells in head if line >= layout.start and not is_comment(cells, layout.numeric)]
         samples = [[cells[j] for cells in body if j < len(cells)] for j in range(len(self.names))]
         self._judged = dict(zip(self.names, judge(self.names, samples, reading, style)))
-        signs = ["".join(re.findall(SIGN, " ".join(sample))[:1]) for sample in samples]
+        self.signs = {name: "".join(re.findall(SIGN, " ".join(cells))[:1]) for name, cells in zip(self.names, samples)}
         self._units = {
-            name: f"{second} {sign}".strip()
-            for name, second, sign in zip_longest(self.names, layout.second, signs, fillvalue="")
+            name: f"{second} {self.signs[name]}".strip()
+            for name, second in zip(self.names, chain(layout.second, repeat("")))
         }
         self._position = {name: str(j) for j, name in enumerate(self.names)}
         self._remarks: dict[str, None] = dict.fromkeys(layout.notes)
         self._zones: dict[str, str | None] = {}
+        self._above = [record for record in head if record[0] < layout.start]
         # The head of a slightly longer table ends in part of its footer.
         self._subtotal = find_subtotal([record for record in head[:900] if record[0] >= layout.start], layout.numeric)
 
@@ -57,8 +58,15 @@ class Grid(Source):
     def notes(self) -> list[str]:
         return list(self._remarks)
 
-    def decimal(self, name: str) -> str:
-        return self._judged[name].style.decimal or "."
+    def decimal(self, name: str) -> str | None:
+        return self._judged[name].style.decimal
+
+    def doubts_decimal(self, name: str) -> bool:
+        return self._judged[name].style.may_group and not self.decimal(name)
+
+    def suggest(self, name: str) -> str:
+        line = next((line for line, cells in self._above if name.casefold() in map(str.casefold, cells)), None)
+        return f"If the names are in {self.numbering(line)}, pass --header {line}. " if line else super().suggest(name)
 
     def _remark(self, text: str | None) -> None:
         if text:
@@ -70,7 +78,7 @@ class Grid(Source):
         if self._subtotal and numeric and str(self._subtotal[1]) not in map(self._position.get, labels):
             line, _, label = self._subtotal
             raise DataError(
-                f"The row labelled {label!r} in {self.numbering(line)} summarises the rows above it, so it would be "
+                f"The row labelled {label!r} in {self.numbering(line)} summarises other rows, so it would be "
                 "fitted as if it were data. Remove it and any others like it, or group by its column."
             )
         columns = {name: self._values(name, cells[self._position[name]], numbers) for name in numeric}
@@ -85,7 +93,8 @@ class Grid(Source):
             # Words such as NA and None are fair labels, unless they stand among numbers.
             gaps = text.str.to_lowercase().is_in(MISSING) if self._judged[name].share > 0.5 else text == ""
             series[name] = text.set(gaps, None) if gaps.any() else text
-        return Batch(columns, series, numbers, self.numbering)
+        check_midnight(batch := Batch(columns, series, numbers, self.numbering), list(numeric))
+        return batch
 
     def _values(self, name: str, cells: Any, numbers: range | Array) -> Array:
         judged = self._judged[name]
@@ -110,9 +119,7 @@ class Grid(Source):
             )
         if order := judged.order or date_order(cells.head(1000)):
             self._judged[name] = replace(judged, order=order)
-            self._remark(
-                f"dates with the { {'d': 'day', 'm': 'month', 'y': 'year'}[order[0]] } first"
-                if order != UNSURE
-                else None
-            )
+            self._remark(f"dates with the { {'d': 'day', 'm': 'month', 'y': 'year'}[order[0]] } first")
+        if values.dtype.kind == "m" and cells.head(100).str.contains(r"^\s*\d+:\d\d\s*$").any():
+            self._remark(f"`{name}` as hours:minutes")
         return values

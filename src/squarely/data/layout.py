@@ -22,7 +22,11 @@ _UNIT = re.compile(
     r":?[-=]{2,}:?))"
 )
 # A number that something has spoilt, which is no name or title: <0.5, n.d., or two numbers with the wrong mark between.
-_SPOILT = re.compile(r"(?i)[<>≤≥~]=? ?(?:[\d.,]+|L+O[DQ]).*|n\.?d\.?|n/d|b[dl][lq]|err(?:or)?|[-+\d.]+[ ;\t,]+[-+\d.]+")
+SPOILT = re.compile(r"(?i)[<>≤≥~]=? ?(?:[\d.,]+|L+O[DQ]).*|n\.?d\.?|n/d|b[dl][lq]|err(?:or)?|[-+\d.]+[ ;\t,]+[-+\d.]+")
+_LABEL_HEADING = re.compile(
+    r"(?i)(?:sample|site|subject|group|country|region|label|well|probe)?[ _]?(?:name|id)?(?<=.)"
+)
+RULE = re.compile(r"[|+: ]*[-=]{3}[-=|+: ]*")  # a line drawn across a table
 
 
 class Layout(NamedTuple):
@@ -43,6 +47,8 @@ def is_comment(cells: Sequence[str], numeric: Sequence[int]) -> bool:
     first = cells[0] if cells else ""
     if not first.startswith(("#", "//", "% ")) or re.fullmatch(r"#N/?A|#[A-Z/0_]+[!?]|#{4,}", first, re.I):
         return False
+    if re.match(r"(?:#+|//) +[^\W\d]", first):  # a remark, or a labelled row that has been commented out
+        return True
     return 0 in numeric or not any(is_value(cells[j]) for j in numeric if j < len(cells))
 
 
@@ -72,7 +78,7 @@ def _is_spoilt(cells: Sequence[str], numeric: Sequence[int], *, headed: bool) ->
     """Say whether a row is data with a fault in it, to be reported, and not a header or a title to be passed over."""
     own = [cells[j] for j in numeric if j < len(cells) and not is_missing(cells[j])]
     mistyped = all(re.match(r"[-+]?\d", cell) for cell in own) and len(own) > 1 and (headed or _values(cells, numeric))
-    return bool(mistyped) or any(map(_SPOILT.fullmatch, own))
+    return bool(mistyped) or any(map(SPOILT.fullmatch, own))
 
 
 def _first_data(records: Sequence[Record], numeric: list[int]) -> int:
@@ -131,13 +137,14 @@ def _header(above: list[Record], start: int, numeric: list[int], width: int) -> 
 def _refuse_numeric_header(records: Sequence[Record], numeric: list[int]) -> None:
     """A first row such as `country,2023,2024` reads as data. Refuse where it could as well be the header."""
     (line, first), rest = records[0], [cells for _, cells in records[1:20] if len(cells) > numeric[-1]]
-    if len(first) <= numeric[-1] or len(rest) < 2 or not all(first[j].isdecimal() for j in numeric):
+    if len(first) <= numeric[-1] or len(rest) < 2:
         return
-    heads = [int(first[j]) for j in numeric]
+    heads = [int(first[j]) for j in numeric] if all(first[j].isdecimal() for j in numeric) else []
     labelled = len(numeric) < filled_width(first) or heads == list(range(len(heads)))
     years = all(1900 <= head <= 2100 for head in heads)
     unlike = all(not cells[j].isdecimal() or len(cells[j]) != len(first[j]) for cells in rest for j in numeric)
-    if len(heads) > 1 and heads == sorted(set(heads)) and unlike and (labelled or years):
+    named = _LABEL_HEADING.fullmatch(first[0]) and all(cells[0] != first[0] for cells in rest)
+    if named or (len(heads) > 1 and heads == sorted(set(heads)) and unlike and (labelled or years)):
         raise DataError(
             f"Line {line} ({', '.join(first[:4])}) could be the column names or the first row of data. "
             f"Pass --header {line} if it names the columns, or --header 0 if it is data (header= in Python)."
@@ -146,11 +153,16 @@ def _refuse_numeric_header(records: Sequence[Record], numeric: list[int]) -> Non
 
 def find_layout(records: Sequence[Record], header: int | None, word: str = "line") -> Layout:
     """Find the table in the first rows of a file or sheet. `header` is the line of the names, 0 for none."""
-    records = [record for record in records if any(record[1])]
+    opening = next((line for line, cells in records if any(map(is_value, cells[:50]))), 0)
+    records = [
+        (k, cells) for k, cells in records if any(cells) and not (k < opening and RULE.fullmatch("|".join(cells)))
+    ]
     if not records:
         raise DataError("There is no data: every line is empty.")
     if max(len(cells) for _, cells in records) > MAX_COLUMNS:
         raise DataError(f"The table has more than {MAX_COLUMNS:,} columns, which is the limit.")
+    if header is None and len(top := records[0][1]) > 2 and top == ["", *map(str, range(len(top) - 1))]:
+        header = records[0][0]  # as pandas writes a frame made from an array
     below = [record for record in records if record[0] > (header or 0)]
     numeric = _numeric_columns(below)
     names: Record | None
@@ -158,7 +170,7 @@ def find_layout(records: Sequence[Record], header: int | None, word: str = "line
     if header:
         names = next((record for record in records if record[0] == header), None)
         if names is None:
-            raise DataError(f"`header` is {header}, but that {word} holds no names.")
+            raise DataError(f"`header` is {header}, but that {word} holds no names, or lies past the first 1,000.")
         body = below
         for _ in range(2):  # rows of units
             if (

@@ -8,6 +8,7 @@ import numpy as np
 
 from squarely.data.cells import Style
 from squarely.data.columns import frame_columns, from_objects, is_text, normalise, series_to_array, to_labels
+from squarely.data.dates import check_midnight
 from squarely.data.rows import Numbering
 from squarely.data.source import Batch, Combine, Job, Names, Source, piece_count
 from squarely.data.text_columns import Reading, TextColumn, judge
@@ -92,6 +93,8 @@ class Memory(Source):
             }
             return Batch(arrays, {name: s[span] for name, s in series.items()}, numbers[span], self.numbering)
 
+        if written := [name for name in numeric if (judged := self._ready[name][1]) and judged.holds_times]:
+            check_midnight(read(slice(0, length)), written)
         pieces = piece_count(length, len(numeric))
         if pieces == 1:
             return read, [slice(0, length)]

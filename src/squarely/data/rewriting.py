@@ -11,7 +11,8 @@ import numpy as np
 
 from squarely.data.delimited import Delimited
 from squarely.data.dialect import TOKENS
-from squarely.data.workbook import Worksheet, column_index, sheet_member
+from squarely.data.sheet_cells import column_index
+from squarely.data.workbook import Worksheet, sheet_member
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
@@ -26,16 +27,17 @@ class Edit(NamedTuple):
     filled: Mapping[int, Sequence[Cell]]  # by row number: the new value, and then the added cells
 
 
-def _written(cell: Cell, decimal: str, delimiter: str) -> str:
+def _written(cell: Cell, decimal: str, sign: str, delimiter: str) -> str:
     if cell is None or cell != cell:
         return "NA" if delimiter in TOKENS else ""
-    text = str(cell).replace(".", decimal) if isinstance(cell, float) else str(cell).lower()
+    text = str(cell).replace(".", decimal) + sign if isinstance(cell, float) else str(cell).lower()
     return f'"{text}"' if delimiter in text else text
 
 
 def rewrite_text(source: Delimited, edit: Edit, out: IO[bytes]) -> None:
     delimiter, width, place = source.delimiter, len(source.names), source.names.index(edit.column)
-    mark, decimal = re.escape(delimiter), source.decimal(edit.column)
+    mark, decimal = re.escape(delimiter), source.decimal(edit.column) or "."
+    sign = source.signs[edit.column] if source.signs[edit.column] in "%‰" else ""
     field = TOKENS.get(delimiter) or re.compile(rf'(?:^|(?<={mark}))(?: *"(?:[^"]|"")*"[^{mark}]*|[^{mark}]*)')
     unclosed = re.compile(rf'(?:(?: *"(?:[^"]|"")*+"[^{mark}]*+|(?! *")[^{mark}]*+){mark})*+ *"(?:[^"]|"")*+')
     # Naming the byte order keeps a byte-order mark as a character, and escaping keeps any stray byte.
@@ -45,7 +47,7 @@ def rewrite_text(source: Delimited, edit: Edit, out: IO[bytes]) -> None:
     errors = "surrogatepass" if source.encoding == "utf_16" else "surrogateescape"
 
     def tail(cells: Sequence[Cell]) -> str:
-        return "".join(delimiter + _written(cell, decimal, delimiter) for cell in cells)
+        return "".join(delimiter + _written(cell, decimal, sign, delimiter) for cell in cells)
 
     def changed(body: str, line: int) -> str:
         if delimiter in TOKENS or '"' in body:
@@ -54,11 +56,12 @@ def rewrite_text(source: Delimited, edit: Edit, out: IO[bytes]) -> None:
         else:
             cells = body.split(delimiter)
         if delimiter not in TOKENS:  # Line the added cells up, whether the row stops short or has empty cells to spare.
-            cells = cells[:width] + [""] * (width - len(cells))
+            wanted = width - (source.unnamed_labels and line == source.layout.header_line)
+            cells = cells[:wanted] + [""] * (wanted - len(cells))
         if not (new := edit.filled.get(line)):
             added = tail(edit.headings) if line == source.layout.header_line else usual
             return (body if delimiter in TOKENS else delimiter.join(cells)) + added
-        cells[place] = _written(new[0], decimal, delimiter)
+        cells[place] = _written(new[0], decimal, sign, delimiter)
         if delimiter in TOKENS:
             return body[: spans[place][0]] + cells[place] + body[spans[place][1] :] + tail(new[1:])
         return delimiter.join(cells) + tail(new[1:])
@@ -102,7 +105,7 @@ def _cell_xml(index: int, row: int, cell: Cell, style: bytes = b"") -> bytes:
 
 def rewrite_workbook(source: Worksheet, edit: Edit, out: IO[bytes]) -> None:
     """Edit the sheet's XML in place, so that formats, formulas, charts and the other sheets all survive."""
-    place, beyond = source.first_column + source.names.index(edit.column), source.first_column + source.cells.width
+    place, beyond = source.first_column + source.names.index(edit.column), source.free_column
     rows, pattern, done = (
         set(edit.rows.tolist()),
         re.compile(rb'<c [^>]*?\br="([A-Z]+)\d+"[^>]*?(?:/>|>.*?</c>)', re.S),

@@ -17,6 +17,10 @@ from squarely.kernels.threads import in_parallel, spans
 T = TypeVar("T")
 
 
+class MidnightError(DataError):
+    """Times of day run on past midnight."""
+
+
 class Batch(NamedTuple):
     """Consecutive rows as they were read: arrays of any real or time type, and Polars series of labels."""
 
@@ -98,6 +102,14 @@ class Source:
         """Return the unit that the table states for a column, if any."""
         return ""
 
+    def decimal(self, name: str) -> str | None:
+        """Return the decimal mark of a column of text, if the table shows it."""
+        return None
+
+    def doubts_decimal(self, name: str) -> bool:
+        """Say whether a column could be written with either decimal mark."""
+        return False
+
     def notes(self) -> list[str]:
         """Say what was inferred in reading, if the table is not plain."""
         return []
@@ -133,14 +145,17 @@ class Source:
     def clock(self, name: str, per: str, *, thorough: bool) -> Clock:
         """Set a clock at a column's earliest time: of all rows, or only of the first batch that has one."""
         origin = None
-        for batch in self.batches([name]):
-            values = batch.columns[name]
-            if values.dtype.kind == "m":
-                return Clock(per, None)
-            if (first := earliest(values)) is not None:
-                origin = first if origin is None else min(origin, first)
-                if not thorough:
-                    break
+        try:
+            for batch in self.batches([name]):
+                values = batch.columns[name]
+                if values.dtype.kind == "m":
+                    return Clock(per, None)
+                if (first := earliest(values)) is not None:
+                    origin = first if origin is None else min(origin, first)
+                    if not thorough:
+                        break
+        except MidnightError:  # The fit's own pass will judge that, with the groups and any dates in view.
+            return Clock(per, None)
         return Clock(per, origin or 0, self.zone(name))
 
     def find(self, name: Any) -> str | None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from squarely.data.cells import NUMBER_LIKE, Style, infer_style, is_missing, parse_numbers
-from squarely.data.dates import COMPACT, UNSURE, is_time, parse_times, year_may_lead
+from squarely.data.dates import are_numeral_dates, is_time, parse_times
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
@@ -45,18 +45,19 @@ class TextColumn:
     plain: bool  # whether Polars can read it as floats with no help
     style: Style
     order: str | None  # of the fields in a date such as 03/04/2024
+    order_stated: bool
 
     def parse(self, cells: Any, where: Callable[[int], str]) -> tuple[Array, str | None]:
         """Return the values, and the zone or the sign of a unit that came with them."""
         if self.holds_times:
-            times = parse_times(cells, self.order, where)
+            times = parse_times(cells, self.order, self.order_stated, where)
             return times.values, times.zone
         return parse_numbers(cells, self.style, where)
 
 
-def _counts_past_999(cells: Sequence[str]) -> bool:
-    """Spot 800, 900, 1.000: whole hundreds beside cells that could be whole thousands."""
-    return any(re.fullmatch(r"[1-9]\d\d", cell) for cell in cells) and any("." in cell for cell in cells)
+def _has_hundreds(cells: Sequence[str]) -> bool:
+    """Spot 800 or 900, after which 1.000 could be a whole thousand."""
+    return any(re.fullmatch(r"[1-9]\d\d", cell) for cell in cells)
 
 
 def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Reading, default: Style) -> list[TextColumn]:
@@ -70,7 +71,7 @@ def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Readi
         few = cells[:: len(cells) // 50 + 1]
         values = [cell for cell in few if is_value(cell)]
         times = sum(map(is_time, values)) * 2 > len(values)
-        times |= bool(re.search(r"(?i)dat(e|um)|day", name) and few and all(map(COMPACT.fullmatch, few)))
+        times |= are_numeral_dates(name, few)
         style = default._replace(decimal=reading.decimal, grouped=True) if reading.decimal else default
         if values and not times and not reading.decimal:
             text = " ".join(cells)
@@ -78,9 +79,9 @@ def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Readi
                 style = default._replace(decimal="." if re.search(r"\b0\.|\.(?!\d{3}\b)", text) else None)
             else:
                 style = infer_style(pl.Series(cells, dtype=pl.String), default)
-            if default.may_group and style.decimal is None and _counts_past_999(cells):
+            if default.may_group and style.decimal is None and _has_hundreds(cells):
                 style = style._replace(point_is_safe=False)
-                doubtful.add(len(columns))
+                doubtful |= {len(columns)} if "." in text else set()
         plain = not times and all(map(_PLAIN[style.decimal or "."].fullmatch, sample))
         columns.append(
             TextColumn(
@@ -88,7 +89,8 @@ def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Readi
                 times,
                 plain,
                 style,
-                reading.dates or (UNSURE if times and year_may_lead(cells) else None),
+                reading.dates,
+                bool(reading.dates),
             )
         )
     marks = {column.style.decimal for column in columns} - {None}

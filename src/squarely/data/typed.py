@@ -1,6 +1,7 @@
 """Files whose columns have types: Parquet, Arrow and JSON Lines."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -78,6 +79,7 @@ class Typed(Source):
                 while text := (stream.read(chunk) + stream.readline(MAX_LINE)).removeprefix(b"\xef\xbb\xbf"):
                     # As text, so that a late word is reported and not refused as a change of type.
                     schema = None if names is None else dict.fromkeys(names, pl.String)
+                    text = re.sub(rb'(?<=":) ?NaN(?= ?[,}])', b"null", text) if b"NaN" in text else text  # from Python
                     frame = pl.read_ndjson(io.BytesIO(text), schema=schema, infer_schema_length=None)
                     lines = text.count(b"\n")
                     whole = len(frame) == lines + (not text.endswith(b"\n"))

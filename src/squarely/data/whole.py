@@ -7,11 +7,36 @@ import numpy as np
 from squarely.data.columns import library, to_labels
 from squarely.data.memory import Memory
 from squarely.data.source import Source
+from squarely.data.typed import Typed
 from squarely.errors import DataError
 
 
-def whole_table(source: Source) -> Any:
-    """Read every column. One of text becomes numbers or dates only if that loses nothing, so 007 stays 007."""
+def _typed(source: Source, text: Any) -> Any:
+    """Turn a column of text into numbers or dates only if that loses nothing, so 007 and +4917 stay as they are."""
+    import polars as pl
+
+    name = text.name
+    if source.share_of_values(name) != 1 or text.str.contains(r"^(?:0\d+|\+\d+|\d{16,})$|%").any():
+        return text
+    try:
+        numbers = np.concatenate([batch.columns[name] for batch in source.batches([name])])
+    except DataError:
+        return text
+    values = pl.Series(name, numbers, nan_to_null=True)
+    if values.dtype.is_float() and text.str.contains(r"^-?\d+$").all():
+        return values.cast(pl.Int64)
+    if values.dtype.is_float() and values.n_unique() < text.n_unique() and text.is_unique().all():
+        return text  # names such as 1.1 and 1.10
+    return values.dt.replace_time_zone("UTC") if source.zone(name) else values
+
+
+def is_plain(column: Any) -> bool:
+    """Say whether a column is text that any program would read as numbers."""
+    return str(column.dtype) == "String" and column.cast(float, strict=False).null_count() == column.null_count()
+
+
+def whole_table(source: Source, *, as_typed: bool = False) -> Any:
+    """Read every column. With `as_typed`, for a text file, plain numbers stay text, so that 3.00 keeps its zeros."""
     import polars as pl
 
     if isinstance(source, Memory):
@@ -21,23 +46,10 @@ def whole_table(source: Source) -> Any:
                 for name, column in source.columns.items()
             }
         )
-    table = pl.concat(
-        [pl.DataFrame(dict(batch.labels)) for batch in source.batches([], source.names)], how="vertical_relaxed"
-    )
-    for name in source.names:
-        if (
-            table[name].dtype == pl.String
-            and source.share_of_values(name) == 1
-            and not table[name].str.contains(r"^0\d+$|%|^\d{16,}$").any()
-        ):
-            try:
-                values = pl.Series(
-                    name, np.concatenate([batch.columns[name] for batch in source.batches([name])]), nan_to_null=True
-                )
-            except DataError:
-                continue
-            whole = values.dtype.is_float() and table[name].str.contains(r"^-?\d+$").all()
-            table = table.with_columns(
-                values.cast(pl.Int64) if whole else values.dt.replace_time_zone("UTC") if source.zone(name) else values
-            )
-    return table
+    if isinstance(source, Typed):
+        return pl.concat([frame for frame, _ in source.frames(None)], how="diagonal_relaxed")
+    batches = source.batches([], source.names)
+    table = pl.concat([pl.DataFrame(dict(batch.labels)) for batch in batches], how="vertical_relaxed")
+    return table.with_columns(
+        _typed(source, column) for column in table if column.dtype == pl.String and not (as_typed and is_plain(column))
+    ).select(source.names)

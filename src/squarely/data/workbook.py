@@ -15,22 +15,13 @@ from squarely.data.footer import TAIL, describe_footer, footer_length
 from squarely.data.grid import Grid
 from squarely.data.layout import Record, find_layout, is_comment
 from squarely.data.rows import Numbering
+from squarely.data.sheet_cells import FORMULA_COLUMN, column_index, exact_text, hidden_cells, summary_rows
 from squarely.data.source import Batch, listing
 from squarely.data.text_columns import Reading
 from squarely.errors import DataError
 
 MAX_UNZIPPED = 2**30  # bytes
 MAX_CELLS = 30_000_000  # in the rectangle that a sheet's cells span
-
-_ERROR_CELL = re.compile(rb'<c (?=[^>]*\bt="e")[^>]*?\br="([A-Z]+)(\d+)"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)')
-_UNCALCULATED = re.compile(
-    rb'<c (?![^>]*\bt="str")[^>]*?\br="([A-Z]+)(\d+)"[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
-)
-_MERGED_DOWN = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
-
-
-def column_index(letters: bytes) -> int:
-    return sum((letter - 64) * 26**k for k, letter in enumerate(reversed(letters))) - 1
 
 
 def sheet_member(archive: zipfile.ZipFile, name: str) -> str | None:
@@ -72,7 +63,7 @@ class Worksheet(Grid):
 
         self.blob, self.numbering = blob, Numbering("row")
         try:
-            self._load(blob.head(MAX_UNZIPPED), reading.sheet)
+            self._load(blob.head(MAX_UNZIPPED), reading)
         except (fastexcel.FastExcelError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, StopIteration) as error:
             reason = str(error).partition("\n")[0]
             raise DataError(f"{blob.name} is not a workbook, or is truncated or damaged ({reason}).") from error
@@ -86,9 +77,11 @@ class Worksheet(Grid):
         layout = layout._replace(notes=[f"sheet `{self.sheet}`", *layout.notes])
         super().__init__(layout, [record for record in head if record[0] < self._stop], reading, Style())
         self._remark(describe_footer(footer, "row"))
+        if rows := ", ".join(map(str, self._summaries[:8])) + " and more" * (len(self._summaries) > 8):
+            self._remark(f"dropped the formulas that summarise other rows, in row {rows}")
         self.length = len(self.cells)
 
-    def _load(self, contents: bytes, wanted: str | int | None) -> None:
+    def _load(self, contents: bytes, reading: Reading) -> None:
         import fastexcel
         import polars as pl
 
@@ -99,7 +92,7 @@ class Worksheet(Grid):
                         f"{self.blob.name} unzips to over {MAX_UNZIPPED:,} bytes, which is the limit. Save it as CSV."
                     )
         book = fastexcel.read_excel(contents)
-        sheets = book.sheet_names
+        sheets, wanted = book.sheet_names, reading.sheet
         if wanted is not None:
             named = [name for name in sheets if name.strip().casefold() == str(wanted).strip().casefold()]
             if not (named := named or [name for k, name in enumerate(sheets, 1) if str(k) == str(wanted)]):
@@ -118,33 +111,19 @@ class Worksheet(Grid):
             if len(sheets) > 1:
                 raise DataError(f"No sheet has two columns of numbers. Choose among {listing(sheets)} with --sheet.")
         self.first_column = loaded.selected_columns[0].absolute_index if text.width else 0
-        # As text, fastexcel rounds numbers to 9 decimals. As floats, it turns TRUE into 1 and other text into null.
-        floats = book.load_sheet(self.sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-        text.columns = floats.columns = [str(j) for j in range(text.width)]
-        exact = [
-            number.cast(pl.String)
-            .str.strip_suffix(".0")
-            .zip_with(((number - word.cast(pl.Float64, strict=False)).abs() > 0).fill_null(False), word)
-            for word, number in zip(text, floats)
-        ]
-        # It reads errors and formulas that were never calculated as empty cells. They must not pass for missing.
-        faults = _ERROR_CELL.findall(xml) if b't="e"' in xml else []
-        faults += (
-            [(*cell, b"=(a formula with no saved value)") for cell in _UNCALCULATED.findall(xml)]
-            if b"<f" in xml
-            else []
-        )
-        cells: dict[int, dict[int, str]] = {}
-        for letters, row, shown in faults:
-            cells.setdefault(column_index(letters) - self.first_column, {})[int(row) - 1] = shown.decode()
-        for letters, top, bottom in _MERGED_DOWN.findall(xml) if b"<mergeCell" in xml else ():  # One cell shows in all.
-            j, rows = column_index(letters) - self.first_column, range(int(top), min(int(bottom), len(text)))
-            if 0 <= j < len(exact) and rows:
-                cells.setdefault(j, {}).update(dict.fromkeys(rows, exact[j][rows[0] - 1]))
-        for j, found in cells.items():
-            if 0 <= j < len(exact) and (found := {row: shown for row, shown in found.items() if row < len(text)}):
-                exact[j] = exact[j].scatter(list(found), list(found.values()))
-        self.cells = pl.DataFrame(exact)
+        formulas = set(FORMULA_COLUMN.findall(xml)) if b"<f" in xml else ()  # They may show nothing.
+        self.free_column = max([self.first_column + text.width, *(column_index(letters) + 1 for letters in formulas)])
+
+        def load(dtypes: Any) -> Any:
+            return book.load_sheet(self.sheet, header_row=None, skip_rows=0, dtypes=dtypes).to_polars()
+
+        columns = exact_text(text, load, reading.decimal)
+        self._summaries = summary_rows(xml)
+        for j, found in hidden_cells(xml, columns, self.first_column).items():
+            if 0 <= j < len(columns) and (found := {row: shown for row, shown in found.items() if row < len(text)}):
+                columns[j] = columns[j].scatter(list(found), list(found.values()))
+        blanked = [row - 1 for row in self._summaries if row <= len(text)]
+        self.cells = pl.DataFrame([column.scatter(blanked, None).alias(str(j)) for j, column in enumerate(columns)])
 
     def _records(self, first: int, count: int) -> list[Record]:
         rows = self.cells.slice(first, count).iter_rows()

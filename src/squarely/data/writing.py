@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -64,6 +65,24 @@ def _inert(cells: Any) -> Any:
     return ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name)
 
 
+def _flat(column: Any) -> Any:
+    """Write lists, records and bytes as JSON text."""
+    import polars as pl
+
+    if not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object)):
+        return column
+    return pl.Series(column.name, [v if v is None else json.dumps(v, default=str) for v in column.to_list()], pl.String)
+
+
+def _for_sheet(column: Any) -> Any:
+    """Write as text what a cell's float would spoil: a time's zone, and a long whole number."""
+    if getattr(column.dtype, "time_zone", None):
+        return column.dt.to_string("%F %T%.f%:z")
+    if column.dtype.is_integer() and (column.cast(float).abs() >= 1e15).any():
+        return column.cast(str)
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
 def _for_csv(column: Any) -> Any:
     import polars as pl
 
@@ -75,7 +94,6 @@ def _for_csv(column: Any) -> Any:
 
 
 def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
-    import polars as pl
     import xlsxwriter
 
     if len(frame) >= _SHEET_ROWS:
@@ -85,7 +103,6 @@ def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
     options = {
         "strings_to_formulas": False,
         "strings_to_urls": False,
-        "remove_timezone": True,
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
     }
     with xlsxwriter.Workbook(stream, options | {"constant_memory": True}) as book:
@@ -96,7 +113,7 @@ def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
             lambda sheet, row, j, value, *_: None if value - value == 0 else sheet.write_string(row, j, str(value)),
         )
         sheet.set_column(0, frame.width - 1, 18)
-        for k, row in enumerate([frame.columns, *frame.with_columns(pl.selectors.float().fill_nan(None)).iter_rows()]):
+        for k, row in enumerate([frame.columns, *frame.select(map(_for_sheet, map(_flat, frame))).iter_rows()]):
             sheet.write_row(k, 0, row)
 
 
@@ -109,7 +126,7 @@ def write_table(frame: Any, path: Any, inputs: Sequence[str]) -> None:
         if suffix == ".xlsx":
             _write_workbook(frame, stream)
         elif suffix in TEXT_SUFFIXES:
-            safe = pl.DataFrame(dict(zip(_inert(pl.Series(frame.columns)), map(_for_csv, frame))))
+            safe = pl.DataFrame(dict(zip(_inert(pl.Series(frame.columns)), map(_for_csv, map(_flat, frame)))))
             for start in range(0, max(len(safe), 1), 500_000):
                 stream.write(
                     safe.slice(start, 500_000)

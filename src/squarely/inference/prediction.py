@@ -36,7 +36,14 @@ def _is_path(problem: Problem, x: Any) -> bool:
     return is_file(x) and not isinstance(x, list | tuple)
 
 
+def _is_labelled_row(problem: Problem, x: Any) -> bool:
+    """Spot a pandas series that is one row of a frame, and not a column of points."""
+    return hasattr(x, "iloc") and x.ndim == 1 and x.index.dtype.kind == "O" and any(n in x for n in predictors(problem))
+
+
 def is_one_point(problem: Problem, x: Any) -> bool:
+    if _is_labelled_row(problem, x):
+        return True
     if isinstance(x, Mapping):
         return all(map(_is_scalar, x.values()))
     if is_frame(x) or _is_path(problem, x):
@@ -53,7 +60,7 @@ def points_source(problem: Problem, x: Any) -> Source:
     names = predictors(problem) or ["x"]
     if isinstance(x, Source):
         return x
-    if is_frame(x):
+    if is_frame(x) or _is_labelled_row(problem, x):
         columns = frame_columns(x)
         length = max((len(column) for column in columns.values() if not _is_scalar(column)), default=1)
         return Memory({name: _as_column(column, length) for name, column in columns.items()})

@@ -15,6 +15,8 @@ def _words(name: str, value: Any) -> list[str]:
     flag = f"-{name}" if name in ("x", "y") else "--" + name.replace("_", "-")
     if name == "intercept":
         return [] if value else ["--no-intercept"]
+    if value is True:
+        return [flag]
     if isinstance(value, Mapping):
         value = [
             f"{key}=" + (":".join("" if end is None else str(end) for end in item) if name == "bounds" else str(item))
@@ -39,7 +41,7 @@ def _simple(value: Any) -> bool:
     return all(isinstance(item, str | Real | os.PathLike | Mapping) for item in items)
 
 
-def reproduce(fitted: Fitted) -> str | None:
+def reproduce(fitted: Fitted, flags: Mapping[str, Any]) -> str | None:
     """Return the shell command that repeats a fit of files, or else the Python call."""
     options = {name: value for name, value in fitted.options.items() if name != "progress"}
     if not options:
@@ -47,7 +49,7 @@ def reproduce(fitted: Fitted) -> str | None:
     data = options.pop("data", None)
     if is_file(data) and not hasattr(data, "readline") and all(map(_simple, options.values())):
         paths = [os.fspath(path) for path in (data if isinstance(data, list | tuple) else [data])]
-        words = [word for name, value in options.items() for word in _words(name, value)]
+        words = [word for name, value in {**options, **flags}.items() for word in _words(name, value)]
         return printable(
             shlex.join(
                 [

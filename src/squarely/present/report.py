@@ -39,12 +39,12 @@ def _templates() -> Any:
     )
 
 
-def _essentials(fitted: Fitted) -> dict[str, Any]:
+def _essentials(fitted: Fitted, level: float = 0.95) -> dict[str, Any]:
     solution = fitted.solution
     return {
         "equation": equation(solution),
         "sentence": summary.sentence(solution),
-        "coefficients": summary.coefficient_table(fitted),
+        "coefficients": summary.coefficient_table(fitted, level),
         "figures": summary.figures(solution),
         "notes": summary.notes(fitted),
     }
@@ -58,7 +58,7 @@ def _picture(figure: Any) -> str:
     return base64.b64encode(rendered(figure, "svg")).decode()
 
 
-def _predictions(fitted: Fitted, at: Any) -> Table | None:
+def _predictions(fitted: Fitted, at: Any, level: float) -> Table | None:
     """Predict at the given points, or else at five across the data."""
     solution = fitted.solution
     problem, x = solution.problem, solution.problem.model.x
@@ -71,7 +71,7 @@ def _predictions(fitted: Fitted, at: Any) -> Table | None:
         )
     else:
         return None
-    return prediction_table(problem, points_of(problem, rows), prediction.predict(solution, rows, 0.95), 0.95)
+    return prediction_table(problem, points_of(problem, rows), prediction.predict(solution, rows, level), level)
 
 
 def _anova(fitted: Fitted) -> Table | None:
@@ -95,18 +95,25 @@ def _steps(fitted: Fitted) -> str | None:
 
 
 def write_report(
-    fitted: Fitted, path: Any, at: Any = None, *, checked: bool = True, more: dict[str, Table] | None = None
+    fitted: Fitted,
+    path: Any,
+    at: Any,
+    level: float,
+    *,
+    checked: bool = True,
+    more: dict[str, Table] | None = None,
+    asked: dict[str, Any] | None = None,
 ) -> None:
-    """`more` holds further tables, by their headings."""
+    """`more` holds further tables, by their headings, and `asked` the flags that asked for them."""
     from importlib.metadata import version
 
     verdicts = checks(fitted) if checked and (fitted.has_rows or "checks" in fitted.cache) else []
-    tables = {"Predictions": _predictions(fitted, at), **(more or {}), "Analysis of variance": _anova(fitted)}
+    tables = {"Predictions": _predictions(fitted, at, level), **(more or {}), "Analysis of variance": _anova(fitted)}
     page = (
         _templates()
         .get_template("report.html")
         .render(
-            _essentials(fitted),
+            _essentials(fitted, level),
             plot=_picture(plots.draw(fitted, at, False))
             if fitted.has_rows or fitted.solution.problem.model.x
             else None,
@@ -116,7 +123,7 @@ def write_report(
             checks=[(check, evidence(check), remedy_flags(check.remedy)) for check in verdicts],
             tables={heading: table for heading, table in tables.items() if table},
             steps=_steps(fitted),
-            command=reproduce(fitted),
+            command=reproduce(fitted, asked or {}),
             version=version("squarely"),
         )
     )
