@@ -23,7 +23,7 @@ X = np.linspace(1, 10, 100)
 E = np.random.default_rng(5).normal(size=100)
 FAULTS = {
     "linearity": (E + 0.2 * X**2, {"degree": 2}),
-    "equal-variance": (E * X / 3, {"cov": "hc3"}),
+    "equal-variance": (E * X / 3, {"weights": "1/x^2", "cov": "hc3"}),
     "independence": (signal.lfilter([1], [1, -0.7], E), {"method": "ar1"}),
     "outliers": (E + 9 * (np.arange(100) == 30), {"method": "robust"}),
     "normality": (-np.log(stats.norm.cdf(E)), {"method": "robust"}),
@@ -155,3 +155,35 @@ def test_influence_agrees_with_statsmodels():
 @pytest.mark.parametrize("n", [8, 11, 12, 100])
 def test_shapiro_wilk_agrees_with_scipy(n):
     assert list(shapiro_wilk(E[:n])[1:3]) == close(list(stats.shapiro(E[:n])), 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_constant_relative_error_calls_for_weights(seed):
+    x = np.repeat([0.5, 1, 5, 10, 50, 100, 500, 1000], 2)
+    y = x * (1 + 0.03 * np.random.default_rng(seed).normal(size=16))
+    first = sq.fit("the conc", "y", data={"the conc": x, "y": y}).checks()[0]
+    assert (first.name, first.remedy) == ("equal-variance", {"weights": "1/`the conc`^2"})
+
+
+@pytest.mark.parametrize("curve", [lambda x: 10 * x / (1 + x), lambda x: 10 / x, np.log])
+def test_a_clean_curve_is_not_taken_for_correlation(curve):
+    x = np.linspace(1, 10, 40)
+    assert sq.fit(x, curve(x) + 0.02 * np.random.default_rng(0).normal(size=40)).checks()[0].name == "linearity"
+
+
+def test_a_fan_of_another_shape_calls_for_sandwich_errors():
+    assert sq.fit(X, 2 * X + E * (11 - X)).checks()[0].remedy == {"cov": "hc3"}
+
+
+def test_once_a_fan_is_allowed_for_only_a_true_outlier_fails():
+    y = 2 * X + E * X**2
+    assert failures(sq.fit(X, 50 * X + y, cov="hc3")) == []
+    first = sq.fit(X, 50 * X + y + 150 * (np.arange(100) == 20), cov="hc3").checks()[0]
+    assert (first.name, first.rows) == ("outliers", [20])
+
+
+def test_error_bars_that_are_too_small_fail_a_check():
+    data = {"x": np.arange(30), "y": np.arange(30) + np.random.default_rng(0).normal(size=30), "s": np.full(30, 0.2)}
+    first = sq.fit(data=data, yerr="s").checks()[0]
+    assert (first.name, first.passed, first.test) == ("equal-variance", False, "chi-square")
+    assert sq.fit(data=data, **first.remedy).stderr == pytest.approx(sq.fit(data=data).stderr)

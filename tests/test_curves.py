@@ -259,3 +259,97 @@ def test_error_bars_are_carried_to_a_transformed_response():
         rational_fit([i], np.log(D), yerr=D**-0.5),
     )
     assert listed(fit.params) + listed(fit.stderr) == close(params + errors, 1e-14)
+
+
+def noise(seed, n):
+    return np.random.default_rng(seed).normal(size=n)
+
+
+def test_terms_that_swamp_y_in_rounding_are_no_fit():
+    x, random = np.linspace(0, 10, 80), np.random.default_rng(5)
+    ys = [
+        5 / u * np.exp(-((x - 1 - 8 * u) ** 2) / 0.1) + 2 * random.normal(size=80) for u in random.uniform(0.3, 1, 600)
+    ]
+    model = {"model": "gaussian", "start": {"center": 1495.4, "sigma": 66.14}}
+    table = sq.fit_groups(np.tile(x, 2), np.ravel(ys[430:432]), by=np.repeat([0, 1], 80), **model)
+    assert table["r_squared"].to_list() == pytest.approx(
+        [sq.fit(x, y, model="gaussian").r_squared for y in ys[430:432]]
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"start": {"period": 0.9}}, {"bounds": {"period": (0.89, 0.91)}}])
+@pytest.mark.parametrize(
+    "x", [np.arange(200_000) / 8, np.random.default_rng(0).uniform(0, 1000, 150)], ids=["even", "not"]
+)
+def test_a_sine_of_very_many_cycles(x, options):
+    y = 12 + 0.3 * np.sin(2 * np.pi * x / 0.9) + 0.03 * noise(0, len(x))
+    assert sq.fit(x, y, model="sine", **options).params["period"] == pytest.approx(0.9, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "model", ["y = a + b*x + c*max(x - k, 0)", lambda x, a, b, c, k: a + b * x + c * np.maximum(x - k, 0)]
+)
+def test_a_knot_may_fall_on_a_row(model):
+    x, y = np.arange(10.0), [0, 1, 2, 3, 4, 5.3, 5, 5, 5, 5]
+    expected = np.linalg.lstsq(np.column_stack([x**0, x, np.maximum(x - 5, 0)]), y)[0]
+    assert list(sq.fit(x, y, model=model).params.values()) == pytest.approx([*expected, 5], 1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-10, 100, 1e12])
+def test_a_power_of_a_ratio_in_any_unit(unit):
+    x = np.linspace(3.2, 8, 25)
+    fit = sq.fit(x * unit, 6.6 * ((3.4 / x) ** 12 - (3.4 / x) ** 6), model="y = 4*eps*((s/x)^12 - (s/x)^6)")
+    assert (fit.params["eps"], abs(fit.params["s"]) / unit) == pytest.approx((1.65, 3.4))
+
+
+def test_profile_limits_far_from_the_estimate():
+    x = np.linspace(300, 330, 6)
+    y = 1e13 * np.exp(-1e5 / 8.314 / x) + 1e-4 * noise(4, 6)
+    fit = sq.fit(x, y, model="y = A*exp(-E/(8.314*x))")
+    # A profile interval does not depend on how the parameter is written.
+    logs = sq.fit(x, y, model="y = exp(a - E/(8.314*x))").conf_int()["a"]
+    assert fit.conf_int()["A"] == pytest.approx(np.exp(logs), 1e-4)
+
+    x = np.linspace(0, 9, 10)
+    y = 10 / (1 + np.exp(-0.8 * (x - 8))) + 0.3 * noise(4, 10)
+    fit = sq.fit(x, y, model="logistic")
+    limit, ends = fit.rss * (1 + stats.t.ppf(0.975, 7) ** 2 / 7), fit.conf_int()
+    # With its midpoint at infinity, a logistic curve is an exponential.
+    assert sq.fit(x, y, model="exponential").rss < limit and ends["midpoint"][1] == np.inf
+    assert sq.fit(x, y, model="exponential", fixed={"b": ends["rate"][0]}).rss == pytest.approx(limit)
+
+    x = np.linspace(0, 10, 12)
+    assert sq.fit(x, 3 * np.exp(-((x - 5) ** 2) / 2) + noise(3, 12) / 2, model="gaussian").conf_int()["sigma"][0] == 0
+
+
+def test_curves_far_from_the_origin():
+    years = np.arange(1900, 2021.0)
+    fit = sq.fit(years, 5 * np.exp(-0.4 * (years - 1900)) + 1, model="decay-offset")
+    assert fit.params == pytest.approx({"a": 5, "b": 0.4, "c": 1}) and "x - 1900" in fit.equation
+    t = np.linspace(0, 600, 50)
+    y = 5 * np.sin(t / 30) + 1 + 0.05 * noise(0, 50)
+    near, far = (sq.fit(x, y, model="y = a*sin(w*x + p) + c") for x in (t, t + 1.7e9))
+    assert (far.rss, far.params["w"]) == pytest.approx((near.rss, near.params["w"]), 1e-5)
+
+
+@pytest.mark.parametrize("model", ["4pl", "logistic", "gaussian"])
+def test_a_constant_has_no_shape(model):
+    with pytest.raises(sq.FitError, match="y is constant"):
+        sq.fit(np.arange(1.0, 9), np.full(8, 5), model=model)
+
+
+def test_compare_measures_every_r_squared_about_the_mean():
+    y = 3 + (x := np.linspace(1, 10, 30)) / 2 + 0.4 * noise(0, 30)
+    table = sq.compare(sq.fit(x, y), sq.fit(x, y, intercept=False))
+    assert table["r_squared"].to_list() == pytest.approx(list(1 - table["rss"] / (30 * y.var())))
+
+
+def test_a_derived_value_that_is_only_rounding_is_refused():
+    t = np.linspace(1, 10, 30)
+    with pytest.raises(sq.FitError, match="cancel"):
+        sq.fit(t + 1.7e9, (t - 5) ** 2 + noise(0, 30), degree=2).derive("intercept - x^2/(4*`x^2`)")
+
+
+def test_a_formula_may_wrap_its_response():
+    data = {"x": [1, 2, 3], "y": [3, 6, 9], "z": [1, 2, 3]}
+    assert sq.fit(data=data, model="I(y - z) ~ x").slope == 2

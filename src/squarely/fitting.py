@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from squarely.data.source import Source
-from squarely.errors import SquarelyError
+from squarely.errors import FitError, SquarelyError
 from squarely.inference.fitted import Fitted
-from squarely.models.equation import misspelt
+from squarely.models.equation import misspelt, moved_to_data
+from squarely.models.named import CURVES
 from squarely.models.problem import Problem
 from squarely.models.tree import added
 from squarely.request import Request, make_request, with_clocks
@@ -94,10 +95,24 @@ def _unchanged(solution: Solution, source: Source) -> bool:
     return np.allclose(before, now, rtol=max(1e-14, 10**-solution.digits), atol=0, equal_nan=True)
 
 
+def _in_memory(request: Request) -> Solution:
+    problem, source, method = request.problem, request.source, request.method
+    observed, model = problem.observe(load_rows(problem, source)), problem.model
+    try:
+        return methods.solve(problem, observed, method)
+    except FitError:
+        # A steep curve's amplitude at zero can overflow even where x lies only a few ranges away.
+        movable = model.kind in CURVES and CURVES[model.kind].movable
+        free = movable and not (problem.clocks or model.fixed or model.bounds or method.start)
+        if not free or (moved := moved_to_data(model, source, 3)) is model:
+            raise
+        return methods.solve(problem._replace(model=moved), observed, method)
+
+
 def _solve(request: Request) -> tuple[Solution, Dataset]:
     problem, source, method = request.problem, request.source, request.method
     if not method.sums_suffice(problem):
-        solution = methods.solve(problem, problem.observe(load_rows(problem, source)), method)
+        solution = _in_memory(request)
         return solution, Dataset(solution.problem, source)
     solution = _streamed(problem, source)
     if problem.clocks and any(

@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from squarely.inference import residual_tests as tests
-from squarely.inference.evidence import TOO_FEW, Evidence, Finding, strongest
+from squarely.inference import statistics
+from squarely.inference.distributions import chi_square_pvalue
+from squarely.inference.evidence import ALPHA, TOO_FEW, Evidence, Finding, strongest
+from squarely.inference.influence import orthonormal
 from squarely.kernels.lanes import Array
+from squarely.models.tree import column, show
 
 _ENOUGH = 8  # rows
 
@@ -49,7 +53,54 @@ def _best_fan(e: Array, directions: dict[str, Array]) -> tuple[float, float, str
     )
 
 
-def equal_variance(evidence: Evidence) -> Finding:
+def _power_fan(evidence: Evidence) -> tuple[float, str | None]:
+    """Refit with variances that are powers of x. Return the best gain, and 1/x or 1/x^2 if such weights do as well."""
+    x, problem = evidence.predictors()[0] if evidence.model.x else None, evidence.solution.problem
+    if x is None or not 0 < 2 * x.min() < x.max() or problem.weights or problem.yerr or problem.clocks or evidence.rho:
+        return 0.0, None
+    logs, gains = np.log(x) - np.log(x).mean(), {}
+    for power in (0.5, 1, 1.5, 2, 2.5, 3, 4):
+        roots = np.exp(np.clip(-power / 2 * logs, -100, 100))
+        q, e = orthonormal(evidence.q * roots[:, None]), evidence.e * roots
+        e = e - q @ (e @ q)
+        gains[power] = -evidence.n / 2 * math.log(max(e @ e, 1e-300) / (evidence.e @ evidence.e))
+    best, simple = max(gains.values()), max((1, 2), key=gains.__getitem__)
+    return best, {1: "1/x", 2: "1/x^2"}[simple] if gains[simple] > best - 3 else None
+
+
+def evening_roots(evidence: Evidence) -> Array | None:
+    """Return roots of weights that would even out a clear trend in the scatter, if there is one."""
+    along = evidence.predictors()[0] if evidence.model.x else evidence.values
+    trend = tests.spread_trend(np.abs(evidence.e), along)
+    if evidence.rho or not trend or trend.p > ALPHA:
+        return None
+    places, e = tests.ranks(along), evidence.e
+    smooth = orthonormal(np.column_stack([np.ones(evidence.n), tests.standardised(along), np.log(places)]))
+    for _ in range(3):  # Logs keep an outlier from passing for a fan.
+        logs = np.log(np.abs(e) + 1e-3 * np.quantile(np.abs(e), 0.1) + 1e-12)
+        roots = np.exp(logs.mean() - smooth @ (logs @ smooth))
+        q = orthonormal(evidence.q * roots[:, None])
+        e = evidence.e - q @ (evidence.e * roots @ q) / roots
+    return roots
+
+
+def _size_of_errors(evidence: Evidence) -> Finding | None:
+    """Compare the scatter with the stated errors, where it is even."""
+    solution = evidence.solution
+    chi_squared, p = statistics.chi_square(solution)
+    if not (p < ALPHA / 8 and chi_squared > 1.2 * solution.df):
+        return None
+    message = (
+        f"The scatter is {math.sqrt(chi_squared / solution.df):.2g} times what the stated errors allow, "
+        "so the standard errors are too small."
+    )
+    yerr, remedy = solution.problem.yerr, {}
+    if yerr and isinstance(evidence.fitted.options.get("yerr"), str | float) and not solution.problem.xerr:
+        remedy = {"yerr": None, "weights": f"1/({show(yerr)})^2"}  # The scatter then sets their size.
+    return Finding(False, message, tests.Test("chi-square", chi_squared, p), remedy)
+
+
+def _evenness(evidence: Evidence) -> Finding:
     solution, model, free = evidence.solution, evidence.model, evidence.leverage < 1 - 1e-9
     if solution.cov_type != "classical" or solution.method in ("robust", "passing-bablok"):
         return Finding(True, "The standard errors allow for unequal scatter.")
@@ -65,16 +116,28 @@ def equal_variance(evidence: Evidence) -> Finding:
     # Without leverage taken out, the rows far along x would always look too quiet.
     trend = tests.spread_trend(np.abs(e) / np.sqrt(1 - evidence.leverage[free]), next(iter(directions.values())))
     test, failed = strongest([tests.breusch_pagan(e, columns), trend])
+    refitted, weights = _power_fan(evidence)
+    # A very wide fan drags the fit, and so hides from tests on its residuals.
+    if not failed and refitted > max(8, len(e) / 4):
+        test, failed = tests.Test("likelihood ratio", 2 * refitted, chi_square_pvalue(2 * refitted, 1)), True
     if not failed:
         return Finding(True, "The scatter is even.", test) if test else TOO_FEW
     gain, rate, name = _best_fan(e, directions)
     if abs(rate) < 0.15 and len(e) > 1000:
         return Finding(True, "The scatter is uneven, but by too little to matter.", test)
     beyond = ", beyond what the weights say" if np.ptp(evidence.root_weights) else ""
-    message = (
-        f"The scatter {'grows' if rate > 0 else 'shrinks'} with {name}{beyond}, so the standard errors are unreliable."
-    )
-    return Finding(False, message, test, _spread_remedy(evidence), gain - 1)
+    verb = "grows" if rate > 0 or refitted > gain + 3 else "shrinks"
+    message = f"The scatter {verb} with {name}{beyond}, so the standard errors are unreliable."
+    if weights and refitted > gain - 1 and solution.method == "least-squares":
+        # With enough rows, sandwich errors cost little, and cover for weights that are only roughly right.
+        remedy = {"weights": weights.replace("x", show(column(name)))} | ({"cov": "hc3"} if len(e) >= 40 else {})
+        return Finding(False, message, test, remedy, refitted - 1)
+    return Finding(False, message, test, _spread_remedy(evidence), max(gain, refitted) - 1)
+
+
+def equal_variance(evidence: Evidence) -> Finding:
+    found = _evenness(evidence)
+    return found if found.passed is False else _size_of_errors(evidence) or found
 
 
 def _skew_gain(z: Array) -> float:

@@ -48,6 +48,16 @@ def _next_powers(evidence: Evidence) -> Array:
     return powers[:, orders[: max(evidence.df - 1, 1)]]
 
 
+def _smooth_gain(evidence: Evidence) -> float:
+    """Return what the best polynomial of any modest degree gains. A clean curve needs more than two more powers."""
+    z = evidence.predictors()[0] if evidence.model.x else evidence.values
+    most = min(12, evidence.df // 3)
+    powers = np.polynomial.chebyshev.chebvander(2 * (z - z.min()) / (np.ptp(z) or 1) - 1, most)
+    return max(
+        (_gain(evidence, _added(evidence, "", powers[:, : k + 1])) - 2 * k for k in range(4, most + 1, 2)), default=0.0
+    )
+
+
 def _squares(evidence: Evidence) -> Array:
     return np.column_stack([tests.standardised(x) ** 2 for x in evidence.predictors()])
 
@@ -95,4 +105,4 @@ def linearity(evidence: Evidence) -> Finding:
     what = "The relation is curved, not straight" if model.is_line else "The data curve away from the model"
     advice = "" if remedy else " Try another model: `squarely compare` ranks the usual curves."
     message = f"{what}: that makes {test.effect:.0%} of the scatter.{advice}"
-    return Finding(False, message, test, remedy, _gain(evidence, test) - 1)
+    return Finding(False, message, test, remedy, max(_gain(evidence, test) - 1, _smooth_gain(evidence)))

@@ -120,12 +120,21 @@ def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, Any]:
     scores = np.array([aicc(solution) for solution in solutions])
     order = np.lexsort((-np.array([solution.df for solution in solutions]), scores))
     delta = np.where(scores == scores[order[0]], 0.0, scores - scores[order[0]])
+    # R² without an intercept is measured about zero, which would flatter it beside the others.
+    about_mean = [s for s in solutions if not s.problem.model.terms or s.problem.model.terms.intercept]
+    centred = min(about_mean, key=lambda s: s.r_squared, default=None)
+    r_squared = [
+        s.r_squared
+        if not centred or any(s is t for t in about_mean)
+        else 1 - (1 - centred.r_squared) * np.divide(s.rss, centred.rss)
+        for s in solutions
+    ]
     table: dict[str, Any] = {
         "model": labels,
         "index": range(len(fits)),
         "parameters": [len(s.params) for s in solutions],
         "rss": [s.rss for s in solutions],
-        "r_squared": [s.r_squared for s in solutions],
+        "r_squared": r_squared,
         "aicc": scores,
         "delta_aicc": delta,
         "weight": np.exp(-delta / 2) / np.nansum(np.exp(-delta / 2)),

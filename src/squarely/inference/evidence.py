@@ -63,7 +63,8 @@ def strongest(tests: list[Test | None], least_effect: float = 0.0) -> tuple[Test
 class Evidence:
     """The sampled rows, less any that a resistant fit set aside, with least-squares residuals of unit variance."""
 
-    def __init__(self, fitted: Fitted, without: np.ndarray | None = None) -> None:
+    def __init__(self, fitted: Fitted, without: Array | None = None, roots: Array | float = 1.0) -> None:
+        """`roots` are those of further weights."""
         self.fitted, self.solution, self.model = fitted, fitted.solution, fitted.solution.problem.model
         solution, (observed, self.wild) = self.solution, sample_of(fitted)
         residuals = weighted_residuals(solution, observed)
@@ -76,8 +77,9 @@ class Evidence:
             observed, residuals = observed.take(kept), residuals[kept]
         self.observed, self.values = observed, solution.curve.values(observed.rows)
         weights = np.ones(len(residuals)) if solution.method == "york" else observed.root_weights()
+        weights, residuals = weights * roots, residuals * roots
         self.root_weights = weights / weights.max(initial=1e-300)
-        self.basis = weighted_basis(solution, observed)
+        self.basis = weighted_basis(solution, observed) * np.reshape(roots, (-1, 1))
         self.rho = float(np.nan_to_num(solution.details.get("rho", 0.0)))
         self.q, residuals = orthonormal(self.whitened(self.basis)), self.whitened(residuals)
         self.leverage = np.einsum("ij,ij->i", self.q, self.q)

@@ -6,6 +6,7 @@ from squarely.inference.distributions import t_quantile
 from squarely.models.problem import Observed
 from squarely.solvers.marquardt import marquardt
 from squarely.solvers.nonlinear import LONG, data_of, surface_for
+from squarely.solvers.search import sample_rows
 from squarely.solvers.solution import Solution
 
 
@@ -19,7 +20,7 @@ def profile_intervals(solution: Solution, observed: Observed, level: float) -> d
     best = marquardt(
         plain := surface_for(shape, model, data), solution.params[None, plain.order], data, 0, 0, close=True
     )
-    found = {}
+    found, few = {}, sample_rows(data, 200)
     for index, name in enumerate(model.free):
         centre, error = solution.params[index], solution.stderr[index]
         # Where the residuals are little more than rounding error, the profile cannot be measured; nor does it bend.
@@ -28,23 +29,33 @@ def profile_intervals(solution: Solution, observed: Observed, level: float) -> d
         surface = surface_for(shape, model, data, name)
         j = surface.names.index(name)
         trend = ((root / error).T @ root[:, index])[surface.order]  # how the others follow, per standard error
-        room = np.abs(np.array([surface.low[j], surface.high[j]]) - centre) / error
+        edges, mirrored = np.array([surface.low[j], surface.high[j]]), solution.params[None, surface.order].copy()
+        here = surface.residuals(mirrored, few)
+        mirrored[0, j] *= -1
+        if centre and np.array_equal(here, surface.residuals(mirrored, few)):  # Its sign means nothing, as a width's.
+            edges = np.maximum(edges, 0) if centre > 0 else np.minimum(edges, 0)
+        room = np.abs(edges - centre) / error
         # Distances are in standard errors. `inner` is known to fall short of the limit, and `outer` to pass it.
         inner, outer, inner_gap, outer_gap = np.zeros(2), np.full(2, np.inf), np.full(2, -t), np.full(2, np.inf)
-        anchor, slope = np.tile(solution.params[surface.order], (2, 1)), np.outer(sides, trend)
+        origin = np.tile(solution.params[surface.order], (2, 1))
+        anchor, slope = origin.copy(), np.outer(sides, trend)
         distance, done, last = np.minimum(t if long else t / 2, room), np.zeros(2, bool), np.zeros(2)
-        for _ in range(60):
+        for _ in range(120):
             low, high = np.tile(surface.low, (2, 1)), np.tile(surface.high, (2, 1))
             low[:, j] = high[:, j] = centre + sides * distance * error
             points = marquardt(
                 surface, anchor + slope * (distance - inner)[:, None], data, 30, 1e-7, close=long, box=(low, high)
             )
-            if not long and not (settled := points.converged(solution.df)).all():  # The straight guess overshot a bend.
-                again = marquardt(surface, anchor, data, 30, 1e-7, box=(low, high))
-                points.put(better := ~settled & (again.rss < points.rss), again.take(better))
+            # The straight guess may overshoot a bend, and the last point may have drifted somewhere barren.
+            for other, iterations in () if long else ((anchor, 30), (origin, 200)):
+                excess = (points.rss - best.rss[0]) / sigma**2
+                suspect = ~done & (excess > t * t) & (~points.converged(solution.df) | (excess > (t + 1) ** 2))
+                if suspect.any():
+                    again = marquardt(surface, other, data, iterations, 1e-7, box=(low, high))
+                    points.put(better := suspect & (again.rss < points.rss), again.take(better))
             gap = np.sqrt(np.maximum(points.rss - best.rss[0], 0)) / sigma - t
             short = ~done & (gap < 0)
-            past = ~done & ~short
+            past, rise = ~done & ~short, gap - inner_gap
             slope[short] = ((points.theta - anchor) / (distance - inner)[:, None])[short]
             anchor[short], step = points.theta[short], (distance - inner) * -gap / (gap - inner_gap)
             # Illinois's rule: halving a stale end's gap keeps false position from creeping.
@@ -63,15 +74,18 @@ def profile_intervals(solution: Solution, observed: Observed, level: float) -> d
                 inner - inner_gap * (outer - inner) / (outer_gap - inner_gap),
                 (inner + outer) / 2,
             )
-            endless = short & np.isinf(outer) & (distance > 1e7)
+            # The profile has levelled off, or has stayed low until another parameter overflowed.
+            endless = short & np.isinf(outer) & (distance > 1e7) & ((rise < -1e-3 * gap) | (distance > 1e40))
+            closed = outer - inner < 1e-13 * np.maximum(inner, 1)
+            endless |= closed & (np.abs(anchor).max(axis=1) > 1e200 * max(np.abs(solution.params).max(), 1))
             near = np.abs(gap) < (1e-3 if long else 1e-8)
             following = np.where(
-                near, distance * t / (t + gap), np.minimum(np.where(np.isinf(outer), onward, between), room)
+                near, distance * t / (t + gap * long), np.minimum(np.where(np.isinf(outer), onward, between), room)
             )
             distance = np.where(done, distance, np.where(endless, np.inf, following))
-            done |= near | endless | (short & (inner >= room)) | (outer - inner < 1e-9)
+            done |= near | endless | (short & (inner >= room)) | closed
             if done.all():
                 break
-        ends = np.where(distance >= room, [surface.low[j], surface.high[j]], centre + sides * distance * error)
+        ends = np.where(distance >= room, edges, centre + sides * distance * error)
         found[name] = (float(ends[0]), float(ends[1]))
     return found

@@ -93,8 +93,8 @@ def named_model(name: str, x: str, y: str) -> Model:
     return Model(column(y), right, tuple(leaves(right, "parameter")), kind=name, text=text)
 
 
-def moved_to_data(model: Model, source: Source) -> Model:
-    """Measure a named curve's x from its least value where it lies far from zero, as timestamps do.
+def moved_to_data(model: Model, source: Source, ranges: float = 20) -> Model:
+    """Measure a named curve's x from its least value where that lies so many ranges from zero, as timestamps do.
 
     Otherwise an amplitude at x = 0 would overflow, and a phase there would mean nothing.
     """
@@ -102,11 +102,12 @@ def moved_to_data(model: Model, source: Source) -> Model:
     for batch in source.batches(model.inputs):
         x = batch.rows({}).columns[model.inputs[0]].high
         low, high = float(np.fmin.reduce(x, initial=low)), float(np.fmax.reduce(x, initial=high))
-    if not (low < high and min(abs(low), abs(high)) > 20 * (high - low)):
+    if not (low < high and min(abs(low), abs(high)) > ranges * (high - low)):
         return model
-    return replace(
-        model, right=substitute(model.right, "column", {model.inputs[0]: minus(column(model.inputs[0]), number(low))})
-    )
+    moved = minus(column(model.inputs[0]), number(low))
+    if moved in walk(model.right):
+        return model
+    return replace(model, right=substitute(model.right, "column", {model.inputs[0]: moved}))
 
 
 def function_model(function: Callable[..., Any], xs: list[str], y: str, start: Any) -> Model:

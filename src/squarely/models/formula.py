@@ -157,7 +157,8 @@ def _structure(code: str, variables: list[Variable]) -> list[tuple[list[int], li
 def formula_model(text: str, source: Source, roles: Roles) -> Model:
     check_length(text)
     tilde = outside_backticks(text, "~")[0]
-    response = bind_columns(parse(text, 0, tilde), source, roles)
+    wrapped = re.match(r"\s*I(?=\s*\()", text)
+    response = bind_columns(parse(text, wrapped.end() if wrapped else 0, tilde), source, roles)
     code, variables = _lift(text, tilde + 1, response, source, roles)
     structure = _structure(code, variables)
     used = [variables[k] for k in sorted({k for members, _ in structure for k in members})]

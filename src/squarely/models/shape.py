@@ -15,7 +15,7 @@ from squarely.kernels.lanes import Array
 from squarely.models.calculus import derivative, linear_parameters, separate
 from squarely.models.evaluation import Program, evaluate_twice
 from squarely.models.model import Model
-from squarely.models.tree import ZERO, Node, column, leaves, number, parameter, substitute
+from squarely.models.tree import ZERO, Node, column, leaves, number, parameter, substitute, walk
 
 Columns = Mapping[Any, Array]
 Values = Mapping[str, Any]
@@ -30,6 +30,7 @@ class Shape:
         self.names = names
         self.fixed_parts: list[Node] = []
         self.tree: Node | None = self._hoist(right)
+        self.cornered = any(node.op in ("min", "max", "abs") for node in walk(self.tree))
         self._value = Program([self.tree])
         self._slopes = Program([self.tree, *(derivative(self.tree, parameter(name)) for name in names)])
         self._separated: dict[tuple[str, ...], Program] = {}
@@ -76,7 +77,7 @@ class CallableShape(Shape):
     precision = 1e-8
 
     def __init__(self, model: Model) -> None:
-        self.names, self.tree, self._model = model.free, None, model
+        self.names, self.tree, self._model, self.cornered = model.free, None, model, True
         self.fixed_parts = [column(name) for name in model.inputs]
 
     def _call(self, x: Array, values: Values) -> Array:

@@ -5,6 +5,7 @@ or cancel at some row, and a sine's argument turns as often as the periodogram s
 the tree, and each parameter takes the value that meets the target that reaches it. No units are assumed anywhere.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,25 +16,34 @@ from squarely.models.tree import Node, factors_of, leaves, terms_of, walk
 from squarely.solvers.surface import Data, Surface
 
 PERIODIC = ("sin", "cos", "tan")
+_MOST_CYCLES = 2**20 - 1  # bounds the memory of a periodogram
 # A draw looks at four rows: one where the fit so far is poor, one at random, and those of the least and greatest x.
 FOCUS, OTHER, FIRST, LAST = range(4)
 
 
 def most_cycles(x: Array) -> float:
-    """Return how many cycles the rows can tell apart over their range: Nyquist's limit, where x is evenly spaced."""
+    """Return how many cycles the rows can tell apart over their range: Nyquist's limit, where x is evenly spaced.
+
+    Uneven rows see further, and the more so the more there are to rule out a chance fit.
+    """
     gaps = np.diff(np.unique(x))
-    return float(min(gaps.sum() / np.quantile(gaps, 0.1) / 2, 4 * len(gaps))) if len(gaps) else 1.0
+    reach = np.clip(len(gaps) / 30, 1, 10)
+    if not len(gaps):
+        return 1.0
+    return float(min(gaps.sum() / np.quantile(gaps, 0.1 / reach) / 2, 4 * reach * len(gaps)))
 
 
-def periodogram(x: Array, residuals: Array) -> tuple[Array, Array]:
-    """Return numbers of cycles over the range of x, and the chance that a draw should give to each."""
-    limit, place = most_cycles(x), (x - x.min()) / (np.ptp(x) or 1.0)
-    cells = int(8 * limit) + 8
+def periodogram(x: Array, residuals: Array, limit: float) -> tuple[Array, Array]:
+    """Return numbers of cycles over the range of x, up to a limit, and the chance that a draw should give to each."""
+    limit, place = min(limit, _MOST_CYCLES), (x - x.min()) / (np.ptp(x) or 1.0)
+    fineness = 8 if limit < 3000 else 4
+    length = 2 ** math.ceil(math.log2(fineness**2 * (limit + 1))) if fineness == 4 else 64 * (int(limit) + 1)
     level = residuals - np.polynomial.Polynomial.fit(place, residuals, 1)(place) if np.ptp(place) else residuals
-    binned = np.bincount(np.rint(place * cells).astype(int), level)
-    power = np.abs(np.fft.rfft(binned, 8 * cells)[1 : int(8 * limit) + 2]) ** 2
-    chance = (power / (power.max() or 1.0)) ** 2 + 1e-300
-    return np.arange(1, len(power) + 1) / 8, chance / chance.sum()
+    binned = np.bincount(np.rint(place * (length // fineness)).astype(int), level)
+    power = np.abs(np.fft.rfft(binned, length)[1 : int(fineness * limit) + 2]) ** 2
+    kept = np.arange(len(power)) if len(power) <= 25_000 else np.sort(np.argpartition(power, -5000)[-5000:])
+    chance = (power[kept] / (power.max() or 1.0)) ** 2 + 1e-300
+    return (kept + 1) / fineness, chance / chance.sum()
 
 
 class Draw:
@@ -122,6 +132,8 @@ class Draw:
     def _settle_power(self, base: Node, exponent: Node, target: Array | None) -> None:
         if exponent.op == "number":
             sign = np.sign(target) if target is not None and exponent.value % 2 == 1 else 1.0
+            if target is None and base.op in ("*", "/") and leaves(base, "column"):  # a ratio, as in (s/x)^12
+                return self._settle(base, self._decades(-0.7, 0.7))
             self._settle(base, None if target is None else sign * np.abs(target) ** (1 / exponent.value))
         elif leaves(exponent, "column"):  # as in r^x, which is exp(x log r)
             self._settle(exponent, self._size() * self._sign())

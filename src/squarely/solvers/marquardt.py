@@ -67,7 +67,9 @@ def _stand(
         offset = _step(r, split, held, np.zeros_like(along))[1]
     rss = np.vecdot(r[:, split:, -1], r[:, split:, -1])
     noise = EPSILON * (y_length + np.abs(r[:, :, :-1] * theta[:, None]).max(axis=1).sum(axis=1))
-    return Points(theta, r, np.where(np.isfinite(rss + noise), rss, np.inf), offset, noise, held)
+    # Terms so large that their rounding swamps y can seem to leave no residual at all.
+    meaningful = np.isfinite(rss + noise) & ((noise <= 1e-2 * y_length) | (y_length == 0))
+    return Points(theta, r, np.where(meaningful, rss, np.inf), offset, noise, held)
 
 
 @np.errstate(all="ignore")
@@ -115,6 +117,10 @@ def marquardt(
         unclear = np.abs(new.rss - old.rss) <= np.minimum(blur, 1e-3 * old.rss + 16 * old.noise**2)
         better = np.where(unclear, new.offset < old.offset, new.rss < old.rss)
         gain = np.where(unclear, 1.5 - new.offset / old.offset, (old.rss - new.rss) / hoped)
+        # In a very narrow valley, damping can shrink a step until its gain is lost in rounding. Then damp less.
+        timid = unclear & (hoped < blur) & (old.offset**2 > 100 * blur) & (refusals[active] == 0)
+        timid &= damping[active] > 1e-29
+        better, gain = better | timid, np.where(timid, 1.0, gain)
         refusals[active] = np.where(better, 0, refusals[active] + 1)
         eased = damping[active] * np.where(gain > 0.9, 0.03, np.where(gain > 0.6, 0.25, np.where(gain > 0.25, 1, 2)))
         damping[active] = np.where(

@@ -96,6 +96,25 @@ def lost_in_rounding(surface: Surface, points: Points, data: Data) -> bool:
     return bool(jitter > max(0.01 * np.sqrt(points.rss[0]), 1e4 * points.noise[0]))
 
 
+def _at_corner(surface: Surface, points: Points, data: Data, df: int) -> Points | None:
+    """Settle a minimum where the model has a corner, as when a knot falls on a row. No derivative vanishes there.
+
+    Pin one parameter, and let the others follow. It is a minimum if a nudge either way makes the fit worse.
+    """
+    theta, variance = points.theta[0], points.rss[0] / max(df, 1)
+    lengths = norm(points.r[0, surface.split : -1, :-1], axis=0)
+    for j in range(surface.split, len(theta)):
+        low, high = np.tile(surface.low, (3, 1)), np.tile(surface.high, (3, 1))
+        nudge = max(1e-3 * np.sqrt(variance) / lengths[j], 1e-9 * abs(theta[j]))
+        low[:, j] = high[:, j] = np.clip(theta[j] + nudge * np.array([0, -1, 1]), surface.low[j], surface.high[j])
+        trio = marquardt(surface, np.tile(theta, (3, 1)), data, 30, TOLERANCE, box=(low, high))
+        if trio.converged(df).all() and (trio.rss[1:] > trio.rss[0] + 1e-8 * variance).all():
+            gentler = 1 + int(np.argmin(norm(trio.r[1:, :, j], axis=1)))  # whose derivatives give the larger errors
+            held = trio.held[:1] & (np.arange(len(theta)) != j)
+            return trio.take(slice(1))._replace(r=trio.r[[gentler]], held=held)
+    return None
+
+
 def polish(surface: Surface, theta: Array, data: Data, df: int) -> Points:
     """Converge fully, on all the rows, from near a minimum."""
     long = data.y.shape[1] > LONG
@@ -113,6 +132,8 @@ def polish(surface: Surface, theta: Array, data: Data, df: int) -> Points:
             30 if long else 400,
             TOLERANCE,
         )
+    if surface.shape.cornered and np.isfinite(points.rss[0]) and not points.converged(df)[0]:
+        return _at_corner(surface, points, data, df) or points
     return points
 
 
@@ -154,7 +175,7 @@ def _by_search(shape: Shape, model: Model, data: Data, start: Mapping[str, float
     for each in searches:
         few = sample_rows(data, LONG)
         theta = (
-            Search(each, data)(start).theta
+            Search(each, data, start)().theta
             if each.split < len(each.names)
             else each.project(np.zeros((1, each.split)), few)[0]
         )
@@ -173,6 +194,12 @@ def minimise(
     surface, few = surface_for(shape, model, data), sample_rows(data, LONG)
     df, few_df = data.y.shape[1] - len(shape.names), few.y.shape[1] - len(shape.names)
     local, notes = None, []
+    if surface.split < len(surface.names) and not np.ptp(data.y):  # Only a curve that goes flat at zero is determined.
+        flat = marquardt(surface, np.zeros((1, len(surface.names))), data, 0, 0)
+        if not (sound(surface, flat, df)[0] and np.sqrt(flat.rss[0]) < 1e3 * flat.noise[0]):
+            names = listing(surface.names[surface.split :])
+            raise FitError(f"y is constant, so {names} cannot be determined. Check the column, or fit a line.")
+        return surface, flat, ()
     if started := bool(start) and all(name in start for name in surface.names[surface.split :]):
         local = marquardt(
             surface,
@@ -201,7 +228,7 @@ def minimise(
     for k in order:
         if best and field.rss[k] > field.rss[order[0]] * (1 + 6 / max(few_df, 1)):
             break
-        if best and field.rss[k] < field.rss[order[0]] * 1.001 and not field.converged(1)[k]:
+        if best and not shape.cornered and field.rss[k] < field.rss[order[0]] * 1.001 and not field.converged(1)[k]:
             continue  # It is drifting down the same valley as the one that failed.
         # What fails on a large sample would only fail more slowly on all the rows.
         points = polish(surface, field.theta[k : k + 1], few, few_df)

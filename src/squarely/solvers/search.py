@@ -11,7 +11,7 @@ import numpy as np
 
 from squarely.kernels.lanes import Array
 from squarely.models.evaluation import Program
-from squarely.models.tree import leaves, walk
+from squarely.models.tree import added, leaves, terms_of, walk
 from squarely.solvers.candidates import PERIODIC, Draw, most_cycles, periodogram
 from squarely.solvers.marquardt import Points, marquardt
 from squarely.solvers.surface import Data, Surface
@@ -43,19 +43,26 @@ def components(surface: Surface) -> list[list[str]]:
 
 
 class Search:
-    def __init__(self, surface: Surface, data: Data) -> None:
+    def __init__(self, surface: Surface, data: Data, start: Mapping[str, float]) -> None:
+        """Some candidates keep the values in `start`."""
         self.surface, self.data, self.random = surface, sample_rows(data, _FINAL_ROWS), np.random.default_rng(0)
         tree = surface.shape.tree
         turning = (
             [node.args[0] for node in walk(tree) if node.op in PERIODIC and leaves(node, "column")] if tree else []
         )
+        self._given = {name: value for name, value in start.items() if name in surface.names[surface.split :]}
+        self._cycle_limit = None
+        if turning or tree is None:  # A random sample sees all the frequencies that the whole table does.
+            self._cycle_limit = most_cycles(data.x[0]) * np.ptp(self.data.x) / (np.ptp(data.x) or 1.0) * (1 + 1e-6)
+        # A start, or a bound on both sides, is the user's word that a frequency is possible.
+        vouched = {*self._given, *np.array(surface.names)[np.isfinite(surface.high - surface.low)]}
+        rates = [[t for _, t in terms_of(angle) if leaves(t, "column")] for angle in turning]
+        turning = [a for a, terms in zip(turning, rates) if vouched.isdisjoint(leaves(added(terms), "parameter"))]
         self._angles = Program(turning) if turning else None
-        self._periodic = bool(turning) or tree is None
-        self._cycle_limit = most_cycles(self.data.x[0]) * (1 + 1e-6) if turning else np.inf
 
     def _aliased(self, theta: Array) -> Array:
         """Say which candidates turn faster than the rows can show. On an even grid they tie with slower ones."""
-        if self._angles is None:
+        if self._angles is None or self._cycle_limit is None:
             return np.zeros(len(theta), bool)
         ends = self.data.rows([self.data.x.argmin(), self.data.x.argmax()])
         turns = [
@@ -98,7 +105,7 @@ class Search:
     def _round(self, givens: list[Mapping[str, float]], residuals: Array, effort: float) -> Array:
         """Draw candidates about each set of given values, and return the few best after descent."""
         surface, rows = self.surface, self._field_rows(residuals)
-        spectrum = periodogram(self.data.x[0], residuals) if self._periodic else None
+        spectrum = periodogram(self.data.x[0], residuals, self._cycle_limit) if self._cycle_limit else None
         field = []
         for given in givens:
             drawn = len(surface.names) - surface.split - len(given)
@@ -116,11 +123,10 @@ class Search:
         return theta
 
     @np.errstate(all="ignore")
-    def __call__(self, start: Mapping[str, float]) -> Points:
-        """Return the best minima found, best first. Some candidates keep the values in `start`."""
-        surface, data = self.surface, self.data
+    def __call__(self) -> Points:
+        """Return the best minima found, best first."""
+        surface, data, given = self.surface, self.data, self._given
         searched = surface.names[surface.split :]
-        given = {name: value for name, value in start.items() if name in searched}
         givens: list[Mapping[str, float]] = [{}, given] if given else [{}]
         centred = data.y - np.median(data.y)
         residuals, best = (centred * data.weights)[0], np.inf
