@@ -623,8 +623,10 @@ def test_further_spellings_of_dates(write, name, step, form):
         ("site,0.5,1.0\na,1,2\nb,2,4\nc,3,7\n", "--header 1"),
         ("g,x,y\nTotal,7,15\na,1,2\nb,2,4\nc,4,9\n" + "d,0,0\n" * 8, "line 2 summarises"),
         (CLEAN + ",<0.5\n", "'<0.5'"),
+        ("t,y\n2008-09,1\n2009-10,2\n2010-11,4\n", "fiscal year"),
+        ("id,x,y\nS1,1,2\n#S2,2,40\nS3,3,6\nS4,4,9\n", "line 3 looks commented out"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_further_doubts_are_named(write, contents, cause):
     with pytest.raises(sq.DataError, match=cause):

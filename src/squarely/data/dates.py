@@ -122,6 +122,11 @@ def _year_may_lead(cells: Any, order: str) -> bool:
     return bool(leading < trailing or (leading == trailing and first[0] > third[0]))
 
 
+def _are_fiscal_years(months: Any) -> bool:
+    """Spot 2008-09, 2009-10, 2010-11."""
+    return bool(months.n_unique() > 1 and ((months.dt.year() + 1) % 100 == months.dt.month()).all())
+
+
 def _check_two_digit_years(parsed: Any, form: str, cell: str) -> None:
     years, steps = parsed.dt.year(), parsed.drop_nulls().diff().dt.total_days().drop_nulls()
     if years.max() - years.min() > 60 or years.max() >= 2050:
@@ -176,6 +181,8 @@ def parse_times(cells: Any, order: str | None, stated: bool, where: Callable[[in
             parsed = part.str.to_datetime(form, time_unit="us", strict=False, cache=False)
             if "%Y" in form and (parsed.dt.year().min() or 100) < 100:  # %Y would take 24 for the year 24.
                 parsed = parsed.set(parsed.dt.year() < 100, None)
+            if form[:2] + form[3:] == "%Y%m" and _are_fiscal_years(parsed):
+                raise DataError(f"{where(todo[0])} is {cell!r}, which could be a month or a fiscal year. Write a date.")
             if "%y" in form and parsed[0] is not None:
                 _check_two_digit_years(parsed, form, where(todo[0]))
         if parsed is None or parsed[0] is None:

@@ -17,6 +17,15 @@ from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
 
+def _intruder(body: Sequence[Record], numeric: Sequence[int]) -> tuple[int, int, str, str] | None:
+    """Find a labelled row that is probably not meant as data. Return its line, its label's column, the label and why."""
+    rows = [(line, cells) for line, cells in body if cells and not is_comment(cells, numeric)]
+    hashed = [(line, 0, cells[0]) for line, cells in rows if re.match(r"#(?!N/?A$|.*[!?]$)\w", cells[0])]
+    if 0 < 2 * len(hashed) < len(rows):
+        return *hashed[0], "looks commented out"
+    return (*found, "summarises other rows") if (found := find_subtotal(rows, numeric)) else None
+
+
 class Grid(Source):
     """Subclasses find the layout and supply frames of cells, with column j named `str(j)`."""
 
@@ -38,7 +47,7 @@ class Grid(Source):
         self._zones: dict[str, str | None] = {}
         self._above = [record for record in head if record[0] < layout.start]
         # The head of a slightly longer table ends in part of its footer.
-        self._subtotal = find_subtotal([record for record in head[:900] if record[0] >= layout.start], layout.numeric)
+        self._intruder = _intruder([record for record in head[:900] if record[0] >= layout.start], layout.numeric)
 
     def share_of_values(self, name: str) -> float:
         return self._judged[name].share
@@ -75,11 +84,11 @@ class Grid(Source):
     def _batch(
         self, cells: Any, numbers: range | Array, numeric: Sequence[str], labels: Sequence[str], label_cells: Any = None
     ) -> Batch:
-        if self._subtotal and numeric and str(self._subtotal[1]) not in map(self._position.get, labels):
-            line, _, label = self._subtotal
+        if self._intruder and numeric and str(self._intruder[1]) not in map(self._position.get, labels):
+            line, _, label, why = self._intruder
             raise DataError(
-                f"The row labelled {label!r} in {self.numbering(line)} summarises other rows, so it would be "
-                "fitted as if it were data. Remove it and any others like it, or group by its column."
+                f"The row labelled {label!r} in {self.numbering(line)} {why}, but would be fitted as data. "
+                "Remove it and any others like it, or group by its column."
             )
         columns = {name: self._values(name, cells[self._position[name]], numbers) for name in numeric}
         series = {}
