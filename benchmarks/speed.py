@@ -24,7 +24,7 @@ random = np.random.default_rng(0)
 
 
 def race(work, ours, *peers):
-    """Each peer is a name, a call or a time, and the ratio to reach."""
+    """Each peer is a name, a call or a time, and the ratio to reach, if there is one."""
     mine = best_of(ours)
     for name, peer, goal in peers:
         theirs = best_of(peer) if callable(peer) else peer
@@ -34,7 +34,7 @@ def race(work, ours, *peers):
             name,
             duration(theirs),
             f"{theirs / mine:.2f}",
-            f"{goal:g}" + " (missed)" * (theirs / mine < goal),
+            f"{goal:g}" + " (missed)" * (theirs / mine < goal) if goal else "",
         )
     return mine
 
@@ -211,6 +211,13 @@ def curve():
     )
 
 
+def small_curve():
+    x = np.linspace(0, 5, 50)
+    y = decay(x, 3, 1.3, 0.5) + random.normal(size=len(x)) / 10
+    peer = ("curve_fit", lambda: optimize.curve_fit(decay, x, y, [2, 1, 0]), None)
+    race("One curve, 50 rows, start given", fitting(x, y, **CURVE), peer)
+
+
 def curves():
     x = np.linspace(0, 5, 50)
     ys = (
@@ -224,6 +231,7 @@ def curves():
 
 if __name__ == "__main__":
     header("Work", "Squarely", "Peer", "Peer's time", "Ratio", "Goal")
-    for job in (line, small, polynomial, columns, command, csv, groups, rolling, theil_sen, robust, curve, curves):
+    linear = (line, small, polynomial, columns, command, csv, groups, rolling)
+    for job in (*linear, theil_sen, robust, curve, small_curve, curves):
         if job.__name__ in sys.argv or len(sys.argv) == 1:
             job()

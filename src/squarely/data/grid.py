@@ -18,7 +18,7 @@ from squarely.kernels.lanes import Array
 
 
 def _intruder(body: Sequence[Record], numeric: Sequence[int]) -> tuple[int, int, str, str] | None:
-    """Find a labelled row that is probably not meant as data. Return its line, its label's column, the label and why."""
+    """Find a labelled row that is probably not meant as data. Return its line, the label's column and text, and why."""
     rows = [(line, cells) for line, cells in body if cells and not is_comment(cells, numeric)]
     hashed = [(line, 0, cells[0]) for line, cells in rows if re.match(r"#(?!N/?A$|.*[!?]$)\w", cells[0])]
     if 0 < 2 * len(hashed) < len(rows):
@@ -129,6 +129,8 @@ class Grid(Source):
         if order := judged.order or date_order(cells.head(1000)):
             self._judged[name] = replace(judged, order=order)
             self._remark(f"dates with the { {'d': 'day', 'm': 'month', 'y': 'year'}[order[0]] } first")
+        elif cells.head(100).str.contains(r"^\s*\d\d?\.\d\d?\.\d\d").any():
+            self._remark("dates with the day first")
         if values.dtype.kind == "m" and cells.head(100).str.contains(r"^\s*\d+:\d\d\s*$").any():
             self._remark(f"`{name}` as hours:minutes")
         return values
