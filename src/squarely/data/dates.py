@@ -85,7 +85,9 @@ def _tidy_cell(cell: str) -> str:
 
 
 def is_time(cell: str) -> bool:
-    return len(cell) < 60 and bool(
+    if len(cell) >= 60 or sum(map(str.isdigit, cell)) < 2:
+        return False
+    return bool(
         re.match(_DURATION, cell)
         or _spelling(_tidy_cell(cell), _SPELLINGS)
         or (not cell.isdecimal() and _NUMERALS[0][0].fullmatch(cell))
@@ -108,7 +110,7 @@ def date_order(cells: Any) -> str | None:
 
 
 def _year_may_lead(cells: Any, order: str) -> bool:
-    """Say whether dates such as 24/03/11 lie closer together with the year first; or as close, and later."""
+    """Say whether dates such as 24/03/11 lie closer together with the year first; or as close, and much later."""
     fields = cells.str.head(8).unique().str.extract_groups(r"^(\d\d)\D(\d\d)\D(\d\d)$").struct.unnest().drop_nulls()
     first, second, third = (column.cast(int).to_numpy() for column in fields)
     if (
@@ -119,7 +121,7 @@ def _year_may_lead(cells: Any, order: str) -> bool:
         return False
     month, day = (first, second) if order == "mdy" else (second, first)
     leading, trailing = np.ptp(372 * first + 31 * second + third), np.ptp(372 * third + 31 * month + day)
-    return bool(leading < trailing or (leading == trailing and first[0] > third[0]))
+    return bool(leading < trailing or (leading == trailing and first[0] > third[0] + 10))
 
 
 def _are_fiscal_years(months: Any) -> bool:
