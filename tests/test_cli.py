@@ -225,3 +225,9 @@ def test_a_file_of_unknowns_is_read_backwards_and_keeps_its_names(cli, write, tm
 def test_a_bare_year_is_not_taken_for_days(cli, write):
     run = cli("fit", write("t,y\n2024-01-01,1\n2024-01-02,2\n2024-01-03,4\n"), "--at", "2025")
     assert run.status == 1 and "could be a date" in run.err
+
+
+def test_a_gap_in_x_does_not_turn_prediction_around(cli, write, tmp_path):
+    cli("fit", write("conc,signal\n1,2\n2,4\n4,8\n"), "--save", tmp_path / "f.json")
+    cli("predict", tmp_path / "f.json", write("fit,Conc,signal\na,1,\nb,,5\n", "u.csv"), "-o", tmp_path / "o.csv")
+    assert pl.read_csv(tmp_path / "o.csv").select("fit_given", "conc", "fit").rows() == [("a", 1, 2), ("b", None, None)]

@@ -548,7 +548,7 @@ def test_formulas_that_summarise_their_column_are_not_data(tmp_path):
     rows[3] += [None, "=SUM(D2:D3)"]  # A table at the side must not cost a row of data.
     fit = sq.fit("x", "y", data=saved_sheet(tmp_path, rows))
     assert (fit.n, fit.slope, fit.intercept) == (3, 2, 1)
-    assert "in row 5, 6" in str(fit.notes)
+    assert "in row 4, 5, 6" in str(fit.notes)
 
 
 def test_filling_a_sheet_spares_formulas_that_show_nothing(tmp_path):
@@ -567,8 +567,13 @@ def test_a_date_and_a_time_in_two_columns(write, periods):
     for data in (path, pd.read_csv(path)):
         with pytest.raises(sq.DataError, match=r"past midnight.*'Date Time'"):
             sq.fit("Time", "T", data=data)
-        fit = sq.fit("Date Time", "T", data=data, per="hour")
+        fit = sq.fit(["Date Time"], "T", data=data, per="hour")
         assert (fit.slope, fit("2024-01-02 00:00")) == (1, 3)
+        assert fit(data).tolist() == pytest.approx(list(range(periods)))
+        assert list(sq.fill("Date Time", "T", data=data).columns)[:4] == ["Date", "Time", "T", "filled"]
+        daily = sq.fit("Time", "T", data=data, per="hour", dates="none")
+        assert daily.slope == pytest.approx(np.polyfit(times.hour, range(periods), 1)[0])
+        assert len(daily(data)) == periods
 
 
 def test_each_group_may_start_its_day_afresh(write):
@@ -584,6 +589,7 @@ def test_each_group_may_start_its_day_afresh(write):
         ("2024-03-05", 6000, "min", "%y/%m/%d %H:%M"),
         ("2023-10-01", 5, "MS", "%y-%m-%d"),
         ("2024-01-01", 5, "MS", "%y/%m/%d"),
+        ("2017-09-24", 12, "91D", "%y-%m-%d"),
     ],
 )
 def test_dates_that_may_open_with_the_year(write, start, count, step, form):
@@ -599,6 +605,7 @@ def test_dates_that_may_open_with_the_year(write, start, count, step, form):
     [
         ("t", "D", "%d/%m/%y"),
         ("t", "D", "%m-%d-%y"),
+        ("t", "ME", "%d/%m/%y"),
         ("t", "D", "%Y年%m月%d日"),
         ("t", "D", "%Y. %m. %d."),
         ("t", "D", "%Y%m%d %H:%M"),
@@ -625,8 +632,13 @@ def test_further_spellings_of_dates(write, name, step, form):
         (CLEAN + ",<0.5\n", "'<0.5'"),
         ("t,y\n2008-09,1\n2009-10,2\n2010-11,4\n", "fiscal year"),
         ("id,x,y\nS1,1,2\n#S2,2,40\nS3,3,6\nS4,4,9\n", "line 3 looks commented out"),
+        ("year temp\n2001 14.2 0.1\n2002 14.4 0.2\n2003 14.5 0.1\n", "3 fields"),
+        ('"date","temp"\n"2024-01-01",14,2\n"2024-01-02",15,7\n"2024-01-03",16,1\n', "3 fields"),
+        ("t,y\nJan-31,1\nFeb-29,2\nMar-31,4\nJul-31,5\nAug-31,6\n", "a month and a day"),
+        ('"x","y"\n"1","2"\n"2","4"\n"3","6.1"\n"4","', "never closed"),
+        ("x,y\n,3\n1\n", "1 field|usable"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_further_doubts_are_named(write, contents, cause):
     with pytest.raises(sq.DataError, match=cause):
@@ -645,12 +657,15 @@ def labelled(form, first=0):
         "id,x,y\n" + labelled("S{},{},{}") + "Promedio,4.3,8.05\n",
         ",0,1\n" + labelled("{},{},{}"),
         '"x";"y"\n' + labelled('"{}";{};{}', 7),
-        "x y\n" + labelled("{} {} {}", 7),
+        "x y\n" + labelled("{} {} {}", 1),
+        "id,x,y\n" + labelled("{}000 rows,{},{}", 1),
+        "id,x,y\n" + labelled("# of kind {},{},{}"),
+        "id,x,y\n" + labelled("S{},{},{}").replace("S4", "#4").replace("S3", "Summa Health"),
         "+---+---+\n| x | y |\n+---+---+\n" + labelled("| {1} | {2} |") + "+---+---+\n5 rows in set (0.00 sec)\n",
         "| x | y |\n|---|---:|\n" + labelled("| {1} | {2} |"),
         "x     y\n----- -----\n" + labelled("{1}   {2}") + "\n(5 rows affected)\n",
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_tables_from_other_programs(write, contents):
     fit = sq.fit(data=write(contents))
@@ -678,3 +693,18 @@ def test_names_above_the_chosen_header_are_pointed_out(write):
 
 def test_python_writes_nan_in_json(write):
     assert sq.fit(data=write('{"x": 1, "y": 2}\n{"x": 2, "y": NaN}\n{"x": 3, "y": 6}\n')).n_dropped == 1
+
+
+def test_a_file_with_another_delimiter_keeps_its_own_decimal_mark(write):
+    paths = [write("x;y\n1;2,125\n2;4,1250\n", "a.csv"), write("x\ty\n3\t6.125\n4\t8.125\n", "b.csv")]
+    assert sq.fit(data=paths).slope == 2
+
+
+def test_a_sheets_columns_have_decimal_marks_of_their_own(tmp_path):
+    rows = [["x", "y", "wells"], [1.125, 2.5, "1,2"], [2.125, "4.5", "3,4"], [3.125, 6.5, "5,6"]]
+    assert sq.fit("x", "y", data=saved_sheet(tmp_path, rows)).slope == 2
+
+
+def test_durations_of_many_days_in_a_sheet(tmp_path):
+    rows = [["x", "y"], *([7 * k + 0.5, k] for k in range(20))]
+    assert sq.fit(data=saved_sheet(tmp_path, rows, "[h]:mm"), per="week").slope == 1

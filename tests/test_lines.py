@@ -286,3 +286,11 @@ def test_more_of_pandas_and_arrow():
     assert sq.fit(stamps, [0, 1, 2, 3]).slope == 0.01
     with pytest.raises(sq.DataError, match="is a dict"):
         sq.fit("a", "y", data=frame.to_dict())
+
+
+def test_new_points_in_an_index():
+    frame = pd.DataFrame({"y": [2, 4, 6]}, pd.Index([1, 2, 3], name="t"))
+    fit = sq.fit("t", "y", data=frame)
+    assert fit(frame).tolist() == [2, 4, 6]
+    with pytest.raises(sq.DataError, match="no column `t`"):
+        fit(frame.reset_index(drop=True))

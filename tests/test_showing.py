@@ -421,3 +421,8 @@ def test_awkward_columns_survive_writing(tmp_path, suffix):
     sq.fill("x", "y", data=frame, out=(out := tmp_path / f"out.{suffix}"))
     table = sq.fit_groups("x", "y", by=["id", "l"], data=out)
     assert table.select("id", "l").rows() == [(str(k), "[1]") for k in index]
+
+
+def test_thousands_points_are_not_copied_as_typed(write, tmp_path):
+    sq.fill(data=write("x;y\n1;900\n2;1.000\n3;\n4;1.200\n"), decimal=",", out=tmp_path / "out.tsv")
+    assert sq.fit("x", "y", data=tmp_path / "out.tsv").slope == 100

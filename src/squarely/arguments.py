@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.beside import Beside, with_stamps
+from squarely.data.beside import Beside, with_columns
 from squarely.data.columns import frame_columns, is_frame, library
 from squarely.data.files import is_file, open_files
 from squarely.data.frames import frame_kind
@@ -84,10 +84,9 @@ class Arguments:
             if said & {"sheet", "header"} and not (is_file(data) or isinstance(data, Source)):
                 raise DataError("`sheet` and `header` describe a file, but `data` is not one.")
         self._table = None if data is None else _open(data, options.get("scheduler"), reading)
-        if self._table and isinstance(x, str) and x not in self._table.names:
-            if isinstance(self._table, Memory) and x in getattr(getattr(data, "index", None), "names", ()):
-                self._table = Memory(self._table.columns | {x: data.index.to_frame()[x]}, reading)
-            self._table = with_stamps(self._table, x)
+        if self._table:
+            names = [name for name in (x if isinstance(x, list | tuple) else [x]) if isinstance(name, str)]
+            self._table = with_columns(self._table, names, data)
         self._loose: dict[str, Any] = {}
         self.xs = [] if x is None else self._predictors(x, y)
         self.y = None if y is None else self._response(y)

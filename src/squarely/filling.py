@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from squarely.data import writing
+from squarely.data.beside import Stamped
 from squarely.data.columns import frame_columns, library
 from squarely.data.frames import as_kind
 from squarely.data.grouping import group, places_in
 from squarely.data.memory import Memory
 from squarely.data.rows import Rows
-from squarely.data.whole import is_plain, whole_table
+from squarely.data.whole import spells, whole_table
 from squarely.fitting import run
 from squarely.groups import Groups
 from squarely.inference import prediction
@@ -37,6 +38,7 @@ class Filling:
         self.fitted = None if self.groups else run(self.request)
         problem, source = self.request.problem, self.request.source
         self.column = leaves(problem.model.response, "column")[0]
+        self.source = source.table if isinstance(source, Stamped) else source  # what is copied
         self.headings = [unused(name, source.names) for name in ("filled", "pi_low", "pi_high", "extrapolated")]
         rows = load_rows(problem, source, labels=self.request.keys)
         self.numbers, gaps = rows.number_array(), np.flatnonzero(np.isnan(rows.columns[self.column].high))
@@ -91,10 +93,10 @@ class Filling:
         """Return the whole table as a Polars frame."""
         import polars as pl
 
-        table = whole_table(self.request.source, as_typed=as_typed)
+        table = whole_table(self.source, as_typed=as_typed)
         new = {self.column: self._filled_column(), **self._added()}
         filled, *added = (pl.Series(name, values, nan_to_null=True) for name, values in new.items())
-        if as_typed and is_plain(table[self.column]):
+        if as_typed and spells(table[self.column], filled):
             filled = filled.cast(str).zip_with(added[0], table[self.column])
         index = getattr(self.request.options.get("data"), "index", None)
         if index is not None and any(getattr(index, "names", ())):  # A named index of pandas is data too.
@@ -107,13 +109,13 @@ class Filling:
         if library(data) != "pandas":
             return as_kind(self.frame(), self.request.source.frame_kind)
         copy = data.assign(**self._added())
-        copy.isetitem(self.request.source.names.index(self.column), self._filled_column())
+        copy.isetitem(self.source.names.index(self.column), self._filled_column())
         return copy
 
     def write(self, path: Path) -> None:
         from squarely.data import rewriting
 
-        source, suffix = self.request.source, os.path.splitext(os.fspath(path).removesuffix(".gz"))[1].lower()
+        source, suffix = self.source, os.path.splitext(os.fspath(path).removesuffix(".gz"))[1].lower()
         blob = getattr(source, "blob", None)
         kept = blob and suffix == os.path.splitext(blob.name.removesuffix(".gz"))[1].lower()
         rewrite: Any = None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from squarely.data.beside import with_columns
 from squarely.data.clock import UNITS, ticks, unit_named
 from squarely.data.frames import as_kind
 from squarely.data.grouping import group
@@ -44,7 +45,7 @@ def _extent(window: Any) -> tuple[int | None, Fraction | None]:
 
 
 def _times(request: Request, on: str | None) -> tuple[Array, Fraction]:
-    source = request.source
+    source = with_columns(request.source, [on] if on else [])
     names = [source.resolve(on)] if on else list(request.problem.clocks)
     if len(names) != 1 or not source.holds_times(names[0]):
         raise DataError(

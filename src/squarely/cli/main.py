@@ -122,7 +122,7 @@ def predict(
     saved: Annotated[str, typer.Argument(metavar="FIT.json", help="A fit written by --save.")],
     options: dict[str, Any],
     data: Annotated[
-        Name, typer.Argument(metavar="[DATA]", help="A table of new points; or, if it has only y, of readings.")
+        Name, typer.Argument(metavar="[DATA]", help="A table of new points; or, if it has y but no x, of readings.")
     ] = None,
     at: At = None,
     inverse: Inverse = None,

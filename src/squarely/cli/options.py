@@ -59,7 +59,10 @@ SHARED = {
     "sheet": Annotated[str | None, flag("--sheet", "NAME", "A workbook's sheet, by name or position from 1.", _FILES)],
     "header": Annotated[int | None, flag("--header", "LINE", "The line of the column names; 0 for none.", _FILES)],
     "decimal": Annotated[str | None, flag("--decimal", "MARK", "The decimal mark: . or ,", _FILES)],
-    "dates": Annotated[str | None, flag("--dates", "ORDER", "The order in 03/04/2024: dmy, mdy or ymd.", _FILES)],
+    "dates": Annotated[
+        str | None,
+        flag("--dates", "ORDER", "The order in 03/04/2024: dmy, mdy or ymd. none lets times of day repeat.", _FILES),
+    ],
     "scheduler": Annotated[
         str | None, flag("--scheduler", "ADDRESS", "A Dask scheduler whose workers are to read the files.", _FILES)
     ],

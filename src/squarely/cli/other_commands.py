@@ -6,6 +6,7 @@ from typing import Any
 from squarely.cli import questions
 from squarely.cli.console import Results, check_outputs, progress_bar
 from squarely.cli.questions import Questions
+from squarely.data.beside import with_columns
 from squarely.data.files import open_files
 from squarely.data.rows import concatenate
 from squarely.data.source import Source
@@ -22,16 +23,15 @@ from squarely.present import text
 from squarely.present.canvas import figure_format
 from squarely.present.members import members, records
 from squarely.present.summary import summary
+from squarely.present.tables import unused
 
 
 def _unknowns(problem: Problem, source: Source) -> Array | None:
-    """Return a table's readings of y, on the fitted scale, if their x is absent or missing and so is asked for."""
+    """Return a table's readings of y, on the fitted scale, if their x is absent or empty and so is asked for."""
     response, names = problem.model.response, leaves(problem.model.response, "column")
+    source = with_columns(source, predictors(problem))
     xs, ys = ([found for name in each if (found := source.find(name))] for each in (predictors(problem), names))
-    if len(ys) < len(names) or (xs and not problem.model.x):
-        return None
-    pairs = (batch.labels for batch in source.batches([], [*xs, ys[0]]))
-    if xs and not any((labels[xs[0]].is_null() & labels[ys[0]].is_not_null()).any() for labels in pairs):
+    if len(ys) < len(names) or any(b.labels[x].is_not_null().any() for x in xs for b in source.batches([], [x])):
         return None
     rows = concatenate([batch.rows({}) for batch in source.batches(ys)])
     return evaluate(response, rows._replace(columns={n: rows.columns[y] for n, y in zip(names, ys)})).high
@@ -70,7 +70,8 @@ def predict(
         frame = pl.DataFrame(table)
         if rows_of:  # Keep the file's other columns, such as the names of the samples.
             own = whole_table(rows_of, as_typed=table_suffix(output) in TEXT_SUFFIXES)
-            kept = own.drop(frame.columns, strict=False)
+            kept = own.drop([found for name in predictors(problem) if (found := rows_of.find(name))])
+            kept = kept.rename({name: unused(name, frame.columns, "_given") for name in kept.columns})
             frame = kept.hstack(frame) if kept.width else frame
         write_table(frame, output, [])
     results.show()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,11 @@ from squarely.errors import DataError
 
 class Beside(Source):
     def __init__(self, table: Source, extra: Memory) -> None:
-        self._table, self._extra = table, extra
+        self.table, self._extra = table, extra
         self.names, self.numbering, self.length = table.names + extra.names, table.numbering, table.length
 
     def _owner(self, name: str) -> Source:
-        return self._extra if name in self._extra.names else self._table
+        return self._extra if name in self._extra.names else self.table
 
     def share_of_values(self, name: str) -> float:
         return self._owner(name).share_of_values(name)
@@ -26,24 +27,24 @@ class Beside(Source):
         return self._owner(name).holds_times(name)
 
     def files(self) -> list[str]:
-        return self._table.files()
+        return self.table.files()
 
     def zone(self, name: str) -> str | None:
         return self._owner(name).zone(name)
 
     def notes(self) -> list[str]:
-        return self._table.notes()
+        return self.table.notes()
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         def owned(source: Source) -> list[list[str]]:
             return [[name for name in names if self._owner(name) is source] for names in (numeric, labels)]
 
         extra, done = next(self._extra.batches(*owned(self._extra))), 0
-        if not any(owned(self._table)):
+        if not any(owned(self.table)):
             yield extra
             return
         wanted = any(owned(self._extra))
-        for batch in self._table.batches(*owned(self._table)):
+        for batch in self.table.batches(*owned(self.table)):
             part = extra.part(slice(done, done + len(batch.numbers)))
             done += len(batch.numbers)
             if not wanted or done <= len(extra.numbers):
@@ -61,10 +62,10 @@ class Stamped(Beside):
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         if self._name not in (*numeric, *labels):
-            yield from self._table.batches(numeric, labels)
+            yield from self.table.batches(numeric, labels)
             return
         own = [[name for name in dict.fromkeys(names) if name != self._name] for names in (numeric, labels)]
-        for batch in self._table.batches(list(dict.fromkeys([*own[0], *self._parts])), own[1]):
+        for batch in self.table.batches(list(dict.fromkeys([*own[0], *self._parts])), own[1]):
             dates, times = (batch.columns[name] for name in self._parts)
             if dates.dtype.kind + times.dtype.kind != "Mm" or (dates > dates.astype("M8[D]")).any():
                 raise DataError(f"To be read together, {listing(self._parts)} must hold whole dates and times of day.")
@@ -73,10 +74,14 @@ class Stamped(Beside):
             yield batch._replace(columns={name: columns[name] for name in numeric}, labels=series)
 
 
-def with_stamps(table: Source, name: str) -> Source:
-    """Add the column "Date Time" if a table lacks it, but has its two halves."""
-    for space in re.finditer(" ", "" if table.find(name) else name):
-        date, time = table.find(name[: space.start()]), table.find(name[space.end() :])
-        if date and time and table.holds_times(date) and table.holds_times(time):
-            return Stamped(table, name, date, time)
+def with_columns(table: Source, names: Sequence[str], data: Any = None) -> Source:
+    """Add the named columns that a table lacks, but has as the pandas index of `data` or as a date and a time."""
+    for name in (name for name in names if name not in table.names):
+        if isinstance(table, Memory) and name in getattr(getattr(data, "index", None), "names", ()):
+            table = Memory(table.columns | {name: data.index.to_frame()[name]}, table.reading)
+        for space in re.finditer(" ", "" if table.find(name) else name):
+            date, time = table.find(name[: space.start()]), table.find(name[space.end() :])
+            if date and time and table.holds_times(date) and table.holds_times(time):
+                table = Stamped(table, name, date, time)
+                break
     return table

@@ -57,7 +57,7 @@ _NUMERALS = [
     (re.compile(_COMPACT + _TIME), ["%Y", "%m"]),
     (re.compile(r"(0[1-9]|1[012])(\.)((?:19|20)\d\d)" + _TIME), ["%m", "%Y"]),
 ]
-_NUMERAL_NAMES = (r"dat(e|um)|day|stamp", r"dat(e|um)|mon(th|at)|period", r"dat(e|um)|mon(th|at)|period")
+_NUMERAL_NAMES = (r"dat(e|um)|day|stamp", r"dat(e|um)|mon(th|at)", r"dat(e|um)|mon(th|at)")
 _DURATION = r"^(\d+):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)?\s?([AaPp][Mm])?$"
 _GIVE_ORDER = "month is ambiguous. Give it with --dates dmy, mdy or ymd (dates= in Python)."
 
@@ -110,17 +110,17 @@ def date_order(cells: Any) -> str | None:
 
 
 def _year_may_lead(cells: Any, order: str) -> bool:
-    """Say whether dates such as 24/03/11 lie closer together with the year first; or as close, and much later."""
-    fields = cells.str.head(8).unique().str.extract_groups(r"^(\d\d)\D(\d\d)\D(\d\d)$").struct.unnest().drop_nulls()
+    """Say whether dates such as 24/03/11 make more sense with the year first: in order, closer together, or later."""
+    days = cells.str.head(8).drop_nulls().unique(maintain_order=True)
+    fields = days.str.extract_groups(r"^(\d\d)\D(\d\d)\D(\d\d)$").struct.unnest().drop_nulls()
     first, second, third = (column.cast(int).to_numpy() for column in fields)
-    if (
-        len(fields) < cells.str.head(8).drop_nulls().n_unique() / 2
-        or max(second) > 12
-        or not 0 < min(third) <= max(third) < 32
-    ):
+    if len(fields) < len(days) / 2 or max(second) > 12 or not 0 < min(third) <= max(third) < 32:
         return False
     month, day = (first, second) if order == "mdy" else (second, first)
-    leading, trailing = np.ptp(372 * first + 31 * second + third), np.ptp(372 * third + 31 * month + day)
+    leading, trailing = (
+        (len(set(np.sign(np.diff(counts)))) > 1, np.ptp(counts))
+        for counts in (372 * first + 31 * second + third, 372 * third + 31 * month + day)
+    )
     return bool(leading < trailing or (leading == trailing and first[0] > third[0] + 10))
 
 
@@ -133,7 +133,7 @@ def _check_two_digit_years(parsed: Any, form: str, cell: str) -> None:
     years, steps = parsed.dt.year(), parsed.drop_nulls().diff().dt.total_days().drop_nulls()
     if years.max() - years.min() > 60 or years.max() >= 2050:
         raise DataError(f"{cell} has a year of two digits, and the column's centuries are unclear. Write all four.")
-    if form == "%B-%y" and not steps.abs().is_between(1, 184).any():
+    if form == "%B-%y" and steps.abs().is_between(1, 184).sum() < 0.75 * (steps != 0).sum():
         raise DataError(f"{cell} could be a month and a year, or a month and a day. Write the year in full.")
 
 
@@ -246,10 +246,12 @@ def check_midnight(batch: Batch, written: list[str]) -> None:
         if not len(falls) or days.max() >= 1 or len(falls) > max(1, len(steps) / 4):
             continue
         alone = len(falls) == 1 and days[-1] < days[0]
-        for k in falls[(steps[falls] < -0.5) & (alone | (steps[falls] + 1 < 3 * np.median(np.abs(steps))))]:
+        onward = (steps[falls] + 1) / (np.median(np.abs(steps)) or 1)  # the step across midnight, over the usual one
+        for k in falls[(steps[falls] < -0.5) & (alone | ((onward < 3) & ((onward > 0.9) | (days[0] > 0))))]:
             before, after = places[k : k + 2].tolist()
             if all(series[before] == series[after] for series in batch.labels.values()):
                 raise MidnightError(
                     f"`{name}` in {batch.numbering(batch.numbers[after])} is past midnight, so the times need their "
-                    f"dates. Add them; or if another column holds them, name both as x, as in 'Date {name}'."
+                    f"dates. Add them; or if another column holds them, name both as x, as in 'Date {name}'. "
+                    "To fit the time of day itself, pass --dates none (dates= in Python)."
                 )

@@ -57,9 +57,10 @@ def _has_unnamed_labels(layout: Layout, body: list[Record], delimiter: str, text
     if not body or any(len(cells) != len(layout.names) + 1 for _, cells in body):
         return False
     labels = [cells[0] for _, cells in body]
-    quoted = text.startswith('"') and f'\n"{labels[0]}"{delimiter}' in text
-    counted = all(map(str.isdecimal, labels)) and (labels[0] in "01" or delimiter in TOKENS)
-    return quoted or (delimiter in (*TOKENS, "\t") and (counted or 0 not in layout.numeric))
+    counted, worded = all(map(str.isdecimal, labels)), 0 not in layout.numeric
+    if text.startswith('"') and f'\n"{labels[0]}"{delimiter}' in text and delimiter != ",":
+        return counted or worded
+    return delimiter in (*TOKENS, "\t") and (worded or (counted and labels[0] in "01"))
 
 
 class Delimited(Grid):
@@ -80,6 +81,7 @@ class Delimited(Grid):
         notes = (
             [] if self.delimiter == "," else [f"separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"]
         )
+        notes += ["a first column of row labels, with no name"] * self.unnamed_labels
         notes += {"utf_16": ["UTF-16"], "cp1252": ["Windows-1252"]}.get(self.encoding, [])
         super().__init__(
             layout._replace(notes=notes + layout.notes),
@@ -88,6 +90,12 @@ class Delimited(Grid):
             Style(point_is_safe=self.delimiter != ";", may_group=self.delimiter != ","),
         )
         self.length = len(body) if whole else blob.size * (5 if blob.zipped else 1) * len(head) // len(text)
+
+    def comma_dialect(self, name: str) -> str | None:
+        return self.delimiter if self.decimal(name) == "," else None
+
+    def may_share(self, name: str, comma_dialect: str | None) -> bool:
+        return comma_dialect == self.delimiter != "," and not self.decimal(name)
 
     def _chunks(self) -> Iterator[tuple[bytes, bool]]:
         """Yield the body as UTF-8, in whole records, and whether each chunk is the last."""
@@ -169,6 +177,8 @@ class Delimited(Grid):
         if self.delimiter == SPACES and b'"' not in chunk:
             chunk = single_spaced(chunk)
         elif self.delimiter in TOKENS or not self.delimiter.isascii():
+            return None
+        if b'"' in chunk and chunk.count(b'"') % 2:  # Polars can panic at a quote that never closes.
             return None
         if comma and any(style.decimal != "," for style in styles):
             return None

@@ -121,7 +121,9 @@ class Files(Source):
         if self._stamp() != self._stamps:
             raise DataError("The files have changed since they were first read. Fit them again.")
         zones = {name: self.zone(name) is not None for name in numeric if self.holds_times(name)}
-        kinds = {name: Kind(zones.get(name), self._first.unit(name), self._first.decimal(name)) for name in numeric}
+        kinds = {
+            name: Kind(zones.get(name), self._first.unit(name), self._first.comma_dialect(name)) for name in numeric
+        }
         return [Member(path, k, self.reading, self.numbering, kinds) for k, path in enumerate(self._targets)]
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
@@ -137,7 +139,7 @@ class Kind(NamedTuple):
 
     zoned: bool | None  # None for numbers
     unit: str
-    decimal: str | None
+    comma_dialect: str | None
 
 
 class Member(Source):
@@ -155,7 +157,7 @@ class Member(Source):
         try:
             source = open_file(self._path, self._reading)
             own = {name: source.resolve(name) for name in (*numeric, *labels)}
-            if any(k.decimal == "," and source.doubts_decimal(own[name]) for name, k in self._kinds.items()):
+            if any(source.may_share(own[name], k.comma_dialect) for name, k in self._kinds.items()):
                 source = open_file(self._path, replace(self._reading, decimal=","))  # so that 1.100 is not misread
             for name, (_, unit, _) in self._kinds.items():
                 other = source.unit(own[name])

@@ -16,19 +16,19 @@ TAIL = 1000  # how many of a table's last rows to look at
 
 _SUMMARY = re.compile(
     r"(?i)(?:grand |sub-?|column |overall )?"
-    r"(?:(?:totals?|totaal|total[et]|sum|summ?[ae]|somm?[ae]|gesamt)(?: \w+)?|gesamtergebnis|razem|итого|всего"
+    r"(?:(?:totals?|totaal|total[et]|sum|summe|somme|gesamt)(?: \w+)?|gesamtergebnis|razem|итого|всего"
     r"|合計|合计|总计|(?:means?|averages?|avg\.?)(?: values?)?|mittelwert|durchschnitt|moyenne|promedio|gemiddelde"
     r"|平均|median|std?\.? ?dev\.?|standard deviation|minimum|maximum|Σ)(?: ?\(.*\))?:?"
 )
 # A row with one of these labels is a summary only if its numbers bear that out.
 _SUBTOTAL = re.compile(
-    rf"(?i)(?:.* )?(?:{_SUMMARY.pattern[4:]}|zwischensumme|ergebnis|sous-total)(?: .*)?|all|overall|m[eé]dia"
+    rf"(?i)(?:.* )?(?:{_SUMMARY.pattern[4:]}|zwischensumme|ergebnis|sous-total)(?: .*)?|all|overall|m[eé]dia|s[uo]mm?a"
 )
 # These could as well name a state or a sample, so they count only beside one of those.
 _STATISTIC = re.compile(
     r"(?i)%? ?(?:std|sd|sem?|cv|rsd|var(?:iance)?|n|count|min|max|range|slope|intercept|r[2²]?) ?\(?%?\)?:?"
 )
-_ROW_COUNT = re.compile(r"\(?\d+ rows?\b.*")  # from a database's client
+_ROW_COUNT = re.compile(r"\(?\d+ rows?(?: affected| selected| returned| in set.*)?[.)]?")  # from a database's client
 
 
 def _is_remark(cells: Sequence[str], numeric: Sequence[int]) -> bool:

@@ -20,7 +20,7 @@ from squarely.kernels.lanes import Array
 def _intruder(body: Sequence[Record], numeric: Sequence[int]) -> tuple[int, int, str, str] | None:
     """Find a labelled row that is probably not meant as data. Return its line, the label's column and text, and why."""
     rows = [(line, cells) for line, cells in body if cells and not is_comment(cells, numeric)]
-    hashed = [(line, 0, cells[0]) for line, cells in rows if re.match(r"#(?!N/?A$|.*[!?]$)\w", cells[0])]
+    hashed = [(line, 0, cells[0]) for line, cells in rows if re.match(r"#(?!N/?A$|.*[!?]$)[^\W\d]", cells[0])]
     if 0 < 2 * len(hashed) < len(rows):
         return *hashed[0], "looks commented out"
     return (*found, "summarises other rows") if (found := find_subtotal(rows, numeric)) else None
@@ -45,6 +45,7 @@ class Grid(Source):
         self._position = {name: str(j) for j, name in enumerate(self.names)}
         self._remarks: dict[str, None] = dict.fromkeys(layout.notes)
         self._zones: dict[str, str | None] = {}
+        self.cyclic = reading.dates == "none"
         self._above = [record for record in head if record[0] < layout.start]
         # The head of a slightly longer table ends in part of its footer.
         self._intruder = _intruder([record for record in head[:900] if record[0] >= layout.start], layout.numeric)
@@ -69,9 +70,6 @@ class Grid(Source):
 
     def decimal(self, name: str) -> str | None:
         return self._judged[name].style.decimal
-
-    def doubts_decimal(self, name: str) -> bool:
-        return self._judged[name].style.may_group and not self.decimal(name)
 
     def suggest(self, name: str) -> str:
         line = next((line for line, cells in self._above if name.casefold() in map(str.casefold, cells)), None)
@@ -102,7 +100,7 @@ class Grid(Source):
             # Words such as NA and None are fair labels, unless they stand among numbers.
             gaps = text.str.to_lowercase().is_in(MISSING) if self._judged[name].share > 0.5 else text == ""
             series[name] = text.set(gaps, None) if gaps.any() else text
-        check_midnight(batch := Batch(columns, series, numbers, self.numbering), list(numeric))
+        check_midnight(batch := Batch(columns, series, numbers, self.numbering), [] if self.cyclic else list(numeric))
         return batch
 
     def _values(self, name: str, cells: Any, numbers: range | Array) -> Array:

@@ -47,7 +47,7 @@ def is_comment(cells: Sequence[str], numeric: Sequence[int]) -> bool:
     first = cells[0] if cells else ""
     if not first.startswith(("#", "//", "% ")) or re.fullmatch(r"#N/?A|#[A-Z/0_]+[!?]|#{4,}", first, re.I):
         return False
-    if re.match(r"(?:#+|//) +[^\W\d]", first):  # a remark, or a labelled row that has been commented out
+    if re.match(r"(?:#+|//) +(?!of )[^\W\d]", first):  # a remark, or a labelled row that has been commented out
         return True
     return 0 in numeric or not any(is_value(cells[j]) for j in numeric if j < len(cells))
 
@@ -101,7 +101,9 @@ def _first_data(records: Sequence[Record], numeric: list[int]) -> int:
                 return k + 1 if len(words) >= needed else first
         elif not _texts(cells, numeric) and len(cells) > numeric[-1] and k == first - 1:
             first = k  # a row with gaps
-        elif records[k][0] + 1 < records[k + 1][0] or (words[0].endswith((":", "=")) and k < first - 1):
+        elif (k + 1 < len(records) and records[k][0] + 1 < records[k + 1][0]) or (
+            words[0].endswith((":", "=")) and k < first - 1
+        ):
             break
     return first
 

@@ -26,7 +26,7 @@ class Memory(Source):
 
     def __init__(self, columns: Mapping[str, Any], reading: Reading = _NO_READING, frame_kind: str = "polars") -> None:
         self.names, self.frame_kind = list(columns), frame_kind
-        self.columns, self._reading = dict(columns), reading
+        self.columns, self.reading = dict(columns), reading
         self.first_number: range | Array | int = 0
         self._ready: dict[str, Any] = {}
         self._zones: dict[str, str | None] = {}
@@ -43,7 +43,7 @@ class Memory(Source):
                 column = from_objects(column.astype(str) if column.dtype.kind == "S" else column, name)
             if not isinstance(column, np.ndarray) and is_text(column):
                 sample = [cell.strip() for cell in column.drop_nulls().head(1000).cast(str)]
-                judged = judge([name], [sample], self._reading, Style())[0]
+                judged = judge([name], [sample], self.reading, Style())[0]
             self._ready[name] = column, judged
         return self._ready[name]
 
@@ -94,7 +94,7 @@ class Memory(Source):
             return Batch(arrays, {name: s[span] for name, s in series.items()}, numbers[span], self.numbering)
 
         if written := [name for name in numeric if (judged := self._ready[name][1]) and judged.holds_times]:
-            check_midnight(read(slice(0, length)), written)
+            check_midnight(read(slice(0, length)), [] if self.cyclic or self.reading.dates == "none" else written)
         pieces = piece_count(length, len(numeric))
         if pieces == 1:
             return read, [slice(0, length)]

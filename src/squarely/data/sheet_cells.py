@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from squarely.data.cells import Style, infer_style
+from squarely.data.layout import MAX_COLUMNS
 
 FORMULA_COLUMN = re.compile(rb'<c [^>]*?\br="([A-Z]+)\d+"[^>]*><f')
 _ERROR_CELL = re.compile(rb'<c (?=[^>]*\bt="e")[^>]*?\br="([A-Z]+)(\d+)"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)')
@@ -13,10 +14,9 @@ _UNCALCULATED = re.compile(
 )
 _MERGED_DOWN = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 _OF_OWN_COLUMN = re.compile(
-    rb'<c [^>]*?\br="([A-Z]+)(\d+)"[^>]*><f[^>]*>(?:_xlfn\.)?(?:SUM|AVERAGE|MEDIAN|STDEV[.SP]*|MIN|MAX|COUNT|SUBTOTAL)'
-    rb"\((?:\d+,)?(?:\$?\1\$?\d+:\$?\1\$?\d+|\w*\[[^\]@]*\])\)</f>"
+    rb'<c [^>]*?\br="([A-Z]+)(\d+)"[^>]*><f(?:[^>]*?\bref="\1\2:([A-Z]+)\2")?[^>]*>(?:SUBTOTAL\(\d+,\w*\[[^\]@]*\]'
+    rb"|(?:_xlfn\.)?(?:SUM|AVERAGE|MEDIAN|STDEV[.SP]*|MIN|MAX|COUNT|SUBTOTAL)\((?:\d+,)?\$?\1\$?\d+:\$?\1\$?(\d+))\)</f>"
 )
-_TYPED_NUMBER = re.compile(rb'<c (?![^>]*\bt="[^n])[^>]*><v>')
 
 
 def column_index(letters: bytes) -> int:
@@ -27,28 +27,33 @@ def _with_plain_times(cells: Any) -> Any:
     """Write times and durations, which arrive as dates at the start of the calendar, as hours:minutes:seconds."""
     if not cells.str.starts_with("1899-12-31 ").any():
         return cells
-    day, hour, rest = cells.str.extract_groups(r"^(?:1899-12-31|1900-01-(\d\d)) (\d\d)(:.*)").struct.unnest()
-    return ((24 * day.cast(int).fill_null(0) + hour.cast(int)).cast(str) + rest).fill_null(cells)
+    date, hour, rest = cells.str.extract_groups(r"^(1899-12-31|190\d-\d\d-\d\d) (\d\d)(:.*)").struct.unnest()
+    days = date.str.to_date("%F", strict=False).cast(int) + 25568  # Spreadsheets also count a 29 February 1900.
+    return ((24 * (days + (days > 59)) + hour.cast(int)).cast(str) + rest).fill_null(cells)
 
 
-def exact_text(text: Any, load: Callable[[str], Any], decimal: str | None) -> list[Any]:
-    """Return the columns of a sheet that was loaded as text. `load` reads it again as another type."""
-    import polars as pl
+def exact_text(text: Any, load: Callable[[str], Any], decimal: str | None) -> tuple[list[Any], list[int]]:
+    """Return the columns of a sheet that was loaded as text, and those that must keep their decimal points.
 
+    `load` reads the sheet again as another type.
+    """
     # As text, fastexcel rounds numbers to 9 decimals. As floats, it turns TRUE into 1 and other text into null.
     columns = [
-        number.cast(pl.String)
+        number.cast(str)
         .str.strip_suffix(".0")
-        .zip_with(((number - word.cast(pl.Float64, strict=False)).abs() > 0).fill_null(False), _with_plain_times(word))
+        .zip_with(((number - word.cast(float, strict=False)).abs() > 0).fill_null(False), _with_plain_times(word))
         for word, number in zip(text, load("float"))
     ]
+    pointed = []
     if decimal == "," or (not decimal and any(column.str.contains(r"\d,\d").any() for column in columns)):
-        # True numbers must take the decimal mark of the cells that were typed as text. Only they read as booleans.
-        numbers = [column.is_not_null() for column in load("boolean")]
-        typed = pl.concat([column.filter(~true).alias("") for column, true in zip(columns, numbers)])
-        if (decimal or infer_style(typed.drop_nulls(), Style()).decimal) == ",":
-            return [c.str.replace(".", ",", literal=True).zip_with(true, c) for c, true in zip(columns, numbers)]
-    return columns
+        # True numbers must take the decimal mark of any typed as text beside them. Only they read as booleans.
+        for j, true in enumerate(column.is_not_null() for column in load("boolean")):
+            typed = columns[j].filter(~true & columns[j].str.contains(r"^\W*\d"))
+            if not len(typed):
+                pointed.append(j)
+            elif (decimal or infer_style(typed, Style()).decimal) == ",":
+                columns[j] = columns[j].str.replace(".", ",", literal=True).zip_with(true, columns[j])
+    return columns, pointed
 
 
 def hidden_cells(xml: bytes, columns: list[Any], first_column: int) -> dict[int, dict[int, str]]:
@@ -66,11 +71,11 @@ def hidden_cells(xml: bytes, columns: list[Any], first_column: int) -> dict[int,
     return cells
 
 
-def summary_rows(xml: bytes) -> list[int]:
-    """List the rows in which a formula such as SUM summarises its own column, and no number was typed."""
-    rows = {}
-    for match in _OF_OWN_COLUMN.finditer(xml) if b"<f" in xml else ():
-        if (row := int(match[2])) not in rows:
-            start, stop = xml.rfind(b"<row ", 0, match.start()), xml.find(b"</row>", match.start())
-            rows[row] = not _TYPED_NUMBER.search(xml, start, stop)
-    return [row for row, summary in rows.items() if summary]
+def summary_cells(xml: bytes) -> list[tuple[int, int]]:
+    """List the row and column of each formula, such as a SUM, that summarises the cells above it."""
+    return [
+        (int(row), j)
+        for first, row, last, bottom in (_OF_OWN_COLUMN.findall(xml) if b"<f" in xml else ())
+        if int(bottom or 0) < int(row)
+        for j in range(column_index(first), min(column_index(last or first), MAX_COLUMNS) + 1)
+    ]

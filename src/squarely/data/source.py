@@ -81,6 +81,7 @@ class Source:
     frame_kind = "polars"  # the library that tables made from this one come back in
     length: int | None = None  # the number of rows, where it is known or has been estimated
     progress: Callable[[int, int], None] | None = None
+    cyclic = False  # whether times of day may start again, with no dates to tell the days apart
     aliases: Mapping[str, int] = {}
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
@@ -102,12 +103,12 @@ class Source:
         """Return the unit that the table states for a column, if any."""
         return ""
 
-    def decimal(self, name: str) -> str | None:
-        """Return the decimal mark of a column of text, if the table shows it."""
+    def comma_dialect(self, name: str) -> str | None:
+        """Return the delimiter, if this is a text file and the column has decimal commas."""
         return None
 
-    def doubts_decimal(self, name: str) -> bool:
-        """Say whether a column could be written with either decimal mark."""
+    def may_share(self, name: str, comma_dialect: str | None) -> bool:
+        """Say whether a column that shows no decimal mark is written like another file's, which has commas."""
         return False
 
     def notes(self) -> list[str]:

@@ -26,8 +26,8 @@ class Reading:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise DataError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
-        if self.dates not in (None, "dmy", "mdy", "ymd"):
-            raise DataError(f"`dates` must be 'dmy', 'mdy' or 'ymd', not {self.dates!r}.")
+        if self.dates not in (None, "dmy", "mdy", "ymd", "none"):
+            raise DataError(f"`dates` must be 'dmy', 'mdy', 'ymd' or 'none', not {self.dates!r}.")
         if self.header is not None and (type(self.header) is not int or self.header < 0):
             raise DataError(f"`header` is the line of the column names, from 1, or 0 for none; not {self.header!r}.")
 
@@ -65,7 +65,7 @@ def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Readi
     import polars as pl
 
     columns: list[TextColumn] = []
-    doubtful = set()
+    doubtful, order = set(), None if reading.dates == "none" else reading.dates
     for name, sample in zip(names, samples):
         cells = [cell for cell in sample if not is_missing(cell)]
         few = cells[:: len(cells) // 50 + 1]
@@ -89,8 +89,8 @@ def judge(names: Sequence[str], samples: Sequence[Sequence[str]], reading: Readi
                 times,
                 plain,
                 style,
-                reading.dates,
-                bool(reading.dates),
+                order,
+                bool(order),
             )
         )
     marks = {column.style.decimal for column in columns} - {None}

@@ -11,7 +11,12 @@ from squarely.data.typed import Typed
 from squarely.errors import DataError
 
 
-def _typed(source: Source, text: Any) -> Any:
+def spells(text: Any, values: Any) -> bool:
+    """Say whether a column is text that any program would read as these numbers."""
+    return str(text.dtype) == "String" and (text.cast(float, strict=False).eq_missing(values) | text.is_null()).all()
+
+
+def _typed(source: Source, text: Any, as_typed: bool) -> Any:
     """Turn a column of text into numbers or dates only if that loses nothing, so 007 and +4917 stay as they are."""
     import polars as pl
 
@@ -23,6 +28,8 @@ def _typed(source: Source, text: Any) -> Any:
     except DataError:
         return text
     values = pl.Series(name, numbers, nan_to_null=True)
+    if as_typed and (not values.dtype.is_float() or spells(text, values)):
+        return text
     if values.dtype.is_float() and text.str.contains(r"^-?\d+$").all():
         return values.cast(pl.Int64)
     if values.dtype.is_float() and values.n_unique() < text.n_unique() and text.is_unique().all():
@@ -30,13 +37,8 @@ def _typed(source: Source, text: Any) -> Any:
     return values.dt.replace_time_zone("UTC") if source.zone(name) else values
 
 
-def is_plain(column: Any) -> bool:
-    """Say whether a column is text that any program would read as numbers."""
-    return str(column.dtype) == "String" and column.cast(float, strict=False).null_count() == column.null_count()
-
-
 def whole_table(source: Source, *, as_typed: bool = False) -> Any:
-    """Read every column. With `as_typed`, for a text file, plain numbers stay text, so that 3.00 keeps its zeros."""
+    """Read every column. With `as_typed`, dates and plain numbers stay text, so that 3.00 keeps its zeros."""
     import polars as pl
 
     if isinstance(source, Memory):
@@ -50,6 +52,4 @@ def whole_table(source: Source, *, as_typed: bool = False) -> Any:
         return pl.concat([frame for frame, _ in source.frames(None)], how="diagonal_relaxed")
     batches = source.batches([], source.names)
     table = pl.concat([pl.DataFrame(dict(batch.labels)) for batch in batches], how="vertical_relaxed")
-    return table.with_columns(
-        _typed(source, column) for column in table if column.dtype == pl.String and not (as_typed and is_plain(column))
-    ).select(source.names)
+    return table.with_columns(_typed(source, column, as_typed) for column in table if column.dtype == pl.String)

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
@@ -15,7 +16,7 @@ from squarely.data.footer import TAIL, describe_footer, footer_length
 from squarely.data.grid import Grid
 from squarely.data.layout import Record, find_layout, is_comment
 from squarely.data.rows import Numbering
-from squarely.data.sheet_cells import FORMULA_COLUMN, column_index, exact_text, hidden_cells, summary_rows
+from squarely.data.sheet_cells import FORMULA_COLUMN, column_index, exact_text, hidden_cells, summary_cells
 from squarely.data.source import Batch, listing
 from squarely.data.text_columns import Reading
 from squarely.errors import DataError
@@ -76,6 +77,8 @@ class Worksheet(Grid):
             layout = layout._replace(names=layout.names + [""] * (self.cells.width - len(layout.names)))
         layout = layout._replace(notes=[f"sheet `{self.sheet}`", *layout.notes])
         super().__init__(layout, [record for record in head if record[0] < self._stop], reading, Style())
+        for name in (self.names[j] for j in self._pointed):
+            self._judged[name] = replace(self._judged[name], style=Style("."))
         self._remark(describe_footer(footer, "row"))
         if rows := ", ".join(map(str, self._summaries[:8])) + " and more" * (len(self._summaries) > 8):
             self._remark(f"dropped the formulas that summarise other rows, in row {rows}")
@@ -117,13 +120,16 @@ class Worksheet(Grid):
         def load(dtypes: Any) -> Any:
             return book.load_sheet(self.sheet, header_row=None, skip_rows=0, dtypes=dtypes).to_polars()
 
-        columns = exact_text(text, load, reading.decimal)
-        self._summaries = summary_rows(xml)
-        for j, found in hidden_cells(xml, columns, self.first_column).items():
+        columns, self._pointed = exact_text(text, load, reading.decimal)
+        changed: dict[int, dict[int, Any]] = hidden_cells(xml, columns, self.first_column)
+        summaries = summary_cells(xml)
+        for row, j in summaries:
+            changed.setdefault(j - self.first_column, {})[row - 1] = None
+        self._summaries = list(dict.fromkeys(row for row, _ in summaries))
+        for j, found in changed.items():
             if 0 <= j < len(columns) and (found := {row: shown for row, shown in found.items() if row < len(text)}):
-                columns[j] = columns[j].scatter(list(found), list(found.values()))
-        blanked = [row - 1 for row in self._summaries if row <= len(text)]
-        self.cells = pl.DataFrame([column.scatter(blanked, None).alias(str(j)) for j, column in enumerate(columns)])
+                columns[j] = columns[j].scatter(list(found), pl.Series(list(found.values()), dtype=pl.String))
+        self.cells = pl.DataFrame([column.alias(str(j)) for j, column in enumerate(columns)])
 
     def _records(self, first: int, count: int) -> list[Record]:
         rows = self.cells.slice(first, count).iter_rows()

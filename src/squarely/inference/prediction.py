@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from squarely.data.beside import with_columns
 from squarely.data.columns import frame_columns, is_frame
 from squarely.data.files import is_file, open_files
 from squarely.data.memory import Memory
@@ -103,13 +104,15 @@ def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: 
 def new_rows(problem: Problem, points: Any) -> Rows:
     """Read the predictors at new points, and the columns of the weights where the points have them."""
     source = points_source(problem, points)
+    source.cyclic = True  # New points need follow no order.
+    source = with_columns(source, predictors(problem), points)
     model, response = problem.model, leaves(problem.model.response, "column")
     wanted = [
         name
         for name in leaves(problem.weights or problem.yerr, "column")
         if name not in response and name in source.names
     ]
-    lone = len(predictors(problem)) == len(source.names) == 1
+    lone = len(predictors(problem)) == len(source.names) == 1 and source.names[0] not in response
     own = {name: source.names[0] if lone else source.resolve(name) for name in [*predictors(problem), *wanted]}
     numeric, parts = list(dict.fromkeys([*model.inputs, *wanted])), []
     for batch in source.batches(
