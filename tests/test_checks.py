@@ -187,3 +187,33 @@ def test_error_bars_that_are_too_small_fail_a_check():
     first = sq.fit(data=data, yerr="s").checks()[0]
     assert (first.name, first.passed, first.test) == ("equal-variance", False, "chi-square")
     assert sq.fit(data=data, **first.remedy).stderr == pytest.approx(sq.fit(data=data).stderr)
+
+
+@pytest.mark.parametrize("options", [{"method": "deming"}, {"xerr": 1, "yerr": 1}, {"method": "passing-bablok"}])
+def test_errors_in_x_are_not_taken_for_a_curve(options):
+    random = np.random.default_rng(0)
+    truth = random.uniform(1, 10, 1000)
+    a, b = truth + random.normal(size=(2, 1000))
+    assert failures(sq.fit(a, b, **options)) == []
+    assert "linearity" in failures(sq.fit(a, b + 0.15 * truth**2, **options))
+
+
+def test_a_long_fan_has_no_outliers_under_sandwich_errors():
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 10, 100_000)
+    y = 3 * x + 0.3 * x * random.normal(size=len(x))
+    assert failures(sq.fit(x, y, cov="hc3")) == []
+    y[77] += 100
+    assert sq.fit(x, y, cov="hc3").checks()[0].rows == [77]
+
+
+def test_correlated_rows_are_not_taken_for_a_curve_under_hac():
+    errors = signal.lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=(40, 100)))
+    assert sum("linearity" in failures(sq.fit(X, X + e, cov="hac")) for e in errors) <= 2
+    assert "linearity" in failures(sq.fit(X, X**2 / 2 + errors[0], cov="hac"))
+
+
+def test_a_wave_in_unsorted_rows():
+    x = np.random.default_rng(1).uniform(0, 10, 100)
+    first = sq.fit(x, 3 * x + 5 * np.sin(3 * x) + E).checks()[0]
+    assert (first.name, first.passed, first.remedy) == ("linearity", False, {})

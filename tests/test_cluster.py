@@ -87,6 +87,11 @@ def test_files_on_a_scheduler(cluster, tmp_path, cli):
     assert groups["slope"].to_list() == close(sq.fit_groups(data=frame, by="g")["slope"].tolist())
 
 
+def test_a_file_without_dates_among_files_with_them(cluster, write):
+    paths = [write(f"t,y\n{rows}", f"{k}.csv") for k, rows in enumerate(["2024-01-01,1\n2024-01-03,4\n", "", ",3\n"])]
+    assert sq.fit("t", "y", data=paths, scheduler=cluster.scheduler_address).slope == 1.5
+
+
 def test_killing_a_worker_loses_and_repeats_no_row(cluster, tmp_path):
     frame, marker = table(), tmp_path / "killed"
 

@@ -353,3 +353,18 @@ def test_a_derived_value_that_is_only_rounding_is_refused():
 def test_a_formula_may_wrap_its_response():
     data = {"x": [1, 2, 3], "y": [3, 6, 9], "z": [1, 2, 3]}
     assert sq.fit(data=data, model="I(y - z) ~ x").slope == 2
+
+
+@pytest.mark.parametrize("seed", [1, 6, 8, 10, 11])
+@pytest.mark.parametrize(
+    ("model", "curve", "offset", "unit"),
+    [
+        ("A*cos(w*x + p)*cos(v*x + q) + c", lambda x: np.cos(0.97 * x + 1.06) * np.cos(5.82 * x + 0.67), 0, 1),
+        ("A*(sin(k*(x - m))/(k*(x - m)))^2 + c", lambda x: np.sinc(3 * (x - 4.7) / np.pi) ** 2, 500, 1),
+        ("A*(q + (x - m)/g)^2/(1 + ((x - m)/g)^2) + c", lambda x: (2 * x - 6) ** 2 / (1 + (2 * x - 8) ** 2), 0, 1e6),
+    ],
+    ids=["beats", "diffraction", "fano"],
+)
+def test_compound_curves_in_awkward_units(model, curve, offset, unit, seed):
+    x, errors = np.random.default_rng(seed).uniform(0, 10, 120), 0.02 * noise(seed, 120)
+    assert sq.fit((x + offset) * unit, curve(x) + 1 + errors, model=model).rss <= errors @ errors

@@ -126,3 +126,14 @@ def test_pipelines_grid_searches_and_collinear_features():
     model = LeastSquares().fit(np.column_stack([i, 2 * i, Z]), Y, sample_weight=W)
     c, a, b = rational_fit([i, Z], Y, weights=W)[0]
     assert [model.intercept_, *model.coef_] == close([c, a, 0, b]) and model.dropped_ == [1]
+
+
+def test_a_rule_for_yerr_carries_over_to_a_transformed_response():
+    x = np.arange(1, 21.0)
+    y = 2 * x**0.8 * np.exp(0.03 * np.random.default_rng(0).normal(size=20))
+    ruled, logged = (
+        sq.fit(x, y, model="log(y) = a + b*log(x)", yerr="0.03*y"),
+        sq.fit(x, np.log(y), model="logarithmic", yerr=0.03),
+    )
+    assert ruled.inverse([2.0])["ci_low"][0] == pytest.approx(logged.inverse([2.0])["ci_low"][0])
+    assert ruled.predict([4])["pi_high"][0] == pytest.approx(logged.predict([4])["pi_high"][0])

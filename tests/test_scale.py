@@ -1,6 +1,8 @@
 """Groups, windows and accumulators agree with plain fits of the same rows."""
 
 import datetime as dt
+import multiprocessing
+import os
 import pickle
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
-from support import W, Y, close, i, listed, rational_fit
+from support import EXAMPLES, W, Y, close, i, listed, rational_fit
 
 import squarely as sq
 from squarely.data import blob, delimited
@@ -289,3 +291,27 @@ def test_rolling_lines_are_exact_on_both_sides_of_the_quick_formulas_limits(
     table = sq.fit_rolling(x, y, window=20)
     for k in range(20, 61, 3):
         assert agrees(table.row(k - 1, named=True), figures(sq.fit(x[k - 20 : k], y[k - 20 : k])))
+
+
+def test_a_group_says_when_it_has_few_digits():
+    x = np.where(np.arange(10) == 4, 1e13, np.arange(10))
+    table = sq.fit_groups(x, [1, 3, 2, 5, 4, 7, 8, 7, 9, 11], by=[0] * 10, degree=2)
+    assert "under 10 digits" in table["status"][0]
+
+
+def in_a_child(kind):
+    if kind == "groups":
+        return sq.fit_groups(i, Y, by=i // 4)["slope"].to_list()
+    if kind == "windows":
+        return sq.fit_rolling(i, Y, window=4)["slope"].to_list()[3::4]
+    return sq.fit(data=EXAMPLES / "five.csv").slope
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_fits_or_refuses_but_never_hangs():
+    in_a_child("file")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(in_a_child, ["groups", "windows"]).get(60) == [[2.2, 2.6]] * 2
+        with pytest.raises(sq.DataError, match="spawn"):
+            pool.map_async(in_a_child, ["file"]).get(60)

@@ -33,7 +33,7 @@ def _all_batches(numeric: Sequence[str], labels: Sequence[str], part: Source) ->
 
 
 def _first_time(name: str, batch: Batch) -> int | None:
-    return earliest(batch.columns[name])
+    return earliest(values) if (values := batch.columns[name]).dtype.kind == "M" else None
 
 
 def _least(times: list[int | None]) -> int | None:

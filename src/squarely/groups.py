@@ -38,7 +38,8 @@ class Groups:
         return len(self._order)
 
     def _frame(self) -> Any:
-        return results_frame(self._request.problem, self._fits.results, self._fits.keys.to_dict())[self._order]
+        keys = {series.name: series.gather(self._order) for series in self._fits.keys}
+        return results_frame(self._request.problem, self._fits.results.take(self._order), keys)
 
     def table(self) -> Any:
         """Return a row for each group, in order of key: n, each parameter, its NAME_se, r_squared and status."""

@@ -126,7 +126,7 @@ def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int |
     if order is not None:
         back = np.empty(size, np.int64)
         back[order] = np.arange(size)
-        results = results._replace(n=results.n[back], figures=results.figures[:, back], status=results.status[back])
+        results = results.take(back)
     if source.files():
         labels = {
             unused(source.numbering.word, [*labels, *problem.model.names], "_number"): rows.number_array() % FILE_STEP

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from squarely.data.forking import need_polars_threads
 from squarely.data.numbers import is_real
 from squarely.data.source import unique_names
 from squarely.errors import DataError
@@ -174,7 +175,10 @@ def to_labels(column: Any) -> Any:
         else:
             coarse = column.dtype.kind in "mM" and np.datetime_data(column.dtype)[0] not in ("ms", "us", "ns")
             column = pl.Series(column.astype(f"{column.dtype.kind}8[us]") if coarse else column)
-    return column.fill_nan(None) if column.dtype.is_float() else column
+    if not column.dtype.is_float():
+        return column
+    need_polars_threads()
+    return column.fill_nan(None)
 
 
 def is_text(series: Any) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import IO, Any, NamedTuple
 
 from squarely.data.blob import Blob
+from squarely.data.forking import need_polars_threads
 from squarely.data.rows import FILE_STEP, Numbering
 from squarely.data.source import Batch, Source
 from squarely.data.text_columns import Reading
@@ -40,6 +41,7 @@ def expand(data: Any) -> list[str]:
 
 def open_file(origin: str | IO[Any], reading: Reading) -> Source:
     """Open one file by what its first bytes say it is."""
+    need_polars_threads()
     if origin == "-":
         blob = Blob(sys.stdin.buffer, "standard input")
     else:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from squarely.data.forking import need_polars_threads
 from squarely.data.rows import Numbers, Rows
 from squarely.data.source import Batch, Source
 from squarely.kernels.lanes import Array
@@ -27,10 +28,12 @@ def _codes(series: Any) -> tuple[Array, int]:
     whole = series.dtype.is_integer() and series.null_count() < len(series)
     low, high = (series.min(), series.max()) if whole else (0, 0)
     if not whole or high - low > 2 * len(series) + 1000:
+        need_polars_threads()
         series, low = series.rank("dense"), 0
         high = series.max() or 0
     if series.has_nulls() or not 0 <= low <= 1000:
-        series = (series.cast(pl.Int128 if high >= 2**63 else pl.Int64) - low).fill_null(high - low + 1)
+        series = series.cast(pl.Int128 if high >= 2**63 else pl.Int64) - low
+        series = series.scatter(np.flatnonzero(series.is_null().to_numpy()), high - low + 1)
         high, low = high - low + 1, 0
     return series.cast(pl.Int64).to_numpy(), high + 1
 
@@ -99,12 +102,16 @@ def sorted_keys(keys: Any) -> Array:
         ):
             columns.append(numbers)
         columns.append(series)
+    if all(series.dtype in (pl.Int64, pl.Int32) and not series.has_nulls() for series in columns):
+        return np.lexsort([series.to_numpy() for series in reversed(columns)])
+    need_polars_threads()
     frame = pl.DataFrame([series.alias(str(k)) for k, series in enumerate(columns)])
     return frame.select(pl.arg_sort_by(frame.columns, nulls_last=True)).to_series().to_numpy().astype(np.int64)
 
 
 def places_in(known: Any, keys: Any) -> Array:
     """Return the row of `known` that has each row of `keys`, or -1."""
+    need_polars_threads()
     keys = keys.cast(dict(known.schema), strict=False)
     joined = keys.join(
         known.with_row_index("\x01place"), on=keys.columns, how="left", nulls_equal=True, maintain_order="left"

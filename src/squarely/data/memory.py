@@ -9,6 +9,7 @@ import numpy as np
 from squarely.data.cells import Style
 from squarely.data.columns import frame_columns, from_objects, is_text, normalise, series_to_array, to_labels
 from squarely.data.dates import check_midnight
+from squarely.data.forking import need_polars_threads
 from squarely.data.rows import Numbering
 from squarely.data.source import Batch, Combine, Job, Names, Source, piece_count
 from squarely.data.text_columns import Reading, TextColumn, judge
@@ -42,6 +43,7 @@ class Memory(Source):
             if isinstance(column, np.ndarray) and column.dtype.kind in "OUST":
                 column = from_objects(column.astype(str) if column.dtype.kind == "S" else column, name)
             if not isinstance(column, np.ndarray) and is_text(column):
+                need_polars_threads()
                 sample = [cell.strip() for cell in column.drop_nulls().head(1000).cast(str)]
                 judged = judge([name], [sample], self.reading, Style())[0]
             self._ready[name] = column, judged

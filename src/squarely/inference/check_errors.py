@@ -68,22 +68,6 @@ def _power_fan(evidence: Evidence) -> tuple[float, str | None]:
     return best, {1: "1/x", 2: "1/x^2"}[simple] if gains[simple] > best - 3 else None
 
 
-def evening_roots(evidence: Evidence) -> Array | None:
-    """Return roots of weights that would even out a clear trend in the scatter, if there is one."""
-    along = evidence.predictors()[0] if evidence.model.x else evidence.values
-    trend = tests.spread_trend(np.abs(evidence.e), along)
-    if evidence.rho or not trend or trend.p > ALPHA:
-        return None
-    places, e = tests.ranks(along), evidence.e
-    smooth = orthonormal(np.column_stack([np.ones(evidence.n), tests.standardised(along), np.log(places)]))
-    for _ in range(3):  # Logs keep an outlier from passing for a fan.
-        logs = np.log(np.abs(e) + 1e-3 * np.quantile(np.abs(e), 0.1) + 1e-12)
-        roots = np.exp(logs.mean() - smooth @ (logs @ smooth))
-        q = orthonormal(evidence.q * roots[:, None])
-        e = evidence.e - q @ (evidence.e * roots @ q) / roots
-    return roots
-
-
 def _size_of_errors(evidence: Evidence) -> Finding | None:
     """Compare the scatter with the stated errors, where it is even."""
     solution = evidence.solution

@@ -93,13 +93,14 @@ def _far_rows(evidence: Evidence) -> tuple[Array, Test] | None:
     if wild is None or not solution.sigma:
         return None
     # A row that is wild enough drags the whole fit, so measure from the sample's fit.
-    usual = weighted_residuals(solution, evidence.observed)
-    drag, basis = np.linalg.lstsq(evidence.basis, usual)[0], weighted_basis(solution, wild)
+    usual = weighted_residuals(solution, evidence.observed) * evidence.evening(evidence.observed)
+    roots = evidence.evening(wild)
+    drag, basis = np.linalg.lstsq(evidence.basis, usual)[0], weighted_basis(solution, wild) * roots[:, None]
     scale = resistant.median_scale(usual - evidence.basis @ drag).item() or evidence.sigma
     rounding = 2.0**-50 * np.abs(wild.y.high * wild.root_weights())
     reach = np.sqrt(1 + np.sum((basis @ np.linalg.pinv(np.linalg.qr(evidence.basis, mode="r"))) ** 2, axis=1))
     scatter = reach * np.maximum(max(scale, 0.7 * min(evidence.sigma, 2 * scale)), rounding)
-    sizes = np.nan_to_num(np.abs(weighted_residuals(solution, wild) - basis @ drag) / scatter)
+    sizes = np.nan_to_num(np.abs(weighted_residuals(solution, wild) * roots - basis @ drag) / scatter)
     p = solution.n * t_pvalue(sizes, math.inf)
     far = (sizes > _WILD) & (p < ALPHA / 4)
     return (wild.rows.number_array()[far], Test("Bonferroni z", sizes.max(), p.min())) if far.any() else None

@@ -11,6 +11,8 @@ from squarely.kernels.lanes import Array
 from squarely.models.model import MAX_DEGREE
 from squarely.models.tree import added, column, number, parameter, power, show, times
 
+_NEIGHBOURS = "Durbin-Watson in order of x"
+
 
 def _replicates(evidence: Evidence) -> Array | None:
     """Number the distinct settings of the predictors."""
@@ -58,6 +60,16 @@ def _smooth_gain(evidence: Evidence) -> float:
     )
 
 
+def _in_order_of_x(evidence: Evidence) -> tests.Test | None:
+    """Test whether neighbours in x have like residuals, as under a wave. With sorted rows, `independence` does."""
+    x = evidence.predictors()[0]
+    if evidence.df < 10 or abs(np.corrcoef(tests.ranks(x), np.arange(evidence.n))[0, 1]) > 0.3:
+        return None
+    order = np.argsort(x, kind="stable")
+    test = tests.durbin_watson(evidence.q[order], evidence.e[order])
+    return test._replace(name=_NEIGHBOURS, effect=min(test.effect, 0.99)) if test.effect > 0.3 else None
+
+
 def _squares(evidence: Evidence) -> Array:
     return np.column_stack([tests.standardised(x) ** 2 for x in evidence.predictors()])
 
@@ -96,12 +108,15 @@ def linearity(evidence: Evidence) -> Finding:
         made.append(_added(evidence, "squares of the predictors", _squares(evidence)))
     if not evidence.rho and (groups := _replicates(evidence)) is not None:
         made.append(tests.lack_of_fit(evidence.q, evidence.e, groups, evidence.root_weights))
+    elif model.x and not evidence.rho:
+        made.append(_in_order_of_x(evidence))
     test, failed = strongest(made, 0.01)
     if test is None:
         return Finding(None, "There are too few distinct values of x to tell.")
     if not failed:
         return Finding(True, "The residuals show no curve that matters.", test)
-    remedy = _remedy(evidence, powers)
+    wavy = test.name == _NEIGHBOURS and (not made[0] or made[0].effect < test.effect / 2)
+    remedy = {} if wavy else _remedy(evidence, powers)
     what = "The relation is curved, not straight" if model.is_line else "The data curve away from the model"
     advice = "" if remedy else " Try another model: `squarely compare` ranks the usual curves."
     message = f"{what}: that makes {test.effect:.0%} of the scatter.{advice}"

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from squarely.inference.check_errors import equal_variance, evening_roots, independence, normality
+from squarely.inference.allowances import second_looks
+from squarely.inference.check_errors import equal_variance, independence, normality
 from squarely.inference.check_outliers import outliers
 from squarely.inference.check_predictors import collinearity, correlation, leverage
 from squarely.inference.check_shape import linearity
@@ -46,13 +47,9 @@ def _discount_mimics(evidence: Evidence, findings: dict[str, Finding]) -> None:
 def _run(fitted: Fitted) -> list[Check]:
     evidence = Evidence(fitted)
     findings = {name: check(evidence) for name, check in _CHECKS.items()}
-    # Where the standard errors allow for a fan, its wide end is no fault.
-    swayed = ("linearity", "normality", "outliers")
-    odd = any(findings[name].passed is False for name in swayed)
-    allowed = fitted.solution.cov_type != "classical" and not evidence.wild
-    if odd and allowed and (roots := evening_roots(evidence)) is not None:
-        evidence = Evidence(fitted, roots=roots)
-        findings |= {name: _CHECKS[name](evidence) for name in swayed}
+    for view, names in second_looks(evidence, findings):
+        findings |= {name: _CHECKS[name](view) for name in names}
+        evidence.suspects = view.suspects if "outliers" in names else evidence.suspects
     if len(evidence.suspects):
         _discount_mimics(evidence, findings)
     if stuck := fitted.solution.details.get("at_bound"):

@@ -1,6 +1,6 @@
 """What the checks look at, and what they return."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from squarely.inference.influence import orthonormal, weighted_basis
 from squarely.inference.residual_tests import Test
 from squarely.inference.sample import sample_of, weighted_residuals
 from squarely.kernels.lanes import Array
+from squarely.models.problem import Observed
 from squarely.solvers.solution import norm
 
 # Five checks on the residuals share a 5% chance of a false alarm, with a margin for their approximations.
@@ -63,10 +64,19 @@ def strongest(tests: list[Test | None], least_effect: float = 0.0) -> tuple[Test
 class Evidence:
     """The sampled rows, less any that a resistant fit set aside, with least-squares residuals of unit variance."""
 
-    def __init__(self, fitted: Fitted, without: Array | None = None, roots: Array | float = 1.0) -> None:
-        """`roots` are those of further weights."""
+    def __init__(
+        self,
+        fitted: Fitted,
+        without: Array | None = None,
+        *,
+        evening: Callable[[Observed], Array] = lambda _: np.ones(1),
+        rho: float = 0.0,
+        moved: Callable[[Observed], Observed] = lambda observed: observed,
+    ) -> None:
+        """The keywords make the views of `allowances`: roots of further weights, a correlation, and other rows."""
         self.fitted, self.solution, self.model = fitted, fitted.solution, fitted.solution.problem.model
         solution, (observed, self.wild) = self.solution, sample_of(fitted)
+        observed, self.evening = moved(observed), evening
         residuals = weighted_residuals(solution, observed)
         if solution.resistant or without is not None:
             kept = (
@@ -77,10 +87,11 @@ class Evidence:
             observed, residuals = observed.take(kept), residuals[kept]
         self.observed, self.values = observed, solution.curve.values(observed.rows)
         weights = np.ones(len(residuals)) if solution.method == "york" else observed.root_weights()
+        roots = evening(observed)
         weights, residuals = weights * roots, residuals * roots
         self.root_weights = weights / weights.max(initial=1e-300)
-        self.basis = weighted_basis(solution, observed) * np.reshape(roots, (-1, 1))
-        self.rho = float(np.nan_to_num(solution.details.get("rho", 0.0)))
+        self.basis = weighted_basis(solution, observed) * roots[:, None]
+        self.rho = float(np.nan_to_num(solution.details.get("rho", rho)))
         self.q, residuals = orthonormal(self.whitened(self.basis)), self.whitened(residuals)
         self.leverage = np.einsum("ij,ij->i", self.q, self.q)
         self.n, self.df = len(residuals), len(residuals) - self.q.shape[1]

@@ -1,6 +1,7 @@
 """Values and intervals at new points."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from squarely.kernels.threads import in_parallel, spans
 from squarely.models.evaluation import evaluate, is_level
 from squarely.models.problem import Problem
 from squarely.models.tree import leaves
+from squarely.models.undoing import undone
 from squarely.solvers.solution import Solution, norm
 
 
@@ -154,8 +156,11 @@ def scatter(solution: Solution, rows: Rows, values: Array, weights: Any = None, 
         if given.size not in (1, rows.size) or (given < 0).any():
             raise DataError(f"`{option}` must be one positive number, or one for each of the {rows.size} new points.")
     elif node := problem.yerr or problem.weights:
-        if problem.model.response.op == "column":  # A weight such as 1/y^2 goes by the fitted value.
-            rows = rows._replace(columns={**rows.columns, problem.model.response.value: Numbers(values)})
+        response, *others = leaves(problem.model.response, "column")
+        if not others:  # A weight such as 1/y^2 goes by the fitted value.
+            with suppress(DataError), np.errstate(all="ignore"):
+                measured = undone(problem.model.response, response, values, rows)
+                rows = rows._replace(columns={**rows.columns, response: Numbers(measured)})
         if not set(leaves(node, "column")) <= set(rows.columns):
             return np.nan
         given = evaluate(node, rows).high

@@ -12,6 +12,7 @@ from functools import reduce
 from itertools import product
 from typing import Any
 
+from squarely.data.forking import need_polars_threads
 from squarely.data.source import Source
 from squarely.errors import DataError, require
 from squarely.models.equation import Roles, bind_columns
@@ -104,6 +105,8 @@ def _levels(source: Source, factors: Sequence[str], numeric: Sequence[str]) -> d
     """List each factor's labels among the complete rows: in order of value if all are numbers, as R does."""
     import polars as pl
 
+    if factors:
+        need_polars_threads()
     found: dict[str, set[str]] = {name: set() for name in factors}
     for batch in source.batches([name for name in numeric if not source.holds_times(name)], factors) if factors else ():
         for name, labels in batch.rows({}).complete().labels.items():

@@ -15,15 +15,22 @@ def unused(name: str, taken: Any, suffix: str = "_fit") -> str:
     return name
 
 
+def _repeated(text: str, count: int) -> Any:
+    """Return a long run of one text as one short buffer, many times over."""
+    import polars as pl
+
+    run = pl.Series([text]).new_from_index(0, min(count, 2**16))
+    return pl.concat([run] * ((count >> 16) + 1), rechunk=False)[:count]
+
+
 def _status(results: Results) -> Any:
-    """Spell out each status. The long run of "ok" that usually ends the column is one short buffer, many times over."""
+    """Spell out each status. A long run of "ok" usually ends the column."""
     import polars as pl
 
     odd = np.flatnonzero(results.status != 0)
     cut = int(odd[-1]) + 1 if len(odd) else 0
     spelt = pl.Series(results.reasons).gather(results.status[:cut])
-    run = pl.repeat(results.reasons[0], min(len(results.status), 2**16), eager=True)
-    return pl.concat([spelt, *[run] * ((len(results.status) - cut >> 16) + 1)], rechunk=False)[: len(results.status)]
+    return spelt.append(_repeated(results.reasons[0], len(results.status) - cut))
 
 
 def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -> Any:
@@ -46,8 +53,7 @@ def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -
             columns[shown], columns[f"{shown}_se"] = results.figures[2 * model.free.index(name) :][:2]
     columns["r_squared"] = results.figures[-1]
     columns["status"] = _status(results)
-    frame = pl.DataFrame(columns)
     if clocks:
         origins = "; ".join(f"{name}: " * (len(clocks) > 1) + (clock.show_origin() or "0") for name, clock in clocks)
-        frame = frame.with_columns(per=pl.lit(clocks[0][1].per), origin=pl.lit(origins))
-    return frame
+        columns |= {"per": _repeated(clocks[0][1].per, count), "origin": _repeated(origins, count)}
+    return pl.DataFrame(columns)

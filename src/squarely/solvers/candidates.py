@@ -60,6 +60,8 @@ class Draw:
     ) -> None:
         self.surface, self.data, self.count, self.random, self.spectrum = surface, data, count, random, spectrum
         self.values: dict[str, Array] = {}
+        waves = [{n for n in walk(part) if n.op in PERIODIC} for part in surface.shape.parts(surface.linear)]
+        self._beats: list[Array] | None = [] if any(len(found) > 1 for found in waves) else None
         squares = np.nan_to_num(residuals / np.abs(residuals).max(axis=1, keepdims=True)) ** 2
         chances = np.cumsum(squares + 0.3 * squares.mean(axis=1, keepdims=True) + 1e-300, axis=1)
         self._chances = (chances / chances[:, -1:] + np.arange(len(chances))[:, None]).ravel()
@@ -98,10 +100,18 @@ class Draw:
         blind = self._decades(-0.7, np.log10(max(self.data.y.shape[1] / 4, 2)))
         if self.spectrum is None:
             return blind
-        peaks = self.random.choice(self.spectrum[0], self.count, p=self.spectrum[1]) + self.random.uniform(
-            -0.06, 0.06, self.count
-        )
-        return self._either((0.8, peaks), (0.2, blind))
+        peaks, others = self.random.choice(self.spectrum[0], (2, self.count), p=self.spectrum[1])
+        peaks += self.random.uniform(-0.06, 0.06, self.count)
+        if self._beats is None:
+            return self._either((0.8, peaks), (0.2, blind))
+        # Waves that are multiplied show as their sum and difference, so some candidates work back from two peaks.
+        if not self._beats:
+            apart = np.abs(peaks - others) * self._either((0.7, 0.5), (0.3, 1.0)) + 0.05
+            pair = np.where(
+                self.random.random(self.count) < 0.5, [apart, (peaks + others) / 2], [(peaks + others) / 2, apart]
+            )
+            self._beats += list(pair)
+        return np.where(np.arange(self.count) % 2, self._beats.pop(), self._either((0.8, peaks), (0.2, blind)))
 
     def _open(self, node: Node) -> bool:
         return any(name not in self.values for name in leaves(node, "parameter"))
@@ -132,8 +142,6 @@ class Draw:
     def _settle_power(self, base: Node, exponent: Node, target: Array | None) -> None:
         if exponent.op == "number":
             sign = np.sign(target) if target is not None and exponent.value % 2 == 1 else 1.0
-            if target is None and base.op in ("*", "/") and leaves(base, "column"):  # a ratio, as in (s/x)^12
-                return self._settle(base, self._decades(-0.7, 0.7))
             self._settle(base, None if target is None else sign * np.abs(target) ** (1 / exponent.value))
         elif leaves(exponent, "column"):  # as in r^x, which is exp(x log r)
             self._settle(exponent, self._size() * self._sign())
@@ -161,6 +169,8 @@ class Draw:
         *first, last = sorted((factor for factor in factors if self._open(factor[1])), key=freedom)
         for _, factor in first:
             self._settle(factor, None)
+        if target is None and not leaves(last[1], "column") and any(leaves(f, "column") for _, f in factors):
+            target = self._decades(-0.7, 1.3) * self._sign(0.8)  # A ratio such as s/x is free of units.
         if target is not None and self._open(last[1]):
             rest = Node("number", (), 1.0)
             for factor_pair in factors:
@@ -185,7 +195,7 @@ class Draw:
                 if not varies and leaves(known, "column"):  # a position: at a row, or beyond either end
                     beyond = (seen[:, LAST] - seen[:, FIRST]) * self._decades(-2.5, 1.5)
                     alike = self._either(
-                        (0.55, -seen[:, FOCUS]),
+                        (0.55, (seen[:, LAST] - seen[:, FIRST]) * 1e-6 - seen[:, FOCUS]),  # Right on it may be 0/0.
                         (0.25, alike),
                         (0.12, beyond - seen[:, FIRST]),
                         (0.08, -beyond - seen[:, LAST]),

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from squarely.data.forking import need_polars_threads
 from squarely.errors import DataError, FitError
 from squarely.models.problem import Observed
 from squarely.solvers.solution import Solution, matrix_root, norm
@@ -26,6 +27,7 @@ def with_sandwich(solution: Solution, observed: Observed, kind: str | None, lags
     if cluster:
         import polars as pl
 
+        need_polars_threads()
         frame = pl.DataFrame(scores, orient="row").with_columns(cluster=observed.rows.labels[cluster])
         scores = frame.group_by("cluster", maintain_order=True).sum().drop("cluster").to_numpy()
         if (groups := len(scores)) < 2:

@@ -14,7 +14,7 @@ from squarely.models.problem import Observed, Problem
 from squarely.solvers.linear import checked_variables, sum_segments, terms_of, weighting_of
 from squarely.solvers.methods import Method, solve
 
-OK, TOO_FEW, CONSTANT, COLLINEAR, OVERFLOW, TOO_CLOSE = range(6)
+OK, TOO_FEW, CONSTANT, COLLINEAR, OVERFLOW, TOO_CLOSE, FEW_DIGITS = range(7)
 _PIECE = 2048  # states whose answers fit in cache
 
 
@@ -25,6 +25,9 @@ class Results(NamedTuple):
     figures: Array
     status: Array  # places in `reasons`
     reasons: list[str]
+
+    def take(self, order: Array) -> "Results":
+        return self._replace(n=self.n[order], figures=self.figures.take(order, axis=1), status=self.status[order])
 
 
 def blank_results(problem: Problem, n: Array, spare: int = 0) -> Results:
@@ -37,6 +40,7 @@ def blank_results(problem: Problem, n: Array, spare: int = 0) -> Results:
         f"too few distinct values of {x}" if model.x else "the predictors are collinear",
         "a coefficient is too large for float64",
         "ok, but so close a fit that its standard errors are rounding error",
+        "ok, but so ill-conditioned that under 10 digits can be trusted",
     ]
     return Results(n, np.empty((2 * len(model.free) + 1 + spare, len(n))), np.zeros(len(n), np.int32), reasons)
 
@@ -101,7 +105,8 @@ def solve_states(
     if not len(close):
         return results, {}
     second = again(close, before)
-    record(close, solved.solve(second, terms.layout, terms.intercept, absolute, before))
+    record(close, after := solved.solve(second, terms.layout, terms.intercept, absolute, before))
+    results.status[close[(after[:, solved.ERROR, 0] > 1e-10) & (results.status[close] == OK)]] = FEW_DIGITS
     return results, dict(zip(close.tolist(), second))
 
 
