@@ -296,6 +296,14 @@ def test_a_knot_may_fall_on_a_row(model):
 
 
 @pytest.mark.parametrize("unit", [1e-10, 100, 1e12])
+def test_an_amplitude_that_also_sets_the_rate(unit):
+    x = np.linspace(0, 10, 80)
+    y = 3 * np.exp(-np.exp(0.9 * (2 - x) + 1)) + 0.01 * noise(0, 80)
+    fit = sq.fit(x * 1e9, y * unit, model="y = A*exp(-exp(mu/A*(lam - x) + 1))")
+    assert fit.params["A"] == pytest.approx(3 * unit, 0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-10, 100, 1e12])
 def test_a_power_of_a_ratio_in_any_unit(unit):
     x = np.linspace(3.2, 8, 25)
     fit = sq.fit(x * unit, 6.6 * ((3.4 / x) ** 12 - (3.4 / x) ** 6), model="y = 4*eps*((s/x)^12 - (s/x)^6)")
@@ -368,3 +376,9 @@ def test_a_formula_may_wrap_its_response():
 def test_compound_curves_in_awkward_units(model, curve, offset, unit, seed):
     x, errors = np.random.default_rng(seed).uniform(0, 10, 120), 0.02 * noise(seed, 120)
     assert sq.fit((x + offset) * unit, curve(x) + 1 + errors, model=model).rss <= errors @ errors
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_a_rate_that_also_sets_the_height(unit):
+    x = np.linspace(0.1, 10, 50)
+    assert sq.fit(x * unit, x * np.exp(-x), model="k*x*exp(-k*x)").params["k"] == pytest.approx(1 / unit)

@@ -203,6 +203,20 @@ class Draw:
                 self._settle(term, sign * alike)
             known = Node("+" if sign > 0 else "-", (known or Node("number", (), 0.0), term))
 
+    def _settle_whole(self, node: Node, y: Array) -> None:
+        """Half the time, an amplitude that also sets a rate, as in a*exp(-m*x/a), first takes the size of y."""
+        before, uses = dict(self.values), [part.value for part in walk(node) if part.op == "parameter"]
+        self._settle(node, y)
+        for sign, factor in (pair for _, term in terms_of(node) for pair in factors_of(term)):
+            if factor.op == "parameter" and factor.value not in before and uses.count(factor.value) > 1:
+                usual, self.values = self.values, before | {factor.value: (y * self._decades(0, 0.5)) ** sign}
+                self._settle(node, y)
+                odd = np.arange(self.count) % 2
+                self.values = {
+                    name: np.where(odd, self.values.get(name, value), value) for name, value in usual.items()
+                }
+                return
+
     def _blind(self) -> Array:
         """Draw a value for a parameter whose role is unknown, from all the scales that the data have."""
         x = self._look(self.data.x)
@@ -227,7 +241,7 @@ class Draw:
         if parts := surface.shape.parts(surface.linear):
             for part in parts[:-1]:
                 self._settle(part, None)
-            self._settle(parts[-1], self._look(self.data.y)[:, FOCUS])
+            self._settle_whole(parts[-1], self._look(self.data.y)[:, FOCUS])
         theta = np.zeros((self.count, len(surface.names)))
         for j in range(surface.split, len(surface.names)):
             value, low, high = self.values.get(surface.names[j]), surface.low[j], surface.high[j]
