@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from squarely.data.cells import MISSING
-from squarely.data.source import Batch, MidnightError
+from squarely.data.times_of_day import DURATION, parse_durations
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
@@ -58,7 +58,6 @@ _NUMERALS = [
     (re.compile(r"(0[1-9]|1[012])(\.)((?:19|20)\d\d)" + _TIME), ["%m", "%Y"]),
 ]
 _NUMERAL_NAMES = (r"dat(e|um)|day|stamp", r"dat(e|um)|mon(th|at)", r"dat(e|um)|mon(th|at)")
-_DURATION = r"^(\d+):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)?\s?([AaPp][Mm])?$"
 _GIVE_ORDER = "month is ambiguous. Give it with --dates dmy, mdy or ymd (dates= in Python)."
 
 
@@ -88,7 +87,7 @@ def is_time(cell: str) -> bool:
     if len(cell) >= 60 or sum(map(str.isdigit, cell)) < 2:
         return False
     return bool(
-        re.match(_DURATION, cell)
+        re.match(DURATION, cell)
         or _spelling(_tidy_cell(cell), _SPELLINGS)
         or (not cell.isdecimal() and _NUMERALS[0][0].fullmatch(cell))
     )
@@ -170,8 +169,8 @@ def parse_times(cells: Any, order: str | None, stated: bool, where: Callable[[in
     while len(todo):
         part = text if len(todo) == len(text) else text[todo]
         cell = part[0]
-        if zoned is None and re.match(_DURATION, cell):
-            return Times(_parse_durations(cells, where), None)
+        if zoned is None and re.match(DURATION, cell):
+            return Times(parse_durations(cells, where), None)
         spelling, parsed = _spelling(cell, _NUMERALS + _SPELLINGS), None
         if spelling:
             if "first" in spelling[1]:  # Dates with dots never put the month first.
@@ -218,40 +217,3 @@ def parse_times(cells: Any, order: str | None, stated: bool, where: Callable[[in
 def _offset(cells: Any) -> str:
     found = re.search(r"([-+]\d\d):?(\d\d)?$", cells.filter(cells.str.len_bytes() > 10)[0])
     return f"{found[1]}:{found[2] or '00'}" if found and found[0].strip("+-0:") else "UTC"
-
-
-def _parse_durations(cells: Any, where: Callable[[int], str]) -> Array:
-    hours, minutes, seconds, fraction, half = cells.str.extract_groups(_DURATION).struct.unnest()
-    hours = hours.cast(int, strict=False)
-    bad = (hours.is_null() | (hours > 10**6)) & ~cells.str.to_lowercase().is_in(MISSING)
-    if bad.any():
-        i = bad.arg_true()[0]
-        raise DataError(f"{where(i)} is {cells[i][:60]!r}, which is not a time such as 14:05:00. Correct it.")
-    hours = hours.zip_with(half.is_null(), hours % 12 + 12 * (half.str.to_lowercase() == "pm").cast(int))
-    whole = (hours * 60 + minutes.cast(int)) * 60 + seconds.cast(int).fill_null(0)
-    nanoseconds = whole * 10**9 + fraction.str.pad_end(9, "0").cast(int).fill_null(0)
-    return nanoseconds.fill_null(np.iinfo(np.int64).min).to_numpy().view("m8[ns]")
-
-
-def check_midnight(batch: Batch, written: list[str]) -> None:
-    """Refuse times of day that run on past midnight, unless dates come with them. `written` names columns of text."""
-    kinds = {name: values.dtype.kind for name, values in batch.columns.items()}
-    for name in written if "M" not in kinds.values() else ():
-        if kinds[name] != "m":
-            continue
-        places = np.flatnonzero(~np.isnat(batch.columns[name]))
-        days = batch.columns[name][places] / np.timedelta64(1, "D")
-        steps = np.diff(days)
-        falls = np.flatnonzero(steps < 0)
-        if not len(falls) or days.max() >= 1 or len(falls) > max(1, len(steps) / 4):
-            continue
-        alone = len(falls) == 1 and days[-1] < days[0]
-        onward = (steps[falls] + 1) / (np.median(np.abs(steps)) or 1)  # the step across midnight, over the usual one
-        for k in falls[(steps[falls] < -0.5) & (alone | ((onward < 3) & ((onward > 0.9) | (days[0] > 0))))]:
-            before, after = places[k : k + 2].tolist()
-            if all(series[before] == series[after] for series in batch.labels.values()):
-                raise MidnightError(
-                    f"`{name}` in {batch.numbering(batch.numbers[after])} is past midnight, so the times need their "
-                    f"dates. Add them; or if another column holds them, name both as x, as in 'Date {name}'. "
-                    "To fit the time of day itself, pass --dates none (dates= in Python)."
-                )

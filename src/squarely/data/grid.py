@@ -8,11 +8,12 @@ from typing import Any
 
 from squarely.data.blob import Blob
 from squarely.data.cells import MISSING, SIGN, Style
-from squarely.data.dates import AmbiguousDateError, check_midnight, date_order
+from squarely.data.dates import AmbiguousDateError, date_order
 from squarely.data.footer import find_subtotal
 from squarely.data.layout import Layout, Record, is_comment
 from squarely.data.source import Batch, Source, unique_names
 from squarely.data.text_columns import Reading, judge
+from squarely.data.times_of_day import check_midnight
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from squarely.data.cells import Style
 from squarely.data.columns import frame_columns, from_objects, is_text, normalise, series_to_array, to_labels
-from squarely.data.dates import check_midnight
 from squarely.data.forking import need_polars_threads
 from squarely.data.rows import Numbering
 from squarely.data.source import Batch, Combine, Job, Names, Source, piece_count
 from squarely.data.text_columns import Reading, TextColumn, judge
+from squarely.data.times_of_day import check_midnight
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans

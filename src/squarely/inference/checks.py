@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from squarely.inference.allowances import second_looks
-from squarely.inference.check_errors import equal_variance, independence, normality
+from squarely.inference.check_errors import independence, normality
 from squarely.inference.check_outliers import outliers
 from squarely.inference.check_predictors import collinearity, correlation, leverage
 from squarely.inference.check_shape import linearity
+from squarely.inference.check_spread import equal_variance
 from squarely.inference.evidence import Check, Evidence, Finding
 from squarely.inference.fitted import Fitted
 

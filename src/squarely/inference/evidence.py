@@ -17,6 +17,7 @@ from squarely.solvers.solution import norm
 
 # Five checks on the residuals share a 5% chance of a false alarm, with a margin for their approximations.
 ALPHA = 0.008
+ENOUGH = 8  # rows
 LINES_ONLY = ("theil-sen", "passing-bablok", "deming", "york")
 
 

@@ -10,7 +10,8 @@ from squarely.kernels.threads import in_parallel, spans
 from squarely.models.problem import Observed, Problem
 from squarely.solvers.candidates import Draw
 from squarely.solvers.marquardt import marquardt
-from squarely.solvers.nonlinear import LONG, covariance_roots, data_of, doubtful, minimise, sound, surface_for
+from squarely.solvers.minima import doubtful, sound
+from squarely.solvers.nonlinear import LONG, covariance_roots, data_of, minimise, surface_for
 from squarely.solvers.solution import norm
 from squarely.solvers.surface import Data, Surface
 from squarely.solvers.symmetry import conventional
