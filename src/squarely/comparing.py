@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from squarely.data.beside import Remembered
+from squarely.data.files import Files
 from squarely.data.frames import as_kind
+from squarely.data.grid import Grid
 from squarely.errors import DataError, FitError
 from squarely.fitting import run
 from squarely.inference import comparison
@@ -13,6 +16,7 @@ from squarely.models.tree import show
 from squarely.request import make_request
 from squarely.result import Fit
 
+_REMEMBERED_ROWS = 3 * 10**7  # Up to here, a file is parsed once more and not once for each model.
 USUAL = ("line", "quadratic", "cubic", *(name for name in CURVES if not name.startswith("decay")))
 
 
@@ -64,6 +68,8 @@ def fit_models(x: Any = None, y: Any = None, *, models: Iterable[str] | None = N
     # Sharing the open source lets standard input be read once.
     shared = {"data": request.source} if "data" in request.options and not hasattr(request.source, "columns") else {}
     n = fits[first].n
+    if shared and n < _REMEMBERED_ROWS and isinstance(request.source, Grid | Files):
+        shared = {"data": Remembered(request.source)}
     for model in others:
         try:
             again = make_request(request.options | shared | {"model": model})

@@ -1,4 +1,4 @@
-"""A table with extra columns: arrays that the caller holds, such as weights, or a date and a time joined."""
+"""A table with columns held beside it: the caller's arrays, a date and a time joined, or those already read."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -72,6 +72,20 @@ class Stamped(Beside):
             columns = {**batch.columns, self._name: dates + times}
             series = {**batch.labels, self._name: to_labels(dates + times)} if self._name in labels else batch.labels
             yield batch._replace(columns={name: columns[name] for name in numeric}, labels=series)
+
+
+class Remembered(Beside):
+    """A table that keeps the columns that it has read, for when many fits need the same ones."""
+
+    def __init__(self, table: Source) -> None:
+        super().__init__(table, Memory({}))
+        self.aliases = table.aliases
+        self._kept: dict[tuple[frozenset[str], frozenset[str]], list[Batch]] = {}
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        if (key := (frozenset(numeric), frozenset(labels))) not in self._kept:
+            self._kept[key] = list(self.table.batches(numeric, labels))
+        yield from self._kept[key]
 
 
 def with_columns(table: Source, names: Sequence[str], data: Any = None) -> Source:

@@ -8,7 +8,7 @@ and Netanyahu 1992). The sort keys are in twice precision, so ties are counted e
 
 import math
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -151,15 +151,12 @@ class Slopes:
             for value in sample[places[0]] + _gap(sample[places[0]]) * np.array([-1, 1])
             if low.slope < value < high.slope
         ]
-        work = in_parallel if len(self.x) < 300_000 else lambda job, items: list(map(job, items))  # to bound the memory
-        cuts = [low, *work(lambda value: self._advance(low, float(value))[0], edges), high]
-        parts = [
-            (a, b._replace(order=_NO_PICKS), inside)
-            for a, b in pairwise(cuts)
-            if (inside := [rank for rank in ranks if a.below <= rank < b.below])
-        ]
-        del sample, cuts  # Only the order at the low end of each part is needed from here on.
-        results = work(lambda part: self._narrow(*part), parts)
+        del sample
+        # Each cut holds an order of all the rows, so with many rows they are made one at a time, and dropped.
+        work: Any = map if len(self.x) >= 300_000 else lambda job, items: in_parallel(job, list(items))
+        cuts = chain([low], work(lambda value: self._advance(low, float(value))[0], edges), [high])
+        parts = ((a, b, [rank for rank in ranks if a.below <= rank < b.below]) for a, b in pairwise(cuts))
+        results = work(lambda part: self._narrow(*part), (part for part in parts if part[2]))
         return {rank: slope for result in results for rank, slope in result.items()}
 
 
