@@ -19,6 +19,13 @@ table = pl.DataFrame({"x": x, "y": 2 * x + random.normal(size=len(x)), "g": rand
 table.write_csv("short.csv", float_precision=5)
 table.head(10**6).write_parquet("million.parquet")
 """
+THEIL_SEN = """
+import resource, numpy as np, squarely as sq
+x, noise = np.random.default_rng(0).normal(size=(2, 10**6))
+sq.fit(x, 2 * x + noise, method="theil-sen").conf_int()
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+print(f"Through Python, Theil-Sen on a million rows peaks at {peak:.0f} MB.")
+"""
 
 
 def measure(label, rows, *words):
@@ -55,4 +62,5 @@ if __name__ == "__main__":
             first = measure("with checks", rows, name)["checks"][0]
             measure("`--by`, 1,000 groups", rows, name, "--by", "g")
         measure("`--method theil-sen --no-check`", 10**6, "million.parquet", "--method", "theil-sen", "--no-check")
-        print(f"\nIn the long file: {first['message']}")
+        print(f"\nIn the long file: {first['message']}", flush=True)
+        subprocess.run([sys.executable, "-c", THEIL_SEN], check=True)
