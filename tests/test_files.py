@@ -40,12 +40,13 @@ def cells(write, *values, **reading):
     return column(write("v\ty\n" + "".join(f"{value}\t1\n" for value in values)), "v", **reading).tolist()
 
 
-def sheet(rows, start=(0, 0), before=None):
+def sheet(rows, start=(0, 0), before=None, first_format=None):
     out = io.BytesIO()
     with xlsxwriter.Workbook(out, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
         if before:
             book.add_worksheet("Notes").write(0, 0, before)
         page = book.add_worksheet("Data")
+        page.set_column(0, 0, None, first_format and book.add_format({"num_format": first_format}))
         for k, row in enumerate(rows):
             for j, value in enumerate(row):
                 page.write_formula(start[0] + k, start[1] + j, value[0], None, value[1]) if isinstance(
@@ -518,35 +519,31 @@ def test_a_name_that_only_sounds_like_a_total_is_data(write):
     assert sq.fit(data=write(f"firm,x,y\nShell,1,2\nBP,2,4\nTotal SA,40,80\n{later}")).n == 13
 
 
-def saved_sheet(tmp_path, rows, first_format=None):
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
-        page = book.add_worksheet()
-        page.set_column(0, 0, None, first_format and book.add_format({"num_format": first_format}))
-        for k, row in enumerate(rows):
-            page.write_row(k, 0, row)
-    return tmp_path / "a.xlsx"
-
-
 @pytest.mark.parametrize(("typed", "options"), [("{},500", {"decimal": ","}), ("1.00{},5", {}), ("{},5", {})])
-def test_a_true_number_in_a_sheet_never_depends_on_the_decimal_mark(tmp_path, typed, options):
-    path = saved_sheet(tmp_path, [["x", "y"], *([k + 0.125, typed.format(k)] for k in range(1, 5))])
+def test_a_true_number_in_a_sheet_never_depends_on_the_decimal_mark(write, typed, options):
+    path = write(sheet([["x", "y"], *([k + 0.125, typed.format(k)] for k in range(1, 5))]), "a.xlsx")
     assert column(path, "x", **options).tolist() == [1.125, 2.125, 3.125, 4.125]
     assert sq.fit(data=path, **options).slope == 1
 
 
-def test_a_sheet_holds_times_and_durations(tmp_path):
+def test_a_sheet_holds_times_and_durations(write):
     hours = sq.fit(
-        data=saved_sheet(tmp_path, [["x", "y"], *([(22 + k) / 24, k] for k in range(6))], "[h]:mm"), per="hour"
+        data=write(sheet([["x", "y"], *([(22 + k) / 24, k] for k in range(6))], first_format="[h]:mm"), "a.xlsx"),
+        per="hour",
     )
     assert (hours.slope, hours("23:00")) == (1, 1)
     with pytest.raises(sq.DataError, match="row 4 is past midnight"):
-        sq.fit(data=saved_sheet(tmp_path, [["x", "y"], *([(22 + k) % 24 / 24, k] for k in range(6))], "hh:mm"))
+        sq.fit(
+            data=write(
+                sheet([["x", "y"], *([(22 + k) % 24 / 24, k] for k in range(6))], first_format="hh:mm"), "a.xlsx"
+            )
+        )
 
 
-def test_formulas_that_summarise_their_column_are_not_data(tmp_path):
+def test_formulas_that_summarise_their_column_are_not_data(write):
     rows = [["x", "y"], [1, 3], [2, 5], [4, 9], ["=SUM(A2:A4)", "=SUM(B2:B4)"], ["=AVERAGE(A2:A4)", "=AVERAGE(B2:B4)"]]
     rows[3] += [None, "=SUM(D2:D3)"]  # A table at the side must not cost a row of data.
-    fit = sq.fit("x", "y", data=saved_sheet(tmp_path, rows))
+    fit = sq.fit("x", "y", data=write(sheet(rows), "a.xlsx"))
     assert (fit.n, fit.slope, fit.intercept) == (3, 2, 1)
     assert "in row 4, 5, 6" in str(fit.notes)
 
@@ -700,11 +697,11 @@ def test_a_file_with_another_delimiter_keeps_its_own_decimal_mark(write):
     assert sq.fit(data=paths).slope == 2
 
 
-def test_a_sheets_columns_have_decimal_marks_of_their_own(tmp_path):
+def test_a_sheets_columns_have_decimal_marks_of_their_own(write):
     rows = [["x", "y", "wells"], [1.125, 2.5, "1,2"], [2.125, "4.5", "3,4"], [3.125, 6.5, "5,6"]]
-    assert sq.fit("x", "y", data=saved_sheet(tmp_path, rows)).slope == 2
+    assert sq.fit("x", "y", data=write(sheet(rows), "a.xlsx")).slope == 2
 
 
-def test_durations_of_many_days_in_a_sheet(tmp_path):
+def test_durations_of_many_days_in_a_sheet(write):
     rows = [["x", "y"], *([7 * k + 0.5, k] for k in range(20))]
-    assert sq.fit(data=saved_sheet(tmp_path, rows, "[h]:mm"), per="week").slope == 1
+    assert sq.fit(data=write(sheet(rows, first_format="[h]:mm"), "a.xlsx"), per="week").slope == 1

@@ -101,7 +101,9 @@ class Grid(Source):
             # Words such as NA and None are fair labels, unless they stand among numbers.
             gaps = text.str.to_lowercase().is_in(MISSING) if self._judged[name].share > 0.5 else text == ""
             series[name] = text.set(gaps, None) if gaps.any() else text
-        check_midnight(batch := Batch(columns, series, numbers, self.numbering), [] if self.cyclic else list(numeric))
+        batch = Batch(columns, series, numbers, self.numbering)
+        if not self.cyclic:
+            check_midnight(batch, list(numeric))
         return batch
 
     def _values(self, name: str, cells: Any, numbers: range | Array) -> Array:

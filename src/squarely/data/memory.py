@@ -28,6 +28,7 @@ class Memory(Source):
     def __init__(self, columns: Mapping[str, Any], reading: Reading = _NO_READING, frame_kind: str = "polars") -> None:
         self.names, self.frame_kind = list(columns), frame_kind
         self.columns, self.reading = dict(columns), reading
+        self.cyclic = reading.dates == "none"
         self.first_number: range | Array | int = 0
         self._ready: dict[str, Any] = {}
         self._zones: dict[str, str | None] = {}
@@ -95,8 +96,9 @@ class Memory(Source):
             }
             return Batch(arrays, {name: s[span] for name, s in series.items()}, numbers[span], self.numbering)
 
-        if written := [name for name in numeric if (judged := self._ready[name][1]) and judged.holds_times]:
-            check_midnight(read(slice(0, length)), [] if self.cyclic or self.reading.dates == "none" else written)
+        written = [name for name in numeric if (judged := self._ready[name][1]) and judged.holds_times]
+        if written and not self.cyclic:
+            check_midnight(read(slice(0, length)), written)
         pieces = piece_count(length, len(numeric))
         if pieces == 1:
             return read, [slice(0, length)]

@@ -23,6 +23,8 @@ def _typed(source: Source, text: Any, as_typed: bool) -> Any:
     name = text.name
     if source.share_of_values(name) != 1 or text.str.contains(r"^(?:0\d+|\+\d+|\d{16,})$|%").any():
         return text
+    if as_typed and source.holds_times(name):
+        return text
     try:
         numbers = np.concatenate([batch.columns[name] for batch in source.batches([name])])
     except DataError:

@@ -41,7 +41,7 @@ def _evening(evidence: Evidence) -> Callable[[Observed], Array] | None:
 
 def _correlation(evidence: Evidence) -> float:
     """Estimate the correlation from row to row that is left once a cubic is taken out."""
-    z = tests.standardised(evidence.predictors()[0] if evidence.model.x else evidence.values)
+    z = tests.standardised(evidence.along())
     q = orthonormal(np.column_stack([evidence.q, z**2, z**3]))
     rho = tests.durbin_watson(q, evidence.e - q @ (evidence.e @ q)).effect
     return float(np.clip(rho * (1 + 10 / evidence.n), -0.98, 0.98))  # Fitting has taken some of it away.

@@ -37,6 +37,10 @@ def _gain(evidence: Evidence, test: tests.Test | None) -> float:
     return -math.log1p(-test.effect) * evidence.n / 2 if test else 0.0
 
 
+def _chebyshev(values: Array, degree: int) -> Array:
+    return np.polynomial.chebyshev.chebvander(2 * (values - values.min()) / (np.ptp(values) or 1) - 1, degree)
+
+
 def _next_powers(evidence: Evidence) -> Array:
     """Return the powers of x, or of the fitted value, that the model lacks. For a line they make Ramsey's RESET."""
     model, orders = evidence.model, [2, 3]
@@ -45,16 +49,14 @@ def _next_powers(evidence: Evidence) -> Array:
         orders = [model.terms.degrees[0] + 1, model.terms.degrees[0] + 2]
     elif model.x or not centred:
         orders += [0, 1]
-    z = tests.standardised(evidence.predictors()[0] if model.x else evidence.values)
-    powers = np.polynomial.chebyshev.chebvander(2 * (z - z.min()) / (np.ptp(z) or 1) - 1, max(orders))
+    powers = _chebyshev(tests.standardised(evidence.along()), max(orders))
     return powers[:, orders[: max(evidence.df - 1, 1)]]
 
 
 def _smooth_gain(evidence: Evidence) -> float:
     """Return what the best polynomial of any modest degree gains. A clean curve needs more than two more powers."""
-    z = evidence.predictors()[0] if evidence.model.x else evidence.values
     most = min(12, evidence.df // 3)
-    powers = np.polynomial.chebyshev.chebvander(2 * (z - z.min()) / (np.ptp(z) or 1) - 1, most)
+    powers = _chebyshev(evidence.along(), most)
     return max(
         (_gain(evidence, _added(evidence, "", powers[:, : k + 1])) - 2 * k for k in range(4, most + 1, 2)), default=0.0
     )

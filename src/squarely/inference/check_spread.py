@@ -32,8 +32,8 @@ def _best_fan(e: Array, directions: dict[str, Array]) -> tuple[float, float, str
     )
 
 
-def _power_fan(evidence: Evidence) -> tuple[float, str | None]:
-    """Refit with variances that are powers of x. Return the best gain, and 1/x or 1/x^2 if such weights do as well."""
+def _power_fan(evidence: Evidence) -> tuple[float, int | None]:
+    """Refit with variances that are powers of x. Return the best gain, and the power 1 or 2 if that does as well."""
     x, problem = evidence.predictors()[0] if evidence.model.x else None, evidence.solution.problem
     if x is None or not 0 < 2 * x.min() < x.max() or problem.weights or problem.yerr or problem.clocks or evidence.rho:
         return 0.0, None
@@ -44,7 +44,7 @@ def _power_fan(evidence: Evidence) -> tuple[float, str | None]:
         e = e - q @ (e @ q)
         gains[power] = -evidence.n / 2 * math.log(max(e @ e, 1e-300) / (evidence.e @ evidence.e))
     best, simple = max(gains.values()), max((1, 2), key=gains.__getitem__)
-    return best, {1: "1/x", 2: "1/x^2"}[simple] if gains[simple] > best - 3 else None
+    return best, simple if gains[simple] > best - 3 else None
 
 
 def _size_of_errors(evidence: Evidence) -> Finding | None:
@@ -79,7 +79,7 @@ def _evenness(evidence: Evidence) -> Finding:
     # Without leverage taken out, the rows far along x would always look too quiet.
     trend = tests.spread_trend(np.abs(e) / np.sqrt(1 - evidence.leverage[free]), next(iter(directions.values())))
     test, failed = strongest([tests.breusch_pagan(e, columns), trend])
-    refitted, weights = _power_fan(evidence)
+    refitted, power = _power_fan(evidence)
     # A very wide fan drags the fit, and so hides from tests on its residuals.
     if not failed and refitted > max(8, len(e) / 4):
         test, failed = tests.Test("likelihood ratio", 2 * refitted, chi_square_pvalue(2 * refitted, 1)), True
@@ -91,9 +91,9 @@ def _evenness(evidence: Evidence) -> Finding:
     beyond = ", beyond what the weights say" if np.ptp(evidence.root_weights) else ""
     verb = "grows" if rate > 0 or refitted > gain + 3 else "shrinks"
     message = f"The scatter {verb} with {name}{beyond}, so the standard errors are unreliable."
-    if weights and refitted > gain - 1 and solution.method == "least-squares":
+    if power and refitted > gain - 1 and solution.method == "least-squares":
         # With enough rows, sandwich errors cost little, and cover for weights that are only roughly right.
-        remedy = {"weights": weights.replace("x", show(column(name)))} | ({"cov": "hc3"} if len(e) >= 40 else {})
+        remedy = {"weights": f"1/{show(column(name))}" + "^2" * (power == 2)} | ({"cov": "hc3"} if len(e) >= 40 else {})
         return Finding(False, message, test, remedy, refitted - 1)
     return Finding(False, message, test, _spread_remedy(evidence), max(gain, refitted) - 1)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -121,13 +122,11 @@ def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, Any]:
     order = np.lexsort((-np.array([solution.df for solution in solutions]), scores))
     delta = np.where(scores == scores[order[0]], 0.0, scores - scores[order[0]])
     # R² without an intercept is measured about zero, which would flatter it beside the others.
-    about_mean = [s for s in solutions if not s.problem.model.terms or s.problem.model.terms.intercept]
-    centred = min(about_mean, key=lambda s: s.r_squared, default=None)
+    about_mean = [not s.problem.model.terms or s.problem.model.terms.intercept for s in solutions]
+    centred = min(compress(solutions, about_mean), key=lambda s: s.r_squared, default=None)
     r_squared = [
-        s.r_squared
-        if not centred or any(s is t for t in about_mean)
-        else 1 - (1 - centred.r_squared) * np.divide(s.rss, centred.rss)
-        for s in solutions
+        s.r_squared if own or not centred else 1 - (1 - centred.r_squared) * np.divide(s.rss, centred.rss)
+        for s, own in zip(solutions, about_mean)
     ]
     table: dict[str, Any] = {
         "model": labels,

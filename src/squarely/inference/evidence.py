@@ -121,6 +121,10 @@ class Evidence:
     def predictors(self) -> list[np.ndarray]:
         return [self.observed.rows.columns[name].high for name in self.model.inputs]
 
+    def along(self) -> Array:
+        """Return what the rows are ordered by in a plot: x, or the fitted value where there is no one x."""
+        return self.predictors()[0] if self.model.x else self.values
+
     def remedy(self, **changes: Any) -> dict[str, Any]:
         """Complete a change of options by clearing those that it cannot go with."""
         solution, cleared = self.solution, []

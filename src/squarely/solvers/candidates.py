@@ -27,9 +27,9 @@ def most_cycles(x: Array) -> float:
     Uneven rows see further, and the more so the more there are to rule out a chance fit.
     """
     gaps = np.diff(np.unique(x))
-    reach = np.clip(len(gaps) / 30, 1, 10)
     if not len(gaps):
         return 1.0
+    reach = np.clip(len(gaps) / 30, 1, 10)
     return float(min(gaps.sum() / np.quantile(gaps, 0.1 / reach) / 2, 4 * reach * len(gaps)))
 
 

@@ -51,7 +51,7 @@ class Search:
             [node.args[0] for node in walk(tree) if node.op in PERIODIC and leaves(node, "column")] if tree else []
         )
         self._given = {name: value for name, value in start.items() if name in surface.names[surface.split :]}
-        self._cycle_limit = None
+        self._cycle_limit = 0.0
         if turning or tree is None:  # A random sample sees all the frequencies that the whole table does.
             self._cycle_limit = most_cycles(data.x[0]) * np.ptp(self.data.x) / (np.ptp(data.x) or 1.0) * (1 + 1e-6)
         # A start, or a bound on both sides, is the user's word that a frequency is possible.
@@ -62,7 +62,7 @@ class Search:
 
     def _aliased(self, theta: Array) -> Array:
         """Say which candidates turn faster than the rows can show. On an even grid they tie with slower ones."""
-        if self._angles is None or self._cycle_limit is None:
+        if self._angles is None:
             return np.zeros(len(theta), bool)
         ends = self.data.rows([self.data.x.argmin(), self.data.x.argmax()])
         turns = [
