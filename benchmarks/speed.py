@@ -155,19 +155,24 @@ def groups():
 def rolling():
     frame = pl.DataFrame(dict(zip("xy", noisy_line(10**6))))
     x, y = pl.col("x"), pl.col("y")
-    moments = {
-        "mx": x.rolling_mean(100),
-        "my": y.rolling_mean(100),
-        "xx": x.rolling_var(100),
-        "xy": pl.rolling_cov(x, y, window_size=100),
-        "yy": y.rolling_var(100),
-    }
+
+    def by_polars(window):
+        moments = {
+            "mx": x.rolling_mean(window),
+            "my": y.rolling_mean(window),
+            "xx": x.rolling_var(window),
+            "xy": pl.rolling_cov(x, y, window_size=window),
+            "yy": y.rolling_var(window),
+        }
+        return "Polars", lambda: frame.select(**moments).select(**line_columns(window, *map(pl.col, moments))), 2
+
     race(
-        "Rolling line, 1e6 rows",
+        "Rolling line, 1e6 rows, window of 100",
         lambda: sq.fit_rolling("x", "y", window=100, data=frame),
-        ("Polars", lambda: frame.select(**moments).select(**line_columns(100, *map(pl.col, moments))), 2),
+        by_polars(100),
         ("polars-ds", lambda: frame.select(pds.rolling_lin_reg("x", target="y", window_size=100, add_bias=True)), 15),
     )
+    race("The same, window of 10", lambda: sq.fit_rolling("x", "y", window=10, data=frame), by_polars(10))
 
 
 def theil_sen():
