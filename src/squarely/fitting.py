@@ -76,7 +76,7 @@ def fit(
         DataError: The input cannot be used.
         FitError: No answer exists, or none was found.
     """
-    return Fit(run(make_request(locals())))
+    return Fit(run(make_request(locals(), provisional=True)))
 
 
 def _streamed(problem: Problem, source: Source) -> Solution:
@@ -109,18 +109,22 @@ def _in_memory(request: Request) -> Solution:
         return methods.solve(problem._replace(model=moved), observed, method)
 
 
+def _may_start_earlier(solution: Solution) -> bool:
+    """Say whether a time may lie before a provisional origin: in the rows that were fitted, or in one that was not."""
+    dated = [name for name, clock in solution.problem.clocks.items() if clock.origin is not None]
+    return any(solution.incomplete or solution.ranges[name][0] < 0 for name in dated)
+
+
 def _solve(request: Request) -> tuple[Solution, Dataset]:
     problem, source, method = request.problem, request.source, request.method
     if not method.sums_suffice(problem):
         solution = _in_memory(request)
         return solution, Dataset(solution.problem, source)
     solution = _streamed(problem, source)
-    if problem.clocks and any(
-        clock.origin is not None and solution.ranges[name][0] < -1e-18 for name, clock in problem.clocks.items()
-    ):
-        # A long file's clock was set by its first rows, and a later one was earlier.
-        problem = with_clocks(problem, source, list(problem.clocks), request.options.get("per", "day"), True)
-        solution = _streamed(problem, source)
+    if problem.clocks and _may_start_earlier(solution):
+        settled = with_clocks(problem, source, list(problem.clocks), request.options.get("per", "day"), True)
+        if settled != problem:
+            problem, solution = settled, _streamed(settled, source)
     return solution, Dataset(problem, source, partial(_unchanged, solution, source))
 
 

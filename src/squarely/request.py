@@ -202,8 +202,12 @@ def _with_parameters(model: Model, method: Method, options: Mapping[str, Any]) -
     return model, method
 
 
-def make_request(given: Mapping[str, Any], by: Any = None) -> Request:
-    """Check the options of a fit. `by` names or holds the keys of groups."""
+def make_request(given: Mapping[str, Any], by: Any = None, *, provisional: bool = False) -> Request:
+    """Check the options of a fit. `by` names or holds the keys of groups.
+
+    With `provisional`, a streamed polynomial measures time from its first batch, and the caller must confirm that
+    origin before using it for anything else.
+    """
     options = _given(given)
     plain = by is None and options.keys() <= _PLAIN_OPTIONS
     method = _PLAIN_METHOD if plain else _method(options)
@@ -224,9 +228,9 @@ def make_request(given: Mapping[str, Any], by: Any = None) -> Request:
         keys = list(dict.fromkeys(map(arguments.column_of, grouping)))
     timed = list(filter(source.holds_times, problem.numeric()))
     if timed or "per" in options:
-        # A streamed polynomial can tell afterwards whether its first rows held the earliest time, and spare a pass.
-        trusting = model.kind == "plain" and method.sums_suffice(problem) and not (keys or isinstance(source, Memory))
-        problem = with_clocks(problem, source, timed, options.get("per", "day"), not trusting)
+        uses_origin = model.kind != "plain" or problem.weights or problem.yerr or not method.sums_suffice(problem)
+        thorough = not provisional or bool(uses_origin) or isinstance(source, Memory)
+        problem = with_clocks(problem, source, timed, options.get("per", "day"), thorough)
     return Request(problem, source, method, options, keys)
 
 
