@@ -56,6 +56,9 @@ class Distributed(Source):
     def share_of_values(self, name: str) -> float:
         return self._head.share_of_values(name)
 
+    def levels(self, name: str) -> tuple[str, ...] | None:
+        return self._head.levels(name)
+
     def holds_times(self, name: str) -> bool:
         return self._head.holds_times(name)
 

@@ -23,6 +23,9 @@ class Beside(Source):
     def share_of_values(self, name: str) -> float:
         return self._owner(name).share_of_values(name)
 
+    def levels(self, name: str) -> tuple[str, ...] | None:
+        return self._owner(name).levels(name)
+
     def holds_times(self, name: str) -> bool:
         return self._owner(name).holds_times(name)
 

@@ -181,5 +181,27 @@ def to_labels(column: Any) -> Any:
     return column.fill_nan(None)
 
 
+def declared_levels(column: Any) -> tuple[str, ...] | None:
+    """Return the levels of a column of categories or truth values, in their declared order if they have one."""
+    dtype: Any = column.dtype if hasattr(column, "dtype") else getattr(column, "type", None)
+    if getattr(dtype, "kind", None) == "b" or str(dtype) in ("Boolean", "bool"):
+        return ("false", "true")
+    if isinstance(column, list | tuple) and column and all(type(item) is bool or item is None for item in column):
+        return ("false", "true")
+    if str(dtype) == "category":
+        return tuple(level_names(to_labels(np.asarray(dtype.categories))))
+    if str(dtype).startswith("Enum"):
+        return tuple(dtype.categories)
+    if str(dtype).startswith("dictionary"):
+        array = column.combine_chunks() if hasattr(column, "combine_chunks") else column
+        return tuple(map(str, array.dictionary.to_pylist())) if getattr(dtype, "ordered", False) else ()
+    return None
+
+
+def level_names(labels: Any) -> Any:
+    """Write labels as text, such that 4, 4.0 and "4" are one level."""
+    return labels.cast(str).str.replace(r"^(-?\d+)\.0+$", "${1}")
+
+
 def is_text(series: Any) -> bool:
     return str(series.dtype).startswith(("String", "Categorical", "Enum"))

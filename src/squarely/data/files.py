@@ -105,6 +105,9 @@ class Files(Source):
     def share_of_values(self, name: str) -> float:
         return self._first.share_of_values(name)
 
+    def levels(self, name: str) -> tuple[str, ...] | None:
+        return self._first.levels(name)
+
     def holds_times(self, name: str) -> bool:
         return self._first.holds_times(name)
 

@@ -7,7 +7,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from squarely.data.cells import Style
-from squarely.data.columns import frame_columns, from_objects, is_text, normalise, series_to_array, to_labels
+from squarely.data.columns import (
+    declared_levels,
+    frame_columns,
+    from_objects,
+    is_text,
+    normalise,
+    series_to_array,
+    to_labels,
+)
 from squarely.data.forking import need_polars_threads
 from squarely.data.rows import Numbering
 from squarely.data.source import Batch, Combine, Job, Names, Source, piece_count
@@ -79,6 +87,9 @@ class Memory(Source):
         if judged:
             return judged.holds_times
         return column.dtype.kind in "mM" if isinstance(column, np.ndarray) else column.dtype.is_temporal()
+
+    def levels(self, name: str) -> tuple[str, ...] | None:
+        return declared_levels(self.columns[name])
 
     def zone(self, name: str) -> str | None:
         return self._zones.get(name) or getattr(self._text(name)[0].dtype, "time_zone", None)

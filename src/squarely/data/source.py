@@ -103,6 +103,10 @@ class Source:
         """Return the unit that the table states for a column, if any."""
         return ""
 
+    def levels(self, name: str) -> tuple[str, ...] | None:
+        """Return the levels, in order, of a column that is declared to hold categories or truth values."""
+        return None
+
     def comma_dialect(self, name: str) -> str | None:
         """Return the delimiter, if this is a text file and the column has decimal commas."""
         return None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from squarely.data.columns import level_names
 from squarely.data.rows import Numbers, Rows
 from squarely.kernels import twice
 from squarely.kernels.lanes import Array
@@ -49,11 +50,6 @@ class Program:
                 else:
                     values.append(what if op == "number" else parameters[what] if op == "parameter" else columns[what])
         return [values[slot] for slot in self._outputs]
-
-
-def level_names(labels: Any) -> Any:
-    """Write labels as text, such that 4, 4.0 and "4" are one level."""
-    return labels.cast(str).str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
 def is_level(labels: Any, levels: Sequence[str]) -> Any:

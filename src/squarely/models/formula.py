@@ -12,11 +12,11 @@ from functools import reduce
 from itertools import product
 from typing import Any
 
+from squarely.data.columns import level_names
 from squarely.data.forking import need_polars_threads
 from squarely.data.source import Source
 from squarely.errors import DataError, require
 from squarely.models.equation import Roles, bind_columns
-from squarely.models.evaluation import level_names
 from squarely.models.model import MAX_DEGREE, MAX_TERMS, Model, chain, from_terms
 from squarely.models.parser import check_length, outside_backticks, parse, syntax_error
 from squarely.models.tree import Node, added, column, leaves, number, power, show, times
@@ -39,6 +39,10 @@ def _closing(text: str, start: int) -> int:
     raise syntax_error(text, start, "This bracket is never closed")
 
 
+def _is_factor(source: Source, name: str) -> bool:
+    return source.levels(name) is not None or source.share_of_values(name) == 0
+
+
 def _variable(text: str, start: int, stop: int, source: Source, roles: Roles) -> Variable:
     def bound(begin: int, end: int) -> Node:
         return bind_columns(parse(text, begin, end), source, roles)
@@ -46,7 +50,7 @@ def _variable(text: str, start: int, stop: int, source: Source, roles: Roles) ->
     wrapper = re.compile(r"(I|C|factor|as\.factor|poly)\s*\(").match(text, start, stop)
     if not wrapper:
         node = bound(start, stop)
-        return node.value if node.op == "column" and source.share_of_values(node.value) == 0 else (node,)
+        return node.value if node.op == "column" and _is_factor(source, node.value) else (node,)
     if wrapper[1] == "I":
         return (bound(wrapper.end(), stop - 1),)
     if wrapper[1] == "poly":
@@ -82,9 +86,7 @@ def _lift(text: str, place: int, response: Node, source: Source, roles: Roles) -
             code += placeholder(_variable(text, piece.start(), place, source, roles))
         elif piece["dot"]:
             others = [name for name in source.names if name not in leaves(response, "column")]
-            code += (
-                "(" + "+".join(placeholder(n if source.share_of_values(n) == 0 else (column(n),)) for n in others) + ")"
-            )
+            code += "(" + "+".join(placeholder(n if _is_factor(source, n) else (column(n),)) for n in others) + ")"
         else:
             if piece[0] in ("^", "**") and not re.search(r"\+[^(]*\)\s*$", code):
                 raise syntax_error(
@@ -101,10 +103,16 @@ def _lift(text: str, place: int, response: Node, source: Source, roles: Roles) -
     return code, variables
 
 
-def _levels(source: Source, factors: Sequence[str], numeric: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """List each factor's labels among the complete rows: in order of value if all are numbers, as R does."""
-    import polars as pl
+def _in_order(labels: set[str]) -> list[str]:
+    """Sort labels: by value if all are numbers, as R does."""
+    try:
+        return sorted(sorted(labels), key=float)
+    except ValueError:
+        return sorted(labels)
 
+
+def _levels(source: Source, factors: Sequence[str], numeric: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """List each factor's labels among the complete rows, in their declared order or else sorted."""
     if factors:
         need_polars_threads()
     found: dict[str, set[str]] = {name: set() for name in factors}
@@ -121,10 +129,8 @@ def _levels(source: Source, factors: Sequence[str], numeric: Sequence[str]) -> d
             raise DataError(
                 f"`{name}` has {len(labels)} level(s) in the complete rows, but a factor needs two. Leave it out."
             )
-        values = pl.Series(sorted(labels)).cast(pl.Float64, strict=False)
-        levels[name] = tuple(
-            sorted(labels) if values.has_nulls() else pl.Series(sorted(labels)).gather(values.arg_sort())
-        )
+        declared = [level for level in source.levels(name) or () if level in labels]
+        levels[name] = (*declared, *_in_order(labels.difference(declared)))
     return levels
 
 
