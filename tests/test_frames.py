@@ -1,10 +1,17 @@
 """Frames and arrays keep their meaning: categories, masks, zones, labels and units."""
 
+from zoneinfo import ZoneInfo
+
+import dask.dataframe as dd
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import pytz
+import xarray as xr
+from astropy.utils.masked import Masked
 from support import REFERENCE, Y, close, i, listed, rational_fit
 
 import squarely as sq
@@ -47,3 +54,26 @@ def test_a_declared_order_sets_the_reference_level(declare):
         "dose[mid]",
         "dose[high]",
     ]
+
+
+@pytest.mark.parametrize("zone", [ZoneInfo, pytz.timezone, dateutil.tz.gettz])
+def test_every_librarys_zone_makes_new_times_local(zone):
+    times = pd.Series(pd.date_range("2024-07-01", periods=8, freq="h", tz=zone("America/New_York")))
+    assert sq.fit(times, i, per="hour")("2024-07-01 10:00") == 10
+    assert sq.fit(xr.Dataset.from_dataframe(times.to_frame("t")).t, i, per="hour")("2024-07-01 10:00") == 10
+
+
+def test_astropys_mask_is_a_mask():
+    fit = sq.fit(i, Masked(np.where(i == 3, -999, Y), mask=i == 3))
+    assert (fit.n_dropped, fit.slope) == (1, close(2.3732876712328767))
+
+
+@pytest.mark.parametrize(
+    "labelled", [xr.DataArray, lambda series: dd.from_pandas(series, npartitions=2, sort=False)], ids=["xarray", "dask"]
+)
+def test_labelled_columns_never_pair_by_position(labelled):
+    x, y = pd.Series(i), pd.Series(Y)
+    assert sq.fit(labelled(x), labelled(y)).slope == 100 / 42
+    for backwards in (labelled(y[::-1]), y[::-1]):
+        with pytest.raises(sq.DataError, match="which values pair up"):
+            sq.fit(labelled(x), backwards)

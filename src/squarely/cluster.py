@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from squarely.data.clock import Clock, earliest
-from squarely.data.columns import library
+from squarely.data.columns import library, row_labels
 from squarely.data.files import Files, expand
 from squarely.data.memory import numbered
 from squarely.data.rows import FILE_STEP, Numbering, Rows
@@ -22,6 +22,8 @@ from squarely.errors import DataError, require
 T = TypeVar("T")
 
 _FAN_IN = 8
+_HEAD_ROWS = 1000
+_UNCLEAR_PAIRS = "so it is unclear which values pair up. Make them columns of one Dask frame, and pass their names."
 
 
 def _on_part(method: str, arguments: tuple[Any, ...], part: Source) -> Any:
@@ -138,6 +140,21 @@ def _array_part(names: Sequence[str], reading: Reading, first: int, *columns: An
     return numbered(dict(zip(names, columns)), reading, first, Numbering())
 
 
+def _first_rows(data: Any) -> Any:
+    """Return a Dask frame or series with no rows; or, if it holds text, with enough to show what that is."""
+    dtypes = data.dtypes if data.ndim == 2 else [data.dtype]
+    if all(dtype.kind in "fiubmM" for dtype in dtypes):
+        return data._meta
+    heads = (partition.map_partitions(methodcaller("head", _HEAD_ROWS)).compute() for partition in data.partitions)
+    return next((head for head in heads if len(head)), data._meta)
+
+
+def _head_of(rows: Any, reading: Reading, numbering: Numbering) -> Source:
+    head = numbered(rows, reading, 0, numbering)
+    head.frame_kind = "pandas"
+    return head
+
+
 def open_source(data: Any, scheduler: str | None, reading: Reading) -> Source:
     """Open files that a scheduler's workers will read, or a Dask frame."""
     delayed = require("dask", "dask").delayed
@@ -147,18 +164,31 @@ def open_source(data: Any, scheduler: str | None, reading: Reading) -> Source:
     if not hasattr(data, "columns"):
         raise DataError("`data` must be a Dask frame. Pass Dask arrays as x and y.")
     numbering, own = _partition_numbering(data.npartitions), {str(name): name for name in data.columns}
-    texts = any(dtype.kind not in "fiubmM" for dtype in data.dtypes)
-    head = numbered(
-        data.partitions[0].map_partitions(methodcaller("head", 1000)).compute() if texts else data._meta,
-        reading,
-        0,
-        numbering,
-    )
-    head.frame_kind = "pandas"
+    head = _head_of(_first_rows(data), reading, numbering)
 
     def parts(numeric: Sequence[str], labels: Sequence[str]) -> list[Any]:
         frames = data[[own[name] for name in dict.fromkeys([*numeric, *labels])]].to_delayed()
         return [delayed(partial(_frame_part, reading, k, numbering))(frame) for k, frame in enumerate(frames)]
+
+    return Distributed(head, parts, numbering)
+
+
+def _series_part(names: Sequence[str], reading: Reading, index: int, numbering: Numbering, *series: Any) -> Source:
+    return numbered(dict(zip(names, series)), reading, index * FILE_STEP, numbering)
+
+
+def _from_series(columns: Mapping[str, Any], reading: Reading) -> Source:
+    """Line up Dask series. Each partition checks that their indexes agree, as it would for pandas series."""
+    delayed, counts = require("dask", "dask").delayed, {column.npartitions for column in columns.values()}
+    if len(counts) > 1:
+        raise DataError(f"The Dask series are partitioned differently, {_UNCLEAR_PAIRS}")
+    numbering = _partition_numbering(counts.pop())
+    head = _head_of({name: _first_rows(column) for name, column in columns.items()}, reading, numbering)
+
+    def parts(numeric: Sequence[str], labels: Sequence[str]) -> list[Any]:
+        names = list(dict.fromkeys([*numeric, *labels]))
+        pieces = zip(*(columns[name].to_delayed(optimize_graph=False) for name in names))
+        return [delayed(partial(_series_part, names, reading, k, numbering))(*piece) for k, piece in enumerate(pieces)]
 
     return Distributed(head, parts, numbering)
 
@@ -169,9 +199,12 @@ def from_arrays(columns: Mapping[str, Any], table: Source | None, reading: Readi
         raise DataError(
             "Dask arrays cannot be mixed with `data`. Make them columns of one Dask frame, and pass their names."
         )
-    if all(library(column) == "dask" and hasattr(column, "index") for column in columns.values()):
-        (name, first), *others = columns.items()
-        return open_source(first.to_frame(name).assign(**dict(others)), None, reading)
+    series = [column for column in columns.values() if library(column) == "dask" and hasattr(column, "index")]
+    if len(series) == len(columns):
+        return _from_series(columns, reading)
+    labelled = [column for column in columns.values() if library(column) != "dask" and row_labels(column) is not None]
+    if series and len(series) + len(labelled) > 1:
+        raise DataError(f"Dask series are mixed with other kinds of column, {_UNCLEAR_PAIRS}")
     array, delayed = require("dask.array", "dask"), require("dask", "dask").delayed
     arrays = {
         name: c.to_dask_array(lengths=True) if hasattr(c, "to_dask_array") else array.asarray(c)

@@ -1,6 +1,7 @@
 """Other people's columns and frames, as 1-D NumPy arrays or Polars series."""
 
 import datetime as dt
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -54,6 +55,23 @@ def frame_columns(frame: Any) -> dict[str, Any]:
     return dict(zip(unique_names([str(name) for name, _ in pairs]), (column for _, column in pairs)))
 
 
+def _zone_name(zone: Any) -> str | None:
+    """Return the name of a zone from zoneinfo, pytz or dateutil. A fixed offset has none."""
+    from_file = re.search(r"tzfile\('(?:.*zoneinfo/)?(.+)'\)", repr(zone))
+    return from_file[1] if from_file else getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
+def _from_zoned(times: Any) -> Any:
+    """Return pandas times as Polars times in the same zone, or as ISO text if that is only an offset."""
+    import polars as pl
+
+    instants = pl.Series(times.tz_convert(None).as_unit("ns").to_numpy()).dt.replace_time_zone("UTC")
+    name, offset = _zone_name(times.tz), times.tz.utcoffset(None)
+    if name or not offset:
+        return instants.dt.convert_time_zone(name or "UTC")
+    return (instants + offset).dt.to_string("%FT%T%.f") + dt.datetime.now(times.tz).strftime("%z")
+
+
 def _from_pandas(series: Any) -> Any:
     """Return an array, or a Polars series where only that can carry a zone or labels."""
     dtype = series.dtype
@@ -61,16 +79,8 @@ def _from_pandas(series: Any) -> Any:
         return series.to_numpy()
     if dtype.name.startswith("period"):
         return series.array.to_timestamp().to_numpy()
-    if zone := getattr(dtype, "tz", None):
-        import polars as pl
-
-        instants = pl.Series(series.array.tz_convert(None).as_unit("ns").to_numpy()).dt.replace_time_zone("UTC")
-        named = getattr(zone, "key", None)  # Other zones are fixed offsets, which ISO text can carry.
-        if named or not zone.utcoffset(None):
-            return instants.dt.convert_time_zone(named or "UTC")
-        return (instants + zone.utcoffset(None)).dt.to_string("%FT%T%.f") + series.array[
-            series.array.argmin()
-        ].strftime("%z")
+    if getattr(dtype, "tz", None):
+        return _from_zoned(series.array)
     if hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "storage", None) == "pyarrow":
         return normalise(series.array.__arrow_array__(), "")
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):
@@ -96,6 +106,10 @@ def normalise(column: Any, name: str) -> Any:
         if kind == "pandas" and getattr(column, "ndim", 0) == 1:
             series = column if hasattr(column, "array") else sys.modules["pandas"].Series(column)
             return normalise(_from_pandas(series), name)
+        if kind == "xarray" and column.ndim == 1:
+            return normalise(column.to_series(), name)
+        if hasattr(column, "unmasked"):  # astropy's own kind of masked array
+            column = np.ma.array(np.asarray(column.unmasked), mask=column.mask)
         if not isinstance(column, np.ma.MaskedArray):
             column = _to_array(column, name)
     if column.ndim == 2 and column.shape[1] == 1:
@@ -179,6 +193,13 @@ def to_labels(column: Any) -> Any:
         return column
     need_polars_threads()
     return column.fill_nan(None)
+
+
+def row_labels(column: Any) -> Any:
+    """Return the index that labels the values of a pandas or xarray column, or None if they go by position."""
+    if library(column) == "xarray":
+        return column.get_index(column.dims[0])
+    return column.index if hasattr(column, "iloc") else None
 
 
 def declared_levels(column: Any) -> tuple[str, ...] | None:

@@ -13,6 +13,7 @@ from squarely.data.columns import (
     from_objects,
     is_text,
     normalise,
+    row_labels,
     series_to_array,
     to_labels,
 )
@@ -135,12 +136,12 @@ class Memory(Source):
                     f"The columns must have the same length, but `{first}` has {length}, `{name}` has "
                     f"{len(column)} values."
                 )
-            if not hasattr(self.columns[name], "iloc"):
+            if type(self.columns[name]) is np.ndarray or (index := row_labels(self.columns[name])) is None:
                 continue
-            indexed = indexed or name
-            if not self.columns[name].index.equals(self.columns[indexed].index):
+            indexed = indexed or (name, index)
+            if not index.equals(indexed[1]):
                 raise DataError(
-                    f"The pandas indexes of `{indexed}` and `{name}` differ, so it is unclear which values pair up. "
+                    f"The indexes of `{indexed[0]}` and `{name}` differ, so it is unclear which values pair up. "
                     "Put them in one DataFrame to pair by label, or pass .to_numpy() to pair by position."
                 )
         return length
