@@ -2,15 +2,18 @@
 
 from zoneinfo import ZoneInfo
 
+import astropy.units
 import dask.dataframe as dd
 import dateutil.tz
 import numpy as np
 import pandas as pd
+import pint
 import polars as pl
 import pyarrow as pa
 import pytest
 import pytz
 import xarray as xr
+from astropy.table import QTable, Table
 from astropy.utils.masked import Masked
 from support import REFERENCE, Y, close, i, listed, rational_fit
 
@@ -77,3 +80,49 @@ def test_labelled_columns_never_pair_by_position(labelled):
     for backwards in (labelled(y[::-1]), y[::-1]):
         with pytest.raises(sq.DataError, match="which values pair up"):
             sq.fit(labelled(x), backwards)
+
+
+@pytest.fixture(params=["pint", "astropy"])
+def quantity(request):
+    return pint.Quantity if request.param == "pint" else astropy.units.Quantity
+
+
+def test_errors_are_converted_to_the_unit_of_their_column(quantity):
+    x, y = quantity(i, "m"), quantity(Y, "V")
+    expected = close(rational_fit([i], Y, yerr=np.full(8, 0.5))[1])
+    assert listed(sq.fit(x, y, yerr=quantity(np.full(8, 500), "mV")).stderr) == expected
+    assert listed(sq.fit(x, y, yerr=quantity(500, "mV")).stderr) == expected
+    assert listed(sq.fit(data={"x": x, "y": y, "e": quantity(np.full(8, 500), "mV")}, yerr="e").stderr) == expected
+    assert sq.fit(x, y, xerr=quantity(100, "cm"), yerr=1).slope == close(2.4612908668979587, 1e-13)
+
+
+def test_new_points_are_converted_even_by_a_saved_fit(quantity, tmp_path):
+    sq.fit(quantity(i, "m"), quantity(2 * i, "V")).save(tmp_path / "fit.json")
+    fit = sq.load(tmp_path / "fit.json")
+    assert fit(quantity(300, "cm")) == fit({"x": quantity(300, "cm")}) == fit(3) == 6
+    assert fit.inverse(quantity(4000, "mV"))["x"][0] == close(2)
+
+
+def test_units_that_cannot_be_reconciled_are_refused(quantity):
+    with pytest.raises(sq.DataError, match="cannot be converted"):
+        sq.fit(i, quantity(Y, "V"), yerr=quantity(1, "m"))
+    with pytest.raises(sq.DataError, match="have no unit"):
+        sq.fit(i, Y, yerr=quantity(1, "mV"))
+    with pytest.raises(sq.DataError, match="have no unit"):
+        sq.fit(i, Y)(quantity(1, "m"))
+    with pytest.raises(sq.DataError, match="list of quantities"):
+        sq.fit([quantity(1, "m"), quantity(50, "cm"), quantity(2, "m")], [1, 2, 3])
+    with pytest.raises(sq.DataError, match="differ"):
+        sq.Accumulator().update(quantity(i, "m"), Y).update(quantity(i, "cm"), Y)
+
+
+def test_an_error_in_kelvin_is_a_difference_of_celsius():
+    fit = sq.fit(i, pint.Quantity(Y, "degC"), yerr=pint.Quantity(0.5, "K"))
+    assert listed(fit.stderr) == close(rational_fit([i], Y, yerr=np.full(8, 0.5))[1], 1e-12)
+
+
+@pytest.mark.parametrize("kind", [Table, QTable])
+def test_an_astropy_table_keeps_its_masks_and_units(kind):
+    table = kind({"x": i, "y": np.ma.array(Y, mask=i == 3), "e": np.full(8, 500)}, units={"y": "Jy", "e": "mJy"})
+    expected = rational_fit([i[i != 3]], Y[i != 3], yerr=np.full(7, 0.5))[1]
+    assert listed(sq.fit(data=table, yerr="e").stderr) == close(expected)

@@ -286,7 +286,7 @@ def test_version_1_files_still_open(name):
     [
         (lambda text: text[:300], "damaged"),
         (lambda text: text.replace('"n": 8', '"n": 9'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "is newer"),
         (lambda _: "[]", "not a saved fit"),
         (lambda _: "[" * 10**5, "damaged"),
         (lambda _: "\udcff", "damaged"),

@@ -21,7 +21,7 @@ def _kind(problem: Problem) -> tuple[Any, ...]:
     clocks = [
         clock and (clock.per, clock.origin is None, clock.zone is None) for clock in map(problem.clocks.get, inputs)
     ]
-    return terms.intercept, terms.degrees, problem.yerr is not None, clocks
+    return terms.intercept, terms.degrees, problem.yerr is not None, clocks, list(problem.units.values())
 
 
 def _moved(problem: Problem, sums: Sums, clocks: dict[str, Clock]) -> Sums:
@@ -73,7 +73,7 @@ class Accumulator:
         reordered = own.model.inputs != problem.model.inputs and set(own.model.inputs) == set(problem.model.inputs)
         if (counted and _kind(own) != _kind(problem)) or reordered or held.states.shape != sums.states.shape:
             raise DataError(
-                "These rows differ from the earlier ones in their predictors, degree, intercept, unit of time "
+                "These rows differ from the earlier ones in their predictors, degree, intercept, units "
                 "or use of `yerr`."
             )
         if counted and own.clocks:  # Both move to the earlier origin, as one fit of all the rows would have it.

@@ -24,6 +24,11 @@ _SAY_WHICH = "Say which columns to fit, with -x and -y (or x and y in Python)."
 Named = tuple[str | None, Any]  # a column, and its own name if it has one
 
 
+def is_scalar(value: Any) -> bool:
+    """Say whether a value is one number, with or without a unit."""
+    return isinstance(value, Real) or getattr(value, "ndim", None) == 0
+
+
 def _is_name(value: Any) -> bool:
     return isinstance(value, str) or type(value) is int
 
@@ -45,6 +50,8 @@ def _from_nested(x: Any, y: Any) -> list[Named]:
 def _columns_of(x: Any, y: Any) -> list[Named]:
     """Split an argument into columns. It may be one column, a matrix, a frame, or a list of columns or of rows."""
     if type(x) is np.ndarray and x.ndim == 1 and not x.dtype.names:
+        return [(None, x)]
+    if isinstance(x, list | tuple) and x and is_scalar(x[0]):
         return [(None, x)]
     if is_frame(x):
         return [(name, x[name]) for name in x.columns] if library(x) == "dask" else list(frame_columns(x).items())
@@ -94,7 +101,7 @@ class Arguments:
             raise DataError(f"A column is given twice among x ({listing(self.xs)}) and y. Use each column once.")
         self._extras = dict(extras)
         for option, value in extras.items():
-            if not isinstance(value, str | Real):
+            if not (isinstance(value, str) or is_scalar(value)):
                 self._extras[option] = self._add((None, value), option)
         self.source = self._joined(reading, frame_kind(data, x, y))
         self.source.progress = options.get("progress")

@@ -1,17 +1,19 @@
 """From the options of `fit` to a problem, a source and a method. A combination with no meaning is refused here."""
 
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
-from squarely.arguments import Arguments
+from squarely.arguments import Arguments, is_scalar
 from squarely.data.clock import unit_named
 from squarely.data.columns import is_frame
 from squarely.data.files import is_file
 from squarely.data.memory import Memory
 from squarely.data.source import Source
+from squarely.data.units import magnitude, step_in_unit, unit_of
 from squarely.errors import DataError
 from squarely.models import equation
 from squarely.models.calculus import derivative
@@ -147,16 +149,22 @@ def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, mode
     if option not in options:
         return None
     value, source = options[option], arguments.source
-    if isinstance(value, Real):
-        return number(equation.finite(value, f"`{option}`"))
-    if not isinstance(value, str):
-        return column(arguments.column_of(option))
-    if not value.isdecimal() and (found := source.find(value)):
-        return column(found)
-    if re.fullmatch(r"\s*[^\W\d][\w ]*", value) and value.strip() not in ("x", "y"):
-        source.resolve(value)
     response = leaves(model.response, "column")
-    return equation.bind_columns(parse(value), source, lambda: (model.inputs, response[0]))
+    if is_scalar(value):
+        node = number(equation.finite(magnitude(value), f"`{option}`"))
+    elif not isinstance(value, str):
+        node = column(arguments.column_of(option))
+    elif not value.isdecimal() and (found := source.find(value)):
+        node = column(found)
+    else:
+        if re.fullmatch(r"\s*[^\W\d][\w ]*", value) and value.strip() not in ("x", "y"):
+            source.resolve(value)
+        return equation.bind_columns(parse(value), source, lambda: (model.inputs, response[0]))
+    measured = {"yerr": response, "xerr": model.inputs}.get(option)
+    if not measured:
+        return node
+    given = source.original(node.value) if node.op == "column" else value
+    return times(number(step_in_unit(given, unit_of(source.original(measured[0])), f"`{option}`")), node)
 
 
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -226,6 +234,9 @@ def make_request(given: Mapping[str, Any], by: Any = None, *, provisional: bool 
         cluster = arguments.column_of("cluster") if "cluster" in options else None
         problem = Problem(model, {}, weights, yerr, xerr, corr, cluster)
         keys = list(dict.fromkeys(map(arguments.column_of, grouping)))
+    if "pint" in sys.modules or "astropy" in sys.modules:
+        units = {name: unit_of(source.original(name)) for name in problem.numeric()}
+        problem = problem._replace(units={name: unit for name, unit in units.items() if unit is not None})
     timed = list(filter(source.holds_times, problem.numeric()))
     if timed or "per" in options:
         uses_origin = model.kind != "plain" or problem.weights or problem.yerr or not method.sums_suffice(problem)

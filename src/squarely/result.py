@@ -7,6 +7,7 @@ import numpy as np
 
 from squarely.data.frames import as_kind, frame_kind
 from squarely.data.rows import FILE_STEP
+from squarely.data.units import in_unit
 from squarely.inference import estimates, prediction, statistics
 from squarely.inference.fitted import Fitted
 from squarely.kernels.lanes import Array
@@ -195,7 +196,7 @@ class Fit:
         """
         solution = self._fitted.solution
         rows = prediction.new_rows(solution.problem, x)
-        table = prediction.predict(solution, rows, level, weights, yerr)
+        table = prediction.predict(solution, rows, level, weights, prediction.plain_yerr(solution.problem, yerr))
         index = x.index if hasattr(x, "iloc") and len(x) == rows.size else None
         return as_kind(table, frame_kind(x, default=self._fitted.frame_kind), index)
 
@@ -208,7 +209,9 @@ class Fit:
         """
         from squarely.inference.calibration import invert, readings_of
 
-        table = invert(self._fitted.solution, *readings_of(y, replicates), level, weights, yerr)
+        solution = self._fitted.solution
+        readings = readings_of(in_unit(y, prediction.response_unit(solution.problem), "The reading"), replicates)
+        table = invert(solution, *readings, level, weights, prediction.plain_yerr(solution.problem, yerr))
         return as_kind(table, frame_kind(y, default=self._fitted.frame_kind))
 
     def standards(self) -> Any:

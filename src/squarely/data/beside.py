@@ -29,6 +29,9 @@ class Beside(Source):
     def holds_times(self, name: str) -> bool:
         return self._owner(name).holds_times(name)
 
+    def original(self, name: str) -> Any:
+        return self._owner(name).original(name)
+
     def files(self) -> list[str]:
         return self.table.files()
 

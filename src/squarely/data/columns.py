@@ -11,6 +11,7 @@ import numpy as np
 from squarely.data.forking import need_polars_threads
 from squarely.data.numbers import is_real
 from squarely.data.source import unique_names
+from squarely.data.units import magnitude, unit_of
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 
@@ -34,10 +35,10 @@ def frame_columns(frame: Any) -> dict[str, Any]:
     """Return a frame's columns by name, sharing their memory."""
     if isinstance(frame, Mapping):
         pairs = list(frame.items())
-    elif isinstance(frame, np.ndarray) and frame.dtype.names:
-        pairs = [(name, frame[name]) for name in frame.dtype.names]
     elif hasattr(frame, "iloc"):
         pairs = list(frame.items())
+    elif getattr(getattr(frame, "dtype", None), "names", None):  # a record array, or an astropy table
+        pairs = [(name, frame[name]) for name in frame.dtype.names]
     elif library(frame) == "pyarrow" and hasattr(frame, "column_names"):
         pairs = list(zip(frame.column_names, frame.columns))
     elif library(frame) == "polars" and hasattr(frame, "get_columns"):
@@ -96,6 +97,11 @@ def _from_pandas(series: Any) -> Any:
 def normalise(column: Any, name: str) -> Any:
     """Return a 1-D NumPy array or a Polars series."""
     if type(column) is not np.ndarray:
+        mask = column.mask if hasattr(column, "unmasked") or isinstance(column, np.ma.MaskedArray) else None
+        if unit_of(column) is not None:
+            column = magnitude(column)
+        if mask is not None and type(column) is not np.ma.MaskedArray:  # astropy has masked arrays of its own.
+            column = np.ma.array(np.asarray(getattr(column, "unmasked", column)), mask=mask)
         kind = library(column)
         if kind == "polars" and hasattr(column, "n_chunks") and not is_frame(column):
             return column
@@ -108,8 +114,6 @@ def normalise(column: Any, name: str) -> Any:
             return normalise(_from_pandas(series), name)
         if kind == "xarray" and column.ndim == 1:
             return normalise(column.to_series(), name)
-        if hasattr(column, "unmasked"):  # astropy's own kind of masked array
-            column = np.ma.array(np.asarray(column.unmasked), mask=column.mask)
         if not isinstance(column, np.ma.MaskedArray):
             column = _to_array(column, name)
     if column.ndim == 2 and column.shape[1] == 1:
@@ -128,6 +132,8 @@ def _to_array(values: Any, name: str) -> Array:
         raise DataError(f"`{name}` is a dict, but must be a column. Pass its values, or a data frame made from it.")
     if hasattr(values, "__iter__") and not hasattr(values, "__array__") and not isinstance(values, Sequence):
         values = list(values)
+    if isinstance(values, list | tuple) and values and unit_of(values[0]):
+        raise DataError(f"`{name}` is a list of quantities. Make it one array with one unit.")
     try:
         array = np.asarray(values)
     except ValueError:

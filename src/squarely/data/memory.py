@@ -92,6 +92,9 @@ class Memory(Source):
     def levels(self, name: str) -> tuple[str, ...] | None:
         return declared_levels(self.columns[name])
 
+    def original(self, name: str) -> Any:
+        return self.columns[name]
+
     def zone(self, name: str) -> str | None:
         return self._zones.get(name) or getattr(self._text(name)[0].dtype, "time_zone", None)
 

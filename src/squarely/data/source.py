@@ -107,6 +107,10 @@ class Source:
         """Return the levels, in order, of a column that is declared to hold categories or truth values."""
         return None
 
+    def original(self, name: str) -> Any:
+        """Return a column as the caller gave it, with any unit that it carries. A file's columns have none."""
+        return None
+
     def comma_dialect(self, name: str) -> str | None:
         """Return the delimiter, if this is a text file and the column has decimal commas."""
         return None

@@ -13,6 +13,7 @@ from squarely.data.memory import Memory
 from squarely.data.rows import Numbering, Numbers, Rows, concatenate
 from squarely.data.source import Source, listing
 from squarely.data.text_columns import Reading, is_value
+from squarely.data.units import in_unit, magnitude, step_in_unit, unit_of
 from squarely.errors import DataError
 from squarely.inference.distributions import t_quantile
 from squarely.kernels.lanes import Array
@@ -65,12 +66,16 @@ def points_source(problem: Problem, x: Any) -> Source:
         return x
     if is_frame(x) or _is_labelled_row(problem, x):
         columns = frame_columns(x)
+        for name in {*names, *problem.units} & columns.keys():
+            columns[name] = in_unit(columns[name], problem.units.get(name), f"The new `{name}`")
         length = max((len(column) for column in columns.values() if not _is_scalar(column)), default=1)
         return Memory({name: _as_column(column, length) for name, column in columns.items()})
     if _is_path(problem, x):
         return open_files(x, Reading())
     if len(names) == 1:
-        return Memory({names[0]: _as_column(x, 1)})
+        return Memory({names[0]: _as_column(in_unit(x, problem.units.get(names[0]), f"The new `{names[0]}`"), 1)})
+    if unit_of(x) or (isinstance(x, list | tuple) and any(map(unit_of, x))):
+        raise DataError(f"New points with units must come by name, in a dict or a table of {listing(names)}.")
     matrix = np.atleast_2d(x if isinstance(x, np.ndarray) else np.array(x, object))
     if matrix.ndim != 2 or matrix.shape[1] != len(names):
         raise DataError(
@@ -135,6 +140,15 @@ def new_rows(problem: Problem, points: Any) -> Rows:
                 f"`{name}` is {rows.labels[name][i]!r} in {rows.name(i)}, but the fit knows only {listing(levels)}."
             )
     return rows
+
+
+def response_unit(problem: Problem) -> str | None:
+    return problem.units.get(leaves(problem.model.response, "column")[0])
+
+
+def plain_yerr(problem: Problem, yerr: Any) -> Any:
+    """Return the standard deviations of new points in the unit of y."""
+    return yerr if unit_of(yerr) is None else magnitude(yerr) * step_in_unit(yerr, response_unit(problem), "`yerr`")
 
 
 def rows_along(name: str, x: Array) -> Rows:

@@ -47,6 +47,7 @@ class Problem(NamedTuple):
     xerr: Node | None = None
     correlation: Node | None = None  # between each row's errors in x and y
     cluster: str | None = None
+    units: Mapping[str, str] = {}  # of the columns that were quantities
 
     def numeric(self) -> list[str]:
         names = self.model.numeric

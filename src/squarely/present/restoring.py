@@ -104,7 +104,7 @@ def _fitted(saved: Any) -> Fitted:
     }
     errors = saved["errors"]
     trees = {name: errors[name] and _node(errors[name]) for name in ERROR_TREES}
-    problem = Problem(model, clocks, cluster=errors["cluster"], **trees)
+    problem = Problem(model, clocks, cluster=errors["cluster"], units=dict(saved["units"]), **trees)
     figures: dict[str, Any] = {name: int(saved[name]) for name in COUNTS}
     figures |= {name: _float(saved[name]) for name in FLOATS}
     _expect(set(saved["ranges"]) == set(model.inputs), "ranges")
@@ -136,6 +136,10 @@ def _fitted(saved: Any) -> Fitted:
     return fitted
 
 
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    return saved | {"units": {}}
+
+
 def restore(path: Any) -> Fitted:
     name = os.fspath(path)
     try:
@@ -152,7 +156,7 @@ def restore(path: Any) -> Fitted:
                 f"({VERSION}). Upgrade Squarely."
             )
         _expect(saved["sha256"] == digest(saved), "contents, by their checksum,")
-        return _fitted(saved)
+        return _fitted(_from_version_1(saved) if saved["version"] == 1 else saved)
     except OSError as error:
         raise DataError(f"Cannot read {name}: {error.strerror}.") from error
     except DataError:

@@ -16,7 +16,7 @@ from squarely.present.equation import equation
 from squarely.present.members import check_records, strict
 from squarely.solvers.linear_curve import LinearCurve
 
-FORMAT, VERSION = "squarely-fit", 1
+FORMAT, VERSION = "squarely-fit", 2
 LEVELS = (0.9, 0.95, 0.99)  # of the intervals that need the rows, and so are worked out before saving
 ERROR_TREES = ("weights", "yerr", "xerr", "correlation")
 FRAME_ROWS = ("shift", "scale", "coefficient_high", "coefficient_low")
@@ -82,6 +82,7 @@ def save(fitted: Fitted, path: Any) -> None:
                 name: [c.per, None if c.origin is None else str(c.origin), c.zone] for name, c in problem.clocks.items()
             },
             "errors": {name: _tree(getattr(problem, name)) for name in ERROR_TREES} | {"cluster": problem.cluster},
+            "units": problem.units,
             "linear": linear,
             "root": curve.root,
             **{
