@@ -11,7 +11,7 @@ import pytest
 from support import EXAMPLES, D, Y, i
 
 import squarely as sq
-from squarely.data import blob
+from squarely.io import blob
 
 CARS = EXAMPLES / "cars.csv"
 

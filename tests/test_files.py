@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from support import Y, close, i, listed, rational_fit
 
 import squarely as sq
-from squarely.data import blob, delimited, workbook
-from squarely.data.files import open_files
-from squarely.data.text_columns import Reading
+from squarely.io import blob, text
+from squarely.io.files import open_files
+from squarely.io.sheets import workbook
+from squarely.table.reading import Reading, reading_of
 
 BODY = "1.5,3\n2,4.25\n4,8\n6,10\n8,15\n"
 CLEAN = "x,y\n" + BODY
@@ -28,12 +29,12 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Stream even a modest file from disk in several chunks."""
-    monkeypatch.setattr(delimited, "CHUNK", 70_000)
+    monkeypatch.setattr(text, "CHUNK", 70_000)
     monkeypatch.setattr(blob, "HELD_BYTES", 1000)
 
 
 def column(path, name, **reading):
-    return np.concatenate([batch.columns[name] for batch in open_files(path, Reading(**reading)).batches([name])])
+    return np.concatenate([batch.columns[name] for batch in open_files(path, reading_of(reading)).batches([name])])
 
 
 def cells(write, *values, **reading):
@@ -91,6 +92,7 @@ def sheet(rows, start=(0, 0), before=None, first_format=None):
         "x,y\nNA,3\n" + BODY,
         gzip.compress(GERMAN.encode(), mtime=0),
         CLEAN + "\x1a",
+        CLEAN.replace("4,8\n", "4,8\nx,y\n"),
     ],
 )
 def test_layouts(write, contents):
@@ -211,7 +213,6 @@ def test_times_of_day_and_compact_dates(write):
         ("x,y\n1,n.d.\n" + BODY, "`y` in line 2 is 'n.d.'"),
         ("x,y\nn.d.,n.d.\n" + BODY, "line 2 is 'n.d.'"),
         (CLEAN + "9,#DIV/0!\n", "#DIV/0!"),
-        (CLEAN + CLEAN, "line 7 is 'x'"),
         ("x,y\n1,$2\n2,€3\n", "one unit"),
         ("x,y\n1,5%\n2,0.07\n", "one unit"),
         ("land,2023,2024\nA,1.5,2.5\nB,2.5,4.5\nC,3.5,5.5\n", "--header 1"),
@@ -448,7 +449,7 @@ def test_rows_that_only_resemble_a_footer_are_kept(write):
         ("1,3o\n" + BODY, "line 1 is '3o'"),
         ("1 3\n" + BODY, "line 1 has 1 field"),
         (BODY + "8;15\n", "line 6 has 1 field"),
-        ("id,x,y\na,1,2\nb,2,4\nc,3,6\nMean,2,4\nSpread,1,7\n", "'Mean' looks like a summary"),
+        ("id,x,y\na,1,2\nb,2,4\nc,3,6\nMean,2,4\nSpread,1,7\n", "line 5 summarises"),
         ('id,x,y\na,1,2\n",3,6\n",4,8\ne,5,10\nf,6,12\n', "line 3 opens a quote"),
         ("x\ty\n1.5\t800\n2\t900\n3\t1.000\n", "line 4 is '1.000'.*ambiguous"),
         ("t,y\n24-03-11,1\n24-03-12,2\n24-03-13,3\n", "ambiguous.*ymd"),
@@ -509,8 +510,8 @@ def test_dates_as_statistics_packages_and_logs_write_them(write, times):
 def test_a_subtotal_is_not_fitted_as_data(write, summary):
     later = "".join(f"B,{k},{2 * k}\n" for k in range(5, 15))
     path = write(f"site,x,y\nA,1,2\nA,2,4.5\nA,4,6\n{summary}\n{later}")
-    with pytest.raises(sq.DataError, match="in line 5 summarises"):
-        sq.fit(data=path)
+    fit = sq.fit(data=path)
+    assert fit.n == 13 and "summaries in line 5" in fit.notes[-1]
     assert sq.fit_groups(data=path, by="site").filter(site="B")["slope"].item() == 2
 
 
@@ -545,7 +546,7 @@ def test_formulas_that_summarise_their_column_are_not_data(write):
     rows[3] += [None, "=SUM(D2:D3)"]  # A table at the side must not cost a row of data.
     fit = sq.fit("x", "y", data=write(sheet(rows), "a.xlsx"))
     assert (fit.n, fit.slope, fit.intercept) == (3, 2, 1)
-    assert "in row 4, 5, 6" in str(fit.notes)
+    assert "in rows 4, 5, 6" in str(fit.notes)
 
 
 def test_filling_a_sheet_spares_formulas_that_show_nothing(tmp_path):
@@ -627,15 +628,14 @@ def test_further_spellings_of_dates(write, name, step, form):
         ("site,0.5,1.0\na,1,2\nb,2,4\nc,3,7\n", "--header 1"),
         ("g,x,y\nTotal,7,15\na,1,2\nb,2,4\nc,4,9\n" + "d,0,0\n" * 8, "line 2 summarises"),
         (CLEAN + ",<0.5\n", "'<0.5'"),
-        ("t,y\n2008-09,1\n2009-10,2\n2010-11,4\n", "fiscal year"),
         ("id,x,y\nS1,1,2\n#S2,2,40\nS3,3,6\nS4,4,9\n", "line 3 looks commented out"),
-        ("year temp\n2001 14.2 0.1\n2002 14.4 0.2\n2003 14.5 0.1\n", "3 fields"),
+        ("year temp\n2001 14.2 0.1\n2002 14.4 0.2\n2003 14.5 0.1\n", "`year`, `temp`, `column 3`"),
         ('"date","temp"\n"2024-01-01",14,2\n"2024-01-02",15,7\n"2024-01-03",16,1\n', "3 fields"),
         ("t,y\nJan-31,1\nFeb-29,2\nMar-31,4\nJul-31,5\nAug-31,6\n", "a month and a day"),
         ('"x","y"\n"1","2"\n"2","4"\n"3","6.1"\n"4","', "never closed"),
         ("x,y\n,3\n1\n", "1 field|usable"),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_further_doubts_are_named(write, contents, cause):
     with pytest.raises(sq.DataError, match=cause):
@@ -681,11 +681,9 @@ def test_later_files_follow_the_first_that_has_rows(write):
     assert sq.fit(data=[write(text, f"{k}.tsv") for k, text in enumerate(texts)]).slope == 100
 
 
-def test_names_above_the_chosen_header_are_pointed_out(write):
-    with pytest.raises(sq.DataError, match="--header 2"):
-        sq.fit(
-            "x", "y", data=write("TOA5,site,CR1000\nstamp,x,y\nTS,RN,degC\n,Smp,Avg\n2024-01-01,1,5\n2024-01-02,2,7\n")
-        )
+def test_the_names_that_are_asked_for_pick_the_header(write):
+    path = write("TOA5,site,CR1000\nstamp,x,y\nTS,RN,degC\n,Smp,Avg\n2024-01-01,1,5\n2024-01-02,2,7\n")
+    assert sq.fit("x", "y", data=path).slope == sq.fit("RN", "degC", data=path).slope == 2
 
 
 def test_python_writes_nan_in_json(write):

@@ -5,7 +5,7 @@ import pytest
 from support import close, listed, rational_fit
 
 import squarely as sq
-from squarely.data import blob, delimited
+from squarely.io import blob, text
 
 LATER = "t,y\n2024-03-11,10.1\n2024-03-12,11\n2024-03-13,12.2\n2024-03-14,12.9\n"
 EARLIER = "t,y\n2024-03-01,0\n2024-03-02,1.1\n2024-03-03,\n2024-03-04,3.1\n"
@@ -37,7 +37,7 @@ def test_an_incomplete_row_can_hold_the_origin(write):
 
 
 def test_a_long_file_with_its_newest_row_first_is_filled(write, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK", 70_000)
+    monkeypatch.setattr(text, "CHUNK", 70_000)
     monkeypatch.setattr(blob, "HELD_BYTES", 1000)
     days = np.datetime64("2024-01-01") - np.arange(30_000)
     path = write("t,y\n" + "".join(f"{day},{'' if k == 5 else -k}\n" for k, day in enumerate(days)))

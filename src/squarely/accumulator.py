@@ -5,8 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from squarely.data.clock import UNITS, Clock
-from squarely.data.numbers import split
 from squarely.errors import DataError
 from squarely.inference.fitted import Fitted
 from squarely.kernels import state as summed
@@ -14,6 +12,8 @@ from squarely.models.problem import Problem
 from squarely.request import make_request
 from squarely.result import Fit
 from squarely.solvers.linear import Sums, combine, solve_sums, sum_source, terms_of, too_few
+from squarely.table.clock import UNITS, Clock
+from squarely.table.numbers import split
 
 
 def _kind(problem: Problem) -> tuple[Any, ...]:

@@ -1,23 +1,24 @@
 """The caller's x, y and data as one source with named columns."""
 
+import re
 import sys
 from collections.abc import Mapping
+from itertools import islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from squarely.data.beside import Beside, with_columns
-from squarely.data.columns import frame_columns, is_frame, library
-from squarely.data.files import is_file, open_files
-from squarely.data.frames import frame_kind
-from squarely.data.memory import Memory
-from squarely.data.source import Source, listing
-from squarely.data.text_columns import Reading
 from squarely.errors import DataError
+from squarely.io.files import is_file, open_files
+from squarely.table.beside import Beside, Counted, with_columns
+from squarely.table.clock import PERIODS
+from squarely.table.columns import frame_columns, is_frame, library
+from squarely.table.frames import frame_kind
+from squarely.table.memory import Memory
+from squarely.table.reading import FILE_OPTIONS, NO_READING, READING_OPTIONS, Reading, reading_of
+from squarely.table.source import Source, listing
 
-_PLAIN_READING = Reading()
-_READING = {"sheet", "header", "decimal", "dates"}
 _ROW_LABELS = ("column 1", "Unnamed: 0")  # what the unnamed row numbers from R and pandas are called
 _SAY_WHICH = "Say which columns to fit, with -x and -y (or x and y in Python)."
 
@@ -77,19 +78,26 @@ def _open(data: Any, scheduler: str | None, reading: Reading) -> Source:
     return open_files(data, reading) if is_file(data) else Memory(frame_columns(data), reading)
 
 
+def _reading(options: Mapping[str, Any], extras: Mapping[str, Any]) -> Reading:
+    data = options.get("data")
+    if not is_file(data) and options.keys().isdisjoint(READING_OPTIONS):
+        return NO_READING
+    if said := [name for name in FILE_OPTIONS if name in options and not (is_file(data) or isinstance(data, Source))]:
+        raise DataError(f"`{said[0]}` describes a file, but `data` is not one.")
+    texts = [text for text in (options.get("model"), *extras.values()) if isinstance(text, str)]
+    words = [word.strip("`") for text in texts for word in re.findall(r"`[^`]+`|[^\W\d][\w.]*", text)]
+    return reading_of(options, ["x", "y", *texts, *words])
+
+
 class Arguments:
     """The source, and the columns that the caller gave as x, as y and as `extras` such as the weights."""
 
     def __init__(self, options: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
         x, y = options.get("x"), options.get("y")
         data: Any = options.get("data")
-        if data is None and (x is None or y is None):
+        if data is None and y is None:
             raise DataError("Give x and y, or a table as `data`.")
-        reading = _PLAIN_READING
-        if said := options.keys() & _READING:
-            reading = Reading(**{name: options[name] for name in said})
-            if said & {"sheet", "header"} and not (is_file(data) or isinstance(data, Source)):
-                raise DataError("`sheet` and `header` describe a file, but `data` is not one.")
+        reading = _reading(options, extras)
         self._table = None if data is None else _open(data, options.get("scheduler"), reading)
         if self._table:
             names = [name for name in (x if isinstance(x, list | tuple) else [x]) if isinstance(name, str)]
@@ -103,8 +111,17 @@ class Arguments:
         for option, value in extras.items():
             if not (isinstance(value, str) or is_scalar(value)):
                 self._extras[option] = self._add((None, value), option)
-        self.source = self._joined(reading, frame_kind(data, x, y))
+        self.source: Source = self._joined(reading, frame_kind(data, x, y))
         self.source.progress = options.get("progress")
+        self._counter = None
+        if x is None and len(self._filled_columns()) == 1:
+            self._counter = "row" if self.source.find("x") else "x"
+            self.source = Counted(self.source, self._counter)
+
+    def _filled_columns(self) -> list[str]:
+        """List the first two columns that hold anything, but for those given as weights, keys and the like."""
+        names = (name for name in self.source.names if name not in self._extras.values())
+        return list(islice((name for name in names if self.source.describe(name).share >= 0), 2))
 
     def _predictors(self, x: Any, y: Any) -> list[str]:
         if _is_name(x):
@@ -144,7 +161,7 @@ class Arguments:
             from squarely import cluster
 
             return cluster.from_arrays(loose, table, reading)
-        if table is None or isinstance(table, Memory):
+        if table is None or type(table) is Memory:
             return Memory(table.columns | loose if table else loose, reading, kind)
         return Beside(table, Memory(loose, reading)) if loose else table
 
@@ -154,6 +171,8 @@ class Arguments:
     def roles(self) -> tuple[list[str], str]:
         """Return the columns of x and y. Unless told: those named x and y, or else the only usable ones, in order."""
         source, xs, y = self.source, self.xs, self.y
+        if self._counter:
+            return [self._counter], self._filled_columns()[0]
         if not xs and (found := source.find("x")) not in (None, y):
             xs = [str(found)]
         if not y and (found := source.find("y")) not in xs:
@@ -161,18 +180,17 @@ class Arguments:
         if xs and y:
             return xs, y
         busy = [source.find(name) for name in self._extras.values() if isinstance(name, str) and not name.isdecimal()]
-        shares = {name: source.share_of_values(name) for name in source.names if name not in (*xs, y, *busy)}
+        columns = {name: source.describe(name) for name in source.names if name not in (*xs, y, *busy)}
+        shares = {name: column.share for name, column in columns.items()}
         usable, needed = [name for name, share in shares.items() if share >= 0.3], (not xs) + (not y)
-        usable = [name for name in usable if not name.startswith("__index_level_")] if len(usable) > needed else usable
+        likely = [name for name in usable if not (name.startswith("__index_level_") or columns[name].form in PERIODS)]
+        usable = likely if len(likely) >= needed else usable
         if len(usable) == needed + 1 and usable[0] in _ROW_LABELS and not usable[1].startswith("column "):
             usable = usable[1:]
         if source.length == 0:
             raise DataError(f"There are no rows of data under the names {listing(source.names)}.")
         if len(usable) > needed:
-            sideways = " If x and y run along the rows, turn them into columns." * (
-                (source.length or 3) < 3 < len(usable)
-            )
-            raise DataError(f"{_SAY_WHICH} The usable columns are {listing(usable)}.{sideways}")
+            raise DataError(f"{_SAY_WHICH} The usable columns are {listing(usable)}.")
         if len(usable) < needed:
             empty = "".join(f" `{name}` is empty." for name, share in list(shares.items())[:5] if share < 0)
             raise DataError(f"{_SAY_WHICH} Too few hold numbers or dates among {listing(source.names)}.{empty}")

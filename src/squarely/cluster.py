@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from squarely.data.clock import Clock, earliest
-from squarely.data.columns import library, row_labels
-from squarely.data.files import Files, expand
-from squarely.data.memory import numbered
-from squarely.data.rows import FILE_STEP, Numbering, Rows
-from squarely.data.source import Batch, Combine, Job, Names, Source
-from squarely.data.text_columns import Reading
 from squarely.errors import DataError, require
+from squarely.io.files import Files, expand
+from squarely.table.clock import Clock, earliest
+from squarely.table.columns import library, row_labels
+from squarely.table.memory import numbered
+from squarely.table.reading import Reading
+from squarely.table.rows import FILE_STEP, Numbering, Rows
+from squarely.table.source import Batch, Column, Combine, Job, Names, Source
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def _all_batches(numeric: Sequence[str], labels: Sequence[str], part: Source) ->
 
 
 def _first_time(name: str, batch: Batch) -> int | None:
-    return earliest(values) if (values := batch.columns[name]).dtype.kind == "M" else None
+    return earliest(values) if (values := batch.sifted().columns[name]).dtype.kind == "M" else None
 
 
 def _least(times: list[int | None]) -> int | None:
@@ -54,18 +54,10 @@ class Distributed(Source):
     ) -> None:
         self._head, self._parts, self._address = head, parts, address
         self.names, self.numbering, self.frame_kind, self.length = head.names, numbering, head.frame_kind, head.length
+        self.reading = head.reading
 
-    def share_of_values(self, name: str) -> float:
-        return self._head.share_of_values(name)
-
-    def levels(self, name: str) -> tuple[str, ...] | None:
-        return self._head.levels(name)
-
-    def holds_times(self, name: str) -> bool:
-        return self._head.holds_times(name)
-
-    def zone(self, name: str) -> str | None:
-        return self._head.zone(name)
+    def describe(self, name: str) -> Column:
+        return self._head.describe(name)
 
     def files(self) -> list[str]:
         return self._head.files()
@@ -115,8 +107,8 @@ class Distributed(Source):
         for part in self._parts(numeric, labels):
             yield from self._compute(require("dask", "dask").delayed(partial(_all_batches, numeric, labels))(part))
 
-    def clock(self, name: str, per: str, *, thorough: bool) -> Clock:
-        clock = self._head.clock(name, per, thorough=False)
+    def clock(self, name: str, per: str | None, *, thorough: bool, keys: Names = (), dated: bool = False) -> Clock:
+        clock = self._head.clock(name, per, thorough=False, keys=keys, dated=dated)
         return (
             clock
             if clock.origin is None

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from squarely.data.beside import Remembered
-from squarely.data.files import Files
-from squarely.data.frames import as_kind
-from squarely.data.grid import Grid
 from squarely.errors import DataError, FitError
 from squarely.fitting import run
 from squarely.inference import comparison
 from squarely.inference.fitted import Fitted
+from squarely.io.files import Files, is_file
+from squarely.io.text import Text
 from squarely.models.named import CURVES, POLYNOMIALS
 from squarely.models.tree import show
 from squarely.request import make_request
 from squarely.result import Fit
+from squarely.table.beside import Counted, Remembered
+from squarely.table.frames import as_kind
 
 _REMEMBERED_ROWS = 3 * 10**7  # Up to here, a file is parsed once more and not once for each model.
 USUAL = ("line", "quadratic", "cubic", *(name for name in CURVES if not name.startswith("decay")))
@@ -66,10 +66,11 @@ def fit_models(x: Any = None, y: Any = None, *, models: Iterable[str] | None = N
     request = make_request({"x": x, "y": y, **options, "model": first})
     fits = {first: Fit(run(request))}
     # Sharing the open source lets standard input be read once.
-    shared = {"data": request.source} if "data" in request.options and not hasattr(request.source, "columns") else {}
+    table = request.source.table if isinstance(request.source, Counted) else request.source
+    shared = {"data": table} if is_file(request.options.get("data")) else {}
     n = fits[first].n
-    if shared and n < _REMEMBERED_ROWS and isinstance(request.source, Grid | Files):
-        shared = {"data": Remembered(request.source)}
+    if shared and n < _REMEMBERED_ROWS and isinstance(table, Text | Files):
+        shared = {"data": Remembered(table)}
     for model in others:
         try:
             again = make_request(request.options | shared | {"model": model})

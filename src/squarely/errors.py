@@ -1,11 +1,41 @@
 """The refusals that Squarely raises."""
 
+import shlex
+from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple, Self
+
+_ONE_LINE = 160  # characters of choices; more get a line each
+
+
+class Choice(NamedTuple):
+    """One way past a refusal: keywords to pass, in place of any of the same name, and what they would mean."""
+
+    options: Mapping[str, Any]
+    meaning: str
+
+    @property
+    def flags(self) -> str:
+        words = []
+        for name, value in self.options.items():
+            items = value if isinstance(value, list) else [value]
+            for item in [",".join(map(str, items))] if name == "exclude" else items:
+                words += [f"-{name}" if name in ("x", "y") else f"--{name}", str(item)]
+        return shlex.join(words)
 
 
 class SquarelyError(ValueError):
-    """A refusal whose message names the cause and the way out."""
+    """A refusal whose message names the cause and the way out. Where options would settle it, they are `choices`."""
+
+    def __init__(self, cause: str, choices: Sequence[Choice] = ()) -> None:
+        self.cause, self.choices = cause, tuple(choices)
+        offers = [f"{choice.flags} ({choice.meaning})" for choice in choices]
+        is_short = len("".join(offers)) <= _ONE_LINE
+        listed = f" {' or '.join(offers)}." if is_short else "\n  ".join([" one of:", *offers])
+        super().__init__(f"{cause} Pass{listed}" if offers else cause)
+
+    def reworded(self, cause: str) -> Self:
+        return type(self)(cause, self.choices)
 
 
 class DataError(SquarelyError):

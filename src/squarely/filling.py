@@ -1,23 +1,19 @@
 """Filling a table's missing values of y from a fit of the rest."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import repeat
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from squarely.data import writing
-from squarely.data.beside import Stamped
-from squarely.data.columns import frame_columns, library
-from squarely.data.frames import as_kind
-from squarely.data.grouping import group, places_in
-from squarely.data.memory import Memory
-from squarely.data.rows import Rows
-from squarely.data.whole import spells, whole_table
 from squarely.fitting import run
 from squarely.groups import Groups
 from squarely.inference import prediction
+from squarely.io import writing
+from squarely.io.rewriting import Edit, rewrite_text
+from squarely.io.text import Text
+from squarely.io.whole import spells, whole_table
 from squarely.kernels.lanes import Array
 from squarely.models.evaluation import is_level
 from squarely.models.tree import leaves
@@ -27,6 +23,13 @@ from squarely.request import Request, make_request
 from squarely.result import Path
 from squarely.solvers.dataset import load_rows
 from squarely.solvers.solution import Solution
+from squarely.table.beside import Counted, Stamped
+from squarely.table.columns import frame_columns, library
+from squarely.table.frames import as_kind
+from squarely.table.grouping import group, places_in
+from squarely.table.memory import Memory
+from squarely.table.numbers import to_numbers
+from squarely.table.rows import Rows
 
 
 class Filling:
@@ -38,7 +41,7 @@ class Filling:
         self.fitted = None if self.groups else run(self.request)
         problem, source = self.request.problem, self.request.source
         self.column = leaves(problem.model.response, "column")[0]
-        self.source = source.table if isinstance(source, Stamped) else source  # what is copied
+        self.source = source.table if isinstance(source, Stamped | Counted) else source  # what is copied
         self.headings = [unused(name, source.names) for name in ("filled", "pi_low", "pi_high", "extrapolated")]
         rows = load_rows(problem, source, labels=self.request.keys)
         self.numbers, gaps = rows.number_array(), np.flatnonzero(np.isnan(rows.columns[self.column].high))
@@ -62,7 +65,8 @@ class Filling:
                 table["extrapolated"],
             )
         filled = np.isfinite(found[0])
-        self.places, self.values, self.unfilled = gaps[filled], found[:, filled], int((~filled).sum())
+        self.places, self.values = gaps[filled], found[:, filled]
+        self.unfilled = int((~filled).sum()) - len(source.reading.exclude)
 
     def _fits_of(self, gaps: Rows) -> Iterator[tuple[Solution, Array]]:
         if self.fitted:
@@ -85,7 +89,7 @@ class Filling:
 
     def _filled_column(self) -> Array:
         batches = self.request.source.batches([self.column])
-        values = np.concatenate([batch.rows({}).columns[self.column].high for batch in batches])
+        values = np.concatenate([to_numbers(batch.columns[self.column]).high for batch in batches])
         values[self.places] = self.values[0]
         return values
 
@@ -112,19 +116,22 @@ class Filling:
         copy.isetitem(self.source.names.index(self.column), self._filled_column())
         return copy
 
-    def write(self, path: Path) -> None:
-        from squarely.data import rewriting
+    def _rewriter(self, suffix: str) -> Callable[[Any, Edit, IO[bytes]], None] | None:
+        """Return what copies the input with only the new cells changed, if a file with this suffix can be that copy."""
+        source = self.source
+        if not isinstance(source, Text):
+            return None
+        is_same = suffix == os.path.splitext(source.file.blob.name.removesuffix(".gz"))[1].lower()
+        if type(source) is Text:
+            is_text = suffix in writing.TEXT_SUFFIXES and (suffix != ".tsv" or source.spec.delimiter == "\t")
+            return rewrite_text if is_same or is_text else None
+        from squarely.io.sheets.editing import rewrite_workbook
 
+        return rewrite_workbook if is_same and suffix in (".xlsx", ".xlsm") and source.book.is_xlsx else None  # type: ignore[attr-defined]
+
+    def write(self, path: Path) -> None:
         source, suffix = self.source, os.path.splitext(os.fspath(path).removesuffix(".gz"))[1].lower()
-        blob = getattr(source, "blob", None)
-        kept = blob and suffix == os.path.splitext(blob.name.removesuffix(".gz"))[1].lower()
-        rewrite: Any = None
-        if isinstance(source, rewriting.Delimited) and (
-            kept or (suffix in writing.TEXT_SUFFIXES and (suffix != ".tsv" or source.delimiter == "\t"))
-        ):
-            rewrite = rewriting.rewrite_text
-        elif isinstance(source, rewriting.Worksheet) and source.blob.name.lower().endswith((".xlsx", ".xlsm")) and kept:
-            rewrite = rewriting.rewrite_workbook
+        rewrite = self._rewriter(suffix)
         if rewrite is None:
             return writing.write_table(self.frame(as_typed=suffix in writing.TEXT_SUFFIXES), path, source.files())
         value, low, high, outside = self.values.tolist()
@@ -132,7 +139,7 @@ class Filling:
         with writing.atomic(path, source.files()) as stream:
             rewrite(
                 source,
-                rewriting.Edit(self.column, self.headings, self.numbers, (False, None, None, False), cells),
+                Edit(self.column, self.headings, self.numbers, (False, None, None, False), cells),
                 stream,
             )
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.source import Source
 from squarely.errors import FitError, SquarelyError
 from squarely.inference.fitted import Fitted
 from squarely.models.equation import misspelt, moved_to_data
@@ -19,6 +18,7 @@ from squarely.solvers import methods
 from squarely.solvers.dataset import Dataset, load_rows
 from squarely.solvers.linear import solve_sums, sum_source
 from squarely.solvers.solution import Solution
+from squarely.table.source import Source
 
 
 def fit(
@@ -43,9 +43,13 @@ def fit(
     fixed: Mapping[str, float] | None = None,
     per: str | None = None,
     sheet: str | int | None = None,
+    table: int | str | None = None,
+    lines: str | None = None,
     header: int | None = None,
     decimal: str | None = None,
     dates: str | None = None,
+    missing: Sequence[str | float] | str | float | None = None,
+    exclude: Sequence[int] | None = None,
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Fit:
@@ -53,6 +57,7 @@ def fit(
 
     Args:
         x, y: Lists, arrays or series, or the names of columns in `data`. x may hold several predictors.
+            Given alone, x may be a table, (x, y) pairs, typed text such as "(1,3), (2,4)", or one column of y.
         data: A path, a glob, a list of paths, an open file, a dict of columns or a data frame.
         model: A named curve ("exponential"), an equation ("y = a*exp(-b*x)"), an R-style formula ("y ~ x*group")
             or a function f(x, a, b, ...). Without it, the fit is a line or a polynomial.
@@ -68,7 +73,11 @@ def fit(
         start, bounds, fixed: By parameter name, and all optional. A bound is (low, high), with None for no limit.
         per: The unit of a date or time as x, from "nanosecond" to "year"; "day" unless given.
         sheet, header, decimal, dates: How to read a file, where it cannot be inferred: the sheet, the line of the
-            names (0 for none), "." or ",", and "dmy", "mdy" or "ymd".
+            names (0 for none), "." or ",", and "dmy", "mdy", "ymd", "hh:mm", "mm:ss", "number" or "none".
+        table: Which table of a file that holds several, from 1; "all" joins them.
+        lines: The lines of a file that are all data, such as "20:300". Either end may be left out.
+        missing: More spellings of a missing value, such as [-99.99, "***"]. "none" says that a suspect code is real.
+        exclude: Rows to leave out, numbered as the checks number them.
         scheduler: The address of a Dask scheduler whose workers are to read the files.
         progress: Called with the work done and the total while a long file is read.
 
@@ -122,7 +131,7 @@ def _solve(request: Request) -> tuple[Solution, Dataset]:
         return solution, Dataset(solution.problem, source)
     solution = _streamed(problem, source)
     if problem.clocks and _may_start_earlier(solution):
-        settled = with_clocks(problem, source, list(problem.clocks), request.options.get("per", "day"), True)
+        settled = with_clocks(problem, source, list(problem.clocks), request.options.get("per"), True)
         if settled != problem:
             problem, solution = settled, _streamed(settled, source)
     return solution, Dataset(problem, source, partial(_unchanged, solution, source))
@@ -136,5 +145,7 @@ def run(request: Request) -> Fitted:
     try:
         solution, dataset = _solve(request)
     except SquarelyError as error:
-        raise type(error)(" ".join([str(error), *hints])) if hints else error from None
+        raise error.reworded(" ".join([error.cause, *hints])) if hints else error from None
+    if excluded := len(request.source.reading.exclude):  # They were read as rows with nothing in them.
+        solution = solution._replace(incomplete=solution.incomplete - excluded, excluded=excluded)
     return Fitted(solution._replace(notes=(*solution.notes, *hints)) if hints else solution, dataset, request.options)

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.frames import as_kind
-from squarely.data.grouping import OneGroup, places_in, sorted_keys
 from squarely.errors import DataError, FitError, SquarelyError
 from squarely.inference import prediction
 from squarely.inference.fitted import Fitted
@@ -19,6 +17,8 @@ from squarely.result import Fit, Path
 from squarely.solvers.dataset import Dataset, load_rows
 from squarely.solvers.grouped import arranged, fit_by
 from squarely.solvers.solution import Solution, ranges_of
+from squarely.table.frames import as_kind
+from squarely.table.grouping import OneGroup, places_in, sorted_keys
 
 FEW = 10  # Up to this many groups are drawn together, and have their slopes tested unasked.
 

@@ -2,19 +2,15 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from squarely.arguments import Arguments, is_scalar
-from squarely.data.clock import unit_named
-from squarely.data.columns import is_frame
-from squarely.data.files import is_file
-from squarely.data.memory import Memory
-from squarely.data.source import Source
-from squarely.data.units import magnitude, step_in_unit, unit_of
 from squarely.errors import DataError
+from squarely.io.files import is_file
+from squarely.io.typed import is_typed
 from squarely.models import equation
 from squarely.models.calculus import derivative
 from squarely.models.model import Model, plain_model
@@ -23,6 +19,11 @@ from squarely.models.parser import outside_backticks, parse
 from squarely.models.problem import Problem
 from squarely.models.tree import Node, call, column, leaves, number, times
 from squarely.solvers.methods import METHODS, Method
+from squarely.table.columns import is_frame
+from squarely.table.memory import Memory
+from squarely.table.reading import READING_OPTIONS
+from squarely.table.source import Source
+from squarely.table.units import magnitude, step_in_unit, unit_of
 
 _PER_ROW = ("weights", "yerr", "xerr", "corr")
 OPTIONS = {
@@ -40,7 +41,7 @@ OPTIONS = {
         "lags",
         "variance_ratio",
     ),
-    *("start", "bounds", "fixed", "per", "sheet", "header", "decimal", "dates", "scheduler", "progress"),
+    *("start", "bounds", "fixed", "per", *READING_OPTIONS, "scheduler", "progress"),
 }
 _OTHER_NAMES = {
     "ols": "least-squares",
@@ -138,6 +139,7 @@ def _model(options: Mapping[str, Any], arguments: Arguments) -> Model:
         model = formula_model(text, source, roles)
     else:
         model = equation.equation_model(text, source, roles, arguments.y is not None)
+        equation.refuse_stray_columns(model, arguments.xs)
     used = [*model.inputs, *model.levels, *leaves(model.response, "column")]
     if unused := [name for name in (*arguments.xs, arguments.y) if name and name not in used]:
         raise DataError(f"The model does not use `{unused[0]}`. Call it by that name in the model, or do not pass it.")
@@ -163,17 +165,52 @@ def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, mode
     measured = {"yerr": response, "xerr": model.inputs}.get(option)
     if not measured:
         return node
-    given = source.original(node.value) if node.op == "column" else value
-    return times(number(step_in_unit(given, unit_of(source.original(measured[0])), f"`{option}`")), node)
+    given = source.describe(node.value).original if node.op == "column" else value
+    return times(number(step_in_unit(given, unit_of(source.describe(measured[0]).original), f"`{option}`")), node)
+
+
+def _lone_table(values: Any) -> dict[str, Any]:
+    """Return the options that a lone argument stands for: a table, pairs of x and y, or a column of y."""
+    if is_frame(values) or is_file(values) or isinstance(values, Source):
+        return {"data": values}
+    values = values if hasattr(values, "__len__") or not hasattr(values, "__iter__") else list(values)
+    is_list = isinstance(values, list | tuple)
+    if not (len(values) and hasattr(values[0], "__len__") if is_list else getattr(values, "ndim", 1) == 2):
+        return {"y": values}
+    if all(len(row) == 2 for row in values) if is_list else values.shape[1] == 2:
+        x, y = map(list, zip(*values)) if is_list else (values[:, 0], values[:, 1])
+        return {"x": x, "y": y}
+    if len(values) != 2:
+        raise DataError("Given alone, the data must be (x, y) pairs, two lists, a table or one column of y.")
+    return {"x": values[0], "y": values[1]}
+
+
+def _typed_table(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that make a table of values typed as x, y and so on, as in -x 1,2,4 -y 3,4,8."""
+    xs = options.get("x", [])
+    xs = [xs] if isinstance(xs, str) else xs
+    named_xs = {"x" if len(xs) == 1 else f"x{k}": text for k, text in enumerate(xs, 1)}
+    others = {name: text for name in _PER_ROW if isinstance(text := options.get(name), str) and is_typed(text)}
+    lists = named_xs | {"y": options["y"]} | {name: text for name, text in others.items() if "(" not in text}
+    for name, text in lists.items():
+        if not (isinstance(text, str) and re.search(r"\S[\s,;]+\S", text) and re.search(r"\d|,", text)):
+            raise DataError(
+                f"{text!r:.60} as {name} would name a column, but there is no `data`. "
+                "Give the table, or give the values, as in 1,2,4."
+            )
+    data = "\n".join(f"{name}: [{text.strip().strip('[]()')}]" for name, text in lists.items())
+    return {"data": data, "x": list(named_xs) or None, **{name: name for name in lists if name not in named_xs}}
 
 
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Keep the options that were given. A table passed alone, as in fit(frame), is the data."""
+    """Keep the options that were given, and make a table of data that came in another form."""
     options = {name: value for name, value in arguments.items() if value is not None}
     if not options.keys() <= OPTIONS:
         raise TypeError(f"unexpected keyword argument {min(options.keys() - OPTIONS)!r}")
-    if "y" not in options and "data" not in options and (is_frame(options.get("x")) or is_file(options.get("x"))):
-        options["data"] = options.pop("x")
+    if "data" not in options and isinstance(options.get("y"), str):
+        options = {name: value for name, value in (options | _typed_table(options)).items() if value is not None}
+    elif "y" not in options and ("x" in options) != ("data" in options):
+        options |= _lone_table(options.pop("x") if "x" in options else options.pop("data"))
     if "scheduler" in options and not is_file(options.get("data")):
         raise DataError(
             "`scheduler` is for files that the cluster reads. For a Dask frame, connect a distributed Client instead."
@@ -210,6 +247,16 @@ def _with_parameters(model: Model, method: Method, options: Mapping[str, Any]) -
     return model, method
 
 
+def _check_excluded(source: Source, name: str) -> None:
+    if not source.numbering.excludable:
+        raise DataError("`exclude` numbers the rows of one table, and these are in several parts. Filter them first.")
+    unmet = set(source.reading.exclude)
+    for batch in source.batches([name]):
+        if not (unmet := unmet - {int(batch.numbers[i]) for i in source.reading.excluded(batch.numbers)}):
+            return
+    raise DataError(f"`exclude` names {source.numbering(min(unmet))}, which is not a row of the table.")
+
+
 def make_request(given: Mapping[str, Any], by: Any = None, *, provisional: bool = False) -> Request:
     """Check the options of a fit. `by` names or holds the keys of groups.
 
@@ -235,21 +282,27 @@ def make_request(given: Mapping[str, Any], by: Any = None, *, provisional: bool 
         problem = Problem(model, {}, weights, yerr, xerr, corr, cluster)
         keys = list(dict.fromkeys(map(arguments.column_of, grouping)))
     if "pint" in sys.modules or "astropy" in sys.modules:
-        units = {name: unit_of(source.original(name)) for name in problem.numeric()}
+        units = {name: unit_of(source.describe(name).original) for name in problem.numeric()}
         problem = problem._replace(units={name: unit for name, unit in units.items() if unit is not None})
+    if source.reading.exclude:
+        _check_excluded(source, problem.numeric()[-1])
     timed = list(filter(source.holds_times, problem.numeric()))
     if timed or "per" in options:
         uses_origin = model.kind != "plain" or problem.weights or problem.yerr or not method.sums_suffice(problem)
         thorough = not provisional or bool(uses_origin) or isinstance(source, Memory)
-        problem = with_clocks(problem, source, timed, options.get("per", "day"), thorough)
+        problem = with_clocks(problem, source, timed, options.get("per"), thorough, keys)
     return Request(problem, source, method, options, keys)
 
 
-def with_clocks(problem: Problem, source: Source, timed: list[str], per: str, thorough: bool) -> Problem:
+def with_clocks(
+    problem: Problem, source: Source, timed: list[str], per: str | None, thorough: bool, keys: Sequence[str] = ()
+) -> Problem:
     if not timed:
         raise DataError("`per` sets the unit of a date or time, but no predictor holds one. Leave it out.")
     if odd := [name for name in timed if name not in problem.model.inputs]:
         raise DataError(
             f"`{odd[0]}` holds dates or times, which can only be a predictor. Convert it to numbers, or swap x and y."
         )
-    return problem._replace(clocks={name: source.clock(name, unit_named(per), thorough=thorough) for name in timed})
+    keys = [*keys, *problem.labels()]
+    clocks = {name: source.clock(name, per, thorough=thorough, keys=keys, dated=len(timed) > 1) for name in timed}
+    return problem._replace(clocks=clocks)

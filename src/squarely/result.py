@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from squarely.data.frames import as_kind, frame_kind
-from squarely.data.rows import FILE_STEP
-from squarely.data.units import in_unit
 from squarely.inference import estimates, prediction, statistics
 from squarely.inference.fitted import Fitted
 from squarely.kernels.lanes import Array
+from squarely.table.frames import as_kind, frame_kind
+from squarely.table.rows import FILE_STEP
+from squarely.table.units import in_unit
 
 if TYPE_CHECKING:
     from squarely.inference.calibration import Limits
@@ -122,6 +122,11 @@ class Fit:
         return self._fitted.solution.incomplete
 
     @property
+    def n_excluded(self) -> int:
+        """How many rows `exclude` left out."""
+        return self._fitted.solution.excluded
+
+    @property
     def df(self) -> int:
         return self._fitted.solution.df
 
@@ -218,7 +223,7 @@ class Fit:
         """Return a table of each row's x as read back from its y, and the error of that."""
         from squarely.inference.calibration import standards
 
-        return as_kind(standards(self._fitted.solution, self._fitted.dataset.load()), self._fitted.frame_kind)
+        return self._by_row(standards(self._fitted.solution, self._fitted.dataset.load()))
 
     def detection_limits(self) -> "Limits":
         """Return the limits of detection and quantification, and the method behind them."""
@@ -259,7 +264,12 @@ class Fit:
         """Return a table of row, leverage, standardized, studentized and cooks_distance."""
         from squarely.inference.influence import influence
 
-        return as_kind(influence(self._fitted.solution, self._fitted.dataset.load()), self._fitted.frame_kind)
+        return self._by_row(influence(self._fitted.solution, self._fitted.dataset.load()))
+
+    def _by_row(self, table: dict[str, Any]) -> Any:
+        """Return a table of the rows that were used, under their own labels if they came from pandas."""
+        index = self._fitted.dataset.source.index()
+        return as_kind(table, self._fitted.frame_kind, None if index is None else index[table["row"]])
 
     def anova(self) -> Any:
         """Return the sequential analysis of variance: term, df, sum_sq, mean_sq, f and p."""

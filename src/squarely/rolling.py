@@ -8,11 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.beside import with_columns
-from squarely.data.clock import UNITS, ticks, unit_named
-from squarely.data.frames import as_kind
-from squarely.data.grouping import group
-from squarely.data.rows import FILE_STEP
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.present.tables import results_frame, unused
@@ -20,6 +15,11 @@ from squarely.request import Request, make_request
 from squarely.solvers.dataset import load_rows
 from squarely.solvers.grouped import observe_in_place
 from squarely.solvers.windows import fit_windows
+from squarely.table.beside import with_columns
+from squarely.table.clock import UNITS, ticks, unit_named
+from squarely.table.frames import as_kind
+from squarely.table.grouping import group
+from squarely.table.rows import FILE_STEP
 
 
 def _extent(window: Any) -> tuple[int | None, Fraction | None]:
@@ -52,6 +52,8 @@ def _times(request: Request, on: str | None) -> tuple[Array, Fraction]:
             "A window of time needs a column of dates or times: as x, or named by `on`. "
             "For a number of rows, give a whole number."
         )
+    if names[0] not in request.problem.clocks:  # Setting a clock refuses times that start again.
+        source.clock(names[0], None, thorough=True, keys=request.keys)
     return ticks(np.concatenate([batch.columns[names[0]] for batch in source.batches(names)]))
 
 
@@ -153,16 +155,4 @@ def fit_rolling(
         min_rows: The fewest usable rows to fit. Unless it is given, a window of rows waits until it is full.
     """
     request = make_request({"x": x, "y": y, **options}, by)
-    indexed = next(
-        (
-            value
-            for value in (request.options.get("data"), y, x)
-            if hasattr(value, "iloc") and not hasattr(value, "dask")
-        ),
-        None,
-    )
-    return as_kind(
-        rolling_frame(request, window, on, min_rows),
-        request.source.frame_kind,
-        None if indexed is None else indexed.index,
-    )
+    return as_kind(rolling_frame(request, window, on, min_rows), request.source.frame_kind, request.source.index())

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from squarely.data.files import expand
-from squarely.data.writing import check_output
 from squarely.errors import DataError
+from squarely.io.files import expand, typed_text
+from squarely.io.writing import check_output
 from squarely.present.members import strict
 
 
@@ -36,14 +36,17 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
         yield advance
 
 
-def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
+def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None] | None) -> None:
     """Refuse a bad name before any work is done, or any other file written."""
     named = [path for path in outputs if path]
     if not named:
         return
     if len({os.path.realpath(path) for path in named}) < len(named):
         raise DataError("Two outputs have the same name, so one would replace the other. Give each its own.")
-    sources = ["/dev/stdin" if path == "-" else path for path in expand([path for path in inputs if path])]
+    sources = [
+        "/dev/stdin" if path == "-" else path
+        for path in expand([path for path in inputs or () if path and not typed_text(path)])
+    ]
     for path in named:
         check_output(path, sources)
 

@@ -8,19 +8,19 @@ import typer
 
 from squarely.cli import questions
 from squarely.cli.console import Results, check_outputs, progress_bar
-from squarely.data.text_columns import Reading
-from squarely.data.writing import table_suffix, write_table
 from squarely.errors import DataError, FitError
 from squarely.fitting import run as run_fit
 from squarely.inference import estimates
 from squarely.inference.distributions import check_level
 from squarely.inference.fitted import Fitted
+from squarely.io.writing import table_suffix, write_table
 from squarely.present import text
 from squarely.present.canvas import figure_format
 from squarely.present.members import check_records, members, records
 from squarely.present.summary import summary
 from squarely.request import Request, make_request
 from squarely.result import Fit
+from squarely.table.reading import Reading, reading_of
 
 _ONE_FIT_ONLY = ("inverse", "derive", "calibration", "steps", "steps_format", "answer", "diagnostics", "report", "save")
 
@@ -30,7 +30,7 @@ class Asked(SimpleNamespace):
 
 
 def _reading(options: dict[str, Any]) -> Reading:
-    return Reading(dates=options.get("dates"), decimal=options.get("decimal"))
+    return reading_of({name: options.get(name) for name in ("dates", "decimal")})
 
 
 def _calibration(fit: Fit, results: Results) -> dict[str, questions.Table]:

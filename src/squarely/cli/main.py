@@ -19,9 +19,12 @@ app = typer.Typer(
 )
 
 Data = Annotated[
-    list[str],
+    list[str] | None,
     typer.Argument(
-        metavar="DATA...", help="Files or globs: CSV, text, Excel, Parquet, Arrow or JSON Lines. - is standard input."
+        metavar="DATA...",
+        show_default=False,
+        help="Files or globs: CSV, text, Excel, Parquet, Arrow or JSON Lines. - is standard input. "
+        "Or type the points: '(1,3), (2,4), (4,8)'.",
     ),
 ]
 Name = str | None
@@ -62,6 +65,7 @@ def _root(
 
 @app.command(
     epilog=_examples(
+        "fit '(1,3), (2,4), (4,8), (6,10), (8,15)' --steps",
         "fit cars.csv --steps --at 3.0",
         "fit decay.csv -x t -y counts --yerr sd --model decay --derive 'log(2)/b'",
         "fit standards.csv --weights 1/x^2 --inverse 0.412 --calibration",
@@ -70,8 +74,8 @@ def _root(
 )
 @with_shared(*SHARED)
 def fit(
-    data: Data,
     options: dict[str, Any],
+    data: Data = None,
     by: By = None,
     window: Annotated[
         Name,
@@ -117,7 +121,7 @@ def fit(
         "predict fit.json --inverse 0.412",
     )
 )
-@with_shared("sheet", "header", "decimal", "dates")
+@with_shared("sheet", "table", "lines", "missing", "header", "decimal", "dates")
 def predict(
     saved: Annotated[str, typer.Argument(metavar="FIT.json", help="A fit written by --save.")],
     options: dict[str, Any],
@@ -146,11 +150,11 @@ def predict(
 @app.command(epilog=_examples("fill readings.csv -x time -y temp --by sensor -o filled.csv"))
 @with_shared(*SHARED)
 def fill(
-    data: Data,
     options: dict[str, Any],
     output: Annotated[
         str, flag("-o --output", "OUT", "The file to write. The input's own format keeps every other cell as it was.")
     ],
+    data: Data = None,
     by: By = None,
     level: Level = 0.95,
 ) -> None:
@@ -163,10 +167,12 @@ def fill(
 @app.command(
     epilog=_examples("compare growth.csv --plot best.png", "compare rates.csv --model line --model michaelis-menten")
 )
-@with_shared("x", "y", "per", "weights", "yerr", "sheet", "header", "decimal", "dates")
+@with_shared(
+    "x", "y", "per", "weights", "yerr", "sheet", "table", "lines", "missing", "exclude", "header", "decimal", "dates"
+)
 def compare(
-    data: Data,
     options: dict[str, Any],
+    data: Data = None,
     model: Annotated[
         Texts,
         flag(

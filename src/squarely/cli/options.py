@@ -16,8 +16,11 @@ def flag(name: str, metavar: str | None, words: str, panel: str = OUTPUT) -> Any
 
 Texts = list[str] | None
 SHARED = {
-    "x": Annotated[Texts, flag("-x", "COL", "A predictor, by name or position from 1. Repeat it for several.", _MODEL)],
-    "y": Annotated[Texts, flag("-y", "COL", "The response.", _MODEL)],
+    "x": Annotated[
+        Texts,
+        flag("-x", "COL", "A predictor, by name or position from 1; with no DATA, its values. Repeatable.", _MODEL),
+    ],
+    "y": Annotated[Texts, flag("-y", "COL", "The response; with no DATA, its values, as in 3,4,8.", _MODEL)],
     "degree": Annotated[int | None, flag("--degree", "N", "Fit a polynomial.", _MODEL)],
     "no_intercept": Annotated[bool, flag("--no-intercept", None, "Fit through the origin.", _MODEL)],
     "model": Annotated[
@@ -57,11 +60,26 @@ SHARED = {
     "lags": Annotated[int | None, flag("--lags", "N", "For hac.", _ERRORS)],
     "cluster": Annotated[str | None, flag("--cluster", "COL", "Labels of rows whose errors are correlated.", _ERRORS)],
     "sheet": Annotated[str | None, flag("--sheet", "NAME", "A workbook's sheet, by name or position from 1.", _FILES)],
+    "table": Annotated[
+        str | None, flag("--table", "N", "Which table of a file that holds several, from 1; all joins them.", _FILES)
+    ],
+    "lines": Annotated[
+        str | None, flag("--lines", "FIRST:LAST", "The lines that are all data. Either end may be left out.", _FILES)
+    ],
+    "missing": Annotated[
+        Texts,
+        flag("--missing", "VALUE", "Another spelling of missing; none if a suspect code is real. Repeatable.", _FILES),
+    ],
+    "exclude": Annotated[
+        Texts, flag("--exclude", "ROWS", "Rows to leave out, as the checks number them: 5,9.", _FILES)
+    ],
     "header": Annotated[int | None, flag("--header", "LINE", "The line of the column names; 0 for none.", _FILES)],
     "decimal": Annotated[str | None, flag("--decimal", "MARK", "The decimal mark: . or ,", _FILES)],
     "dates": Annotated[
         str | None,
-        flag("--dates", "ORDER", "The order in 03/04/2024: dmy, mdy or ymd. none lets times of day repeat.", _FILES),
+        flag(
+            "--dates", "FORM", "dmy, mdy or ymd; hh:mm or mm:ss; number for 20240314; none lets times repeat.", _FILES
+        ),
     ],
     "scheduler": Annotated[
         str | None, flag("--scheduler", "ADDRESS", "A Dask scheduler whose workers are to read the files.", _FILES)
@@ -103,6 +121,8 @@ def with_shared(*names: str) -> Callable[[Callable[..., None]], Callable[..., No
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(**given: Any) -> None:
+            if "x" in names and not (given["data"] or given["y"]):
+                raise typer.BadParameter("give a file or typed points, or values with -x and -y", param_hint="DATA")
             command(options=_keywords({name: given.pop(name) for name in names}), **given)
 
         keyword = inspect.Parameter.KEYWORD_ONLY

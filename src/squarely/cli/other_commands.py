@@ -6,15 +6,11 @@ from typing import Any
 from squarely.cli import questions
 from squarely.cli.console import Results, check_outputs, progress_bar
 from squarely.cli.questions import Questions
-from squarely.data.beside import with_columns
-from squarely.data.files import open_files
-from squarely.data.rows import concatenate
-from squarely.data.source import Source
-from squarely.data.text_columns import Reading
-from squarely.data.whole import whole_table
-from squarely.data.writing import TEXT_SUFFIXES, table_suffix, write_table
 from squarely.errors import DataError
-from squarely.inference.prediction import predictors
+from squarely.inference.prediction import predictors, reading_for
+from squarely.io.files import open_files
+from squarely.io.whole import whole_table
+from squarely.io.writing import TEXT_SUFFIXES, table_suffix, write_table
 from squarely.kernels.lanes import Array
 from squarely.models.evaluation import evaluate
 from squarely.models.problem import Problem
@@ -24,6 +20,10 @@ from squarely.present.canvas import figure_format
 from squarely.present.members import members, records
 from squarely.present.summary import summary
 from squarely.present.tables import unused
+from squarely.table.beside import with_columns
+from squarely.table.reading import reading_of
+from squarely.table.rows import concatenate
+from squarely.table.source import Source
 
 
 def _unknowns(problem: Problem, source: Source) -> Array | None:
@@ -43,8 +43,9 @@ def predict(
     from squarely.present.equation import equation
     from squarely.present.restoring import restore
 
-    fitted, results, reading = restore(saved), Results(as_json), Reading(**options)
+    fitted, results = restore(saved), Results(as_json)
     problem = fitted.solution.problem
+    reading = reading_for(problem, reading_of(options))
     check_outputs([output], [saved, data])
     if data and asked.at:
         raise DataError("Give the new points in a file or with --at, not both.")
@@ -77,7 +78,7 @@ def predict(
     results.show()
 
 
-def fill(data: list[str], options: dict[str, Any], output: str, by: list[str] | None, level: float) -> None:
+def fill(data: list[str] | None, options: dict[str, Any], output: str, by: list[str] | None, level: float) -> None:
     from squarely.filling import Filling
 
     check_outputs([output], data)
@@ -98,7 +99,7 @@ def fill(data: list[str], options: dict[str, Any], output: str, by: list[str] | 
 
 
 def compare(
-    data: list[str],
+    data: list[str] | None,
     options: dict[str, Any],
     models: list[str] | None,
     plot: str | None,

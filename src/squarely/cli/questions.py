@@ -4,10 +4,6 @@ import re
 from typing import Any, NamedTuple
 
 from squarely.cli.console import Results
-from squarely.data.memory import Memory, numbered
-from squarely.data.rows import Numbering
-from squarely.data.source import Source, listing
-from squarely.data.text_columns import Reading
 from squarely.errors import DataError
 from squarely.inference import prediction
 from squarely.inference.fitted import Fitted
@@ -15,6 +11,10 @@ from squarely.models.problem import Problem
 from squarely.present import text
 from squarely.present.members import records
 from squarely.present.tables import unused
+from squarely.table.memory import Memory, numbered
+from squarely.table.reading import Reading
+from squarely.table.rows import Numbering
+from squarely.table.source import Source, listing
 
 Table = tuple[list[str], list[list[str]]]
 _SHOWN = 50
@@ -51,7 +51,12 @@ def points(problem: Problem, at: list[str], reading: Reading) -> Source:
                     f"Write a date as 2027-06-01, or the number as {value.strip()}.0."
                 )
             columns[name].append(value)
-    return numbered(columns, _typed(at if len(names) == 1 else [], reading), 1, Numbering("--at value"))
+    return numbered(
+        columns,
+        prediction.reading_for(problem, _typed(at if len(names) == 1 else [], reading)),
+        1,
+        Numbering("--at value"),
+    )
 
 
 def _cut(table: dict[str, Any]) -> dict[str, Any]:

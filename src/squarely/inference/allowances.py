@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from squarely.data.rows import Numbers
 from squarely.inference import residual_tests as tests
 from squarely.inference.evidence import ALPHA, Evidence, Finding
 from squarely.inference.influence import orthonormal
 from squarely.kernels.lanes import Array
 from squarely.models.problem import Observed
+from squarely.table.rows import Numbers
 
 
 def _evening(evidence: Evidence) -> Callable[[Observed], Array] | None:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.data.memory import Memory
 from squarely.errors import DataError, FitError
 from squarely.inference.distributions import t_quantile
 from squarely.inference.estimates import line_coefficients
@@ -19,6 +18,7 @@ from squarely.kernels.lanes import Array
 from squarely.kernels.threads import spans
 from squarely.models.problem import Observed
 from squarely.solvers.solution import Solution
+from squarely.table.memory import Memory
 
 OK = "ok"
 FLAT = "flat: the reading barely constrains x"

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from squarely.data.source import listing
 from squarely.inference.distributions import f_pvalue
 from squarely.inference.evidence import NO_PREDICTOR, TOO_FEW, Evidence, Finding
 from squarely.inference.influence import orthonormal
@@ -14,6 +13,7 @@ from squarely.kernels.lanes import Array
 from squarely.models.evaluation import evaluate
 from squarely.models.tree import Node, leaves, show
 from squarely.solvers.dataset import join
+from squarely.table.source import listing
 
 
 def correlation(evidence: Evidence) -> Finding:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.rows import Numbers, Rows
 from squarely.errors import DataError, SquarelyError
 from squarely.inference import statistics
 from squarely.inference.distributions import f_pvalue
@@ -17,6 +16,7 @@ from squarely.inference.influence import orthonormal
 from squarely.inference.sample import sample_of
 from squarely.models.problem import Observed
 from squarely.solvers.solution import Solution, norm
+from squarely.table.rows import Numbers, Rows
 
 
 def _checksum(observed: Observed) -> int:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.data.source import listing
 from squarely.errors import DataError, FitError
 from squarely.inference import estimates
 from squarely.inference.distributions import t_quantile
@@ -14,6 +13,7 @@ from squarely.models.evaluation import Program
 from squarely.models.parser import bind, parse_equation
 from squarely.models.tree import Node, parameter
 from squarely.solvers.solution import Solution, norm
+from squarely.table.source import listing
 
 
 class Quantity(NamedTuple):

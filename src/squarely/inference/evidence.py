@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.data.rows import FILE_STEP
 from squarely.inference.fitted import Fitted
 from squarely.inference.influence import orthonormal, weighted_basis
 from squarely.inference.residual_tests import Test
@@ -14,6 +13,7 @@ from squarely.inference.sample import sample_of, weighted_residuals
 from squarely.kernels.lanes import Array
 from squarely.models.problem import Observed
 from squarely.solvers.solution import norm
+from squarely.table.rows import FILE_STEP
 
 # Five checks on the residuals share a 5% chance of a false alarm, with a margin for their approximations.
 ALPHA = 0.008

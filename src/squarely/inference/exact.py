@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.data.rows import Numbers
 from squarely.errors import FitError
 from squarely.inference.fitted import Fitted
 from squarely.solvers.linear_curve import variables_of
 from squarely.solvers.solution import Solution
+from squarely.table.rows import Numbers
 
 MAX_VALUES = 4_000_000  # rows times coefficients
 MAX_COEFFICIENTS = 12

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from squarely.data.rows import Numbering
 from squarely.errors import DataError
 from squarely.solvers.dataset import Dataset
 from squarely.solvers.solution import Solution
+from squarely.table.rows import Numbering
 
 T = TypeVar("T")
 

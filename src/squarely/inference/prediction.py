@@ -1,21 +1,16 @@
 """Values and intervals at new points."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from squarely.data.beside import with_columns
-from squarely.data.columns import frame_columns, is_frame
-from squarely.data.files import is_file, open_files
-from squarely.data.memory import Memory
-from squarely.data.rows import Numbering, Numbers, Rows, concatenate
-from squarely.data.source import Source, listing
-from squarely.data.text_columns import Reading, is_value
-from squarely.data.units import in_unit, magnitude, step_in_unit, unit_of
 from squarely.errors import DataError
 from squarely.inference.distributions import t_quantile
+from squarely.io.files import is_file, open_files
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
 from squarely.models.evaluation import evaluate, is_level
@@ -23,6 +18,15 @@ from squarely.models.problem import Problem
 from squarely.models.tree import leaves
 from squarely.models.undoing import undone
 from squarely.solvers.solution import Solution, norm
+from squarely.table.beside import with_columns
+from squarely.table.cells.kinds import is_value
+from squarely.table.cells.times import MONTH_NAME
+from squarely.table.columns import frame_columns, is_frame
+from squarely.table.memory import Memory
+from squarely.table.reading import NO_READING, Reading
+from squarely.table.rows import Numbering, Numbers, Rows, concatenate
+from squarely.table.source import Source, listing
+from squarely.table.units import in_unit, magnitude, step_in_unit, unit_of
 
 
 def predictors(problem: Problem) -> list[str]:
@@ -36,7 +40,7 @@ def _is_scalar(value: Any) -> bool:
 def _is_path(problem: Problem, x: Any) -> bool:
     """Tell the name of a file from a value, such as a date or a factor's level, that is given as text."""
     if isinstance(x, str):
-        return not is_value(x) and predictors(problem) != list(problem.model.levels)
+        return not (is_value(x) or re.match(MONTH_NAME, x)) and predictors(problem) != list(problem.model.levels)
     return is_file(x) and not isinstance(x, list | tuple)
 
 
@@ -59,21 +63,30 @@ def _as_column(value: Any, length: int) -> Any:
     return [value[()] if isinstance(value, np.ndarray) else value] * length if _is_scalar(value) else value
 
 
+def reading_for(problem: Problem, reading: Reading = NO_READING) -> Reading:
+    """Return how to read new points: with times spelt as the fit's were, and from the table that has its predictors."""
+    words = [clock.dates_word for clock in problem.clocks.values()] or ["number"]
+    return replace(reading, dates=(*reading.dates, *words), hints=tuple(predictors(problem)))
+
+
 def points_source(problem: Problem, x: Any) -> Source:
     """Accept new points as a value, a sequence, a matrix, a mapping, a frame or a file."""
     names = predictors(problem) or ["x"]
     if isinstance(x, Source):
         return x
+    reading = reading_for(problem)
     if is_frame(x) or _is_labelled_row(problem, x):
         columns = frame_columns(x)
         for name in {*names, *problem.units} & columns.keys():
             columns[name] = in_unit(columns[name], problem.units.get(name), f"The new `{name}`")
         length = max((len(column) for column in columns.values() if not _is_scalar(column)), default=1)
-        return Memory({name: _as_column(column, length) for name, column in columns.items()})
+        return Memory({name: _as_column(column, length) for name, column in columns.items()}, reading)
     if _is_path(problem, x):
-        return open_files(x, Reading())
+        return open_files(x, reading)
     if len(names) == 1:
-        return Memory({names[0]: _as_column(in_unit(x, problem.units.get(names[0]), f"The new `{names[0]}`"), 1)})
+        return Memory(
+            {names[0]: _as_column(in_unit(x, problem.units.get(names[0]), f"The new `{names[0]}`"), 1)}, reading
+        )
     if unit_of(x) or (isinstance(x, list | tuple) and any(map(unit_of, x))):
         raise DataError(f"New points with units must come by name, in a dict or a table of {listing(names)}.")
     matrix = np.atleast_2d(x if isinstance(x, np.ndarray) else np.array(x, object))
@@ -81,7 +94,7 @@ def points_source(problem: Problem, x: Any) -> Source:
         raise DataError(
             f"Each new point needs {len(names)} values ({listing(names)}), but the shape given is {matrix.shape}."
         )
-    return Memory(dict(zip(names, matrix.T)))
+    return Memory(dict(zip(names, matrix.T)), reading)
 
 
 def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: Array) -> Array:
@@ -91,9 +104,9 @@ def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: 
         if clock and values.dtype.kind != "O" and np.any(values > 1e9):
             raise DataError(f"`{name}` is in {clock.describe()}. Give dates, not timestamps.")
         return values
-    if source.zone(own) and not clock.zone:
+    if source.describe(own).zone and not clock.zone:
         raise DataError(f"The new `{name}` has a time zone, but the fitted times had none. Leave the zone off.")
-    if clock.zone and clock.zone != "UTC" and not source.zone(own) and values.dtype.kind == "M":
+    if clock.zone and clock.zone != "UTC" and not source.describe(own).zone and values.dtype.kind == "M":
         if clock.zone[0] in "+-":
             return values - np.timedelta64(
                 int(clock.zone[0] + "1") * (60 * int(clock.zone[1:3]) + int(clock.zone[4:])), "m"
@@ -110,9 +123,7 @@ def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: 
 
 def new_rows(problem: Problem, points: Any) -> Rows:
     """Read the predictors at new points, and the columns of the weights where the points have them."""
-    source = points_source(problem, points)
-    source.cyclic = True  # New points need follow no order.
-    source = with_columns(source, predictors(problem), points)
+    source = with_columns(points_source(problem, points), predictors(problem), points)
     model, response = problem.model, leaves(problem.model.response, "column")
     wanted = [
         name

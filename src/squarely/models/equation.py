@@ -7,12 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.source import Source, listing
-from squarely.errors import DataError
+from squarely.errors import Choice, DataError
 from squarely.models.model import MAX_PARAMETERS, Model, with_linear_terms
 from squarely.models.named import CURVES
 from squarely.models.parser import bind, parse_equation
-from squarely.models.tree import Node, added, column, leaves, minus, number, parameter, substitute, terms_of, walk
+from squarely.models.tree import (
+    Node,
+    added,
+    column,
+    factors_of,
+    leaves,
+    minus,
+    number,
+    parameter,
+    substitute,
+    terms_of,
+    walk,
+)
+from squarely.table.source import Source, listing
 
 # The columns that x and y stand for. It is asked only when the text uses those names and no column has them.
 Roles = Callable[[], tuple[list[str], str]]
@@ -77,6 +89,22 @@ def equation_model(text: str, source: Source, roles: Roles, y_given: bool) -> Mo
         hints = misspelt(names, response, source) or [f"The columns are {listing(source.names)}."]
         raise DataError(f"The right side uses no column: {listing(names)} would all be parameters. {' '.join(hints)}")
     return Model(response, right, tuple(names), kind="equation", text=text)
+
+
+def refuse_stray_columns(model: Model, xs: list[str]) -> None:
+    """Where x was named, refuse another column that could as well be a parameter, as `c` in y = m*x + c.
+
+    One that a parameter multiplies cannot be, since the two could not be told apart.
+    """
+    products = [[factor for _, factor in factors_of(node)] for node in walk(model.right)]
+    scaled = {factor for factors in products if any(f.op == "parameter" for f in factors) for factor in factors}
+    for name in model.inputs if xs else ():
+        if name not in xs and column(name) not in scaled and f"`{name}`" not in str(model.text):
+            raise DataError(
+                f"`{name}` is ambiguous: it is a column, but not one given as x, so it may be meant as a parameter. "
+                "For a parameter, use another name.",
+                [Choice({"x": [*xs, name]}, "it is the column")],
+            )
 
 
 def misspelt(names: Any, used: Node, source: Source) -> list[str]:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.columns import level_names
-from squarely.data.rows import Numbers, Rows
 from squarely.kernels import twice
 from squarely.kernels.lanes import Array
 from squarely.models.calculus import FUNCTIONS
 from squarely.models.tree import Node, leaves
+from squarely.table.columns import level_names
+from squarely.table.rows import Numbers, Rows
 
 _OPERATIONS: dict[str, Any] = {
     "+": np.add,

@@ -12,14 +12,14 @@ from functools import reduce
 from itertools import product
 from typing import Any
 
-from squarely.data.columns import level_names
-from squarely.data.forking import need_polars_threads
-from squarely.data.source import Source
 from squarely.errors import DataError, require
 from squarely.models.equation import Roles, bind_columns
 from squarely.models.model import MAX_DEGREE, MAX_TERMS, Model, chain, from_terms
 from squarely.models.parser import check_length, outside_backticks, parse, syntax_error
 from squarely.models.tree import Node, added, column, leaves, number, power, show, times
+from squarely.table.columns import level_names
+from squarely.table.forking import need_polars_threads
+from squarely.table.source import Source
 
 _PIECE = re.compile(
     r"(?P<variable>`[^`]+`|[^\W\d][\w.]*)(?P<call>\s*\()?|(?P<dot>\.)|(?P<operator>\*\*|[-+*:/^()]|\d+|\s+)|"
@@ -39,10 +39,6 @@ def _closing(text: str, start: int) -> int:
     raise syntax_error(text, start, "This bracket is never closed")
 
 
-def _is_factor(source: Source, name: str) -> bool:
-    return source.levels(name) is not None or source.share_of_values(name) == 0
-
-
 def _variable(text: str, start: int, stop: int, source: Source, roles: Roles) -> Variable:
     def bound(begin: int, end: int) -> Node:
         return bind_columns(parse(text, begin, end), source, roles)
@@ -50,7 +46,7 @@ def _variable(text: str, start: int, stop: int, source: Source, roles: Roles) ->
     wrapper = re.compile(r"(I|C|factor|as\.factor|poly)\s*\(").match(text, start, stop)
     if not wrapper:
         node = bound(start, stop)
-        return node.value if node.op == "column" and _is_factor(source, node.value) else (node,)
+        return node.value if node.op == "column" and source.describe(node.value).is_factor else (node,)
     if wrapper[1] == "I":
         return (bound(wrapper.end(), stop - 1),)
     if wrapper[1] == "poly":
@@ -86,7 +82,9 @@ def _lift(text: str, place: int, response: Node, source: Source, roles: Roles) -
             code += placeholder(_variable(text, piece.start(), place, source, roles))
         elif piece["dot"]:
             others = [name for name in source.names if name not in leaves(response, "column")]
-            code += "(" + "+".join(placeholder(n if _is_factor(source, n) else (column(n),)) for n in others) + ")"
+            code += (
+                "(" + "+".join(placeholder(n if source.describe(n).is_factor else (column(n),)) for n in others) + ")"
+            )
         else:
             if piece[0] in ("^", "**") and not re.search(r"\+[^(]*\)\s*$", code):
                 raise syntax_error(
@@ -129,7 +127,7 @@ def _levels(source: Source, factors: Sequence[str], numeric: Sequence[str]) -> d
             raise DataError(
                 f"`{name}` has {len(labels)} level(s) in the complete rows, but a factor needs two. Leave it out."
             )
-        declared = [level for level in source.levels(name) or () if level in labels]
+        declared = [level for level in source.describe(name).levels or () if level in labels]
         levels[name] = (*declared, *_in_order(labels.difference(declared)))
     return levels
 

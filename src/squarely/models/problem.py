@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.data.clock import Clock
-from squarely.data.rows import Numbers, Rows
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.models.evaluation import evaluate, evaluate_twice
 from squarely.models.model import Model
 from squarely.models.tree import Node, leaves, show
+from squarely.table.clock import Clock
+from squarely.table.rows import Numbers, Rows
 
 
 class Observed(NamedTuple):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.rows import Rows
 from squarely.errors import DataError, SquarelyError
 from squarely.kernels.lanes import Array
 from squarely.models.calculus import derivative, linear_parameters, separate
 from squarely.models.evaluation import Program, evaluate_twice
 from squarely.models.model import Model
 from squarely.models.tree import ZERO, Node, column, leaves, number, parameter, substitute, walk
+from squarely.table.rows import Rows
 
 Columns = Mapping[Any, Array]
 Values = Mapping[str, Any]

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from squarely.data.rows import Rows
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.models.evaluation import evaluate
 from squarely.models.tree import Node, leaves, show
+from squarely.table.rows import Rows
 
 _UNDO: dict[str, Callable[[Array], Array]] = {
     "log": np.exp,

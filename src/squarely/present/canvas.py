@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.writing import atomic
 from squarely.errors import DataError
+from squarely.io.writing import atomic
 from squarely.kernels.lanes import Array
 
 INK, ACCENT, WARNING = "#27313b", "#1f6fb2", "#d1495b"

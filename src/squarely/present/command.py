@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from squarely.data.files import is_file
 from squarely.inference.fitted import Fitted
+from squarely.io.files import is_file
 from squarely.present.text import printable
 
 

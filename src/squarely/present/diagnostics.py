@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.rows import FILE_STEP
 from squarely.inference.fitted import Fitted
 from squarely.inference.influence import influence
 from squarely.inference.residual_tests import normal_scores
 from squarely.inference.sample import sample_of
 from squarely.present.canvas import ACCENT, WARNING, new_figure, saved, scatter, styled
 from squarely.solvers.dataset import join
+from squarely.table.rows import FILE_STEP
 
 
 def draw(fitted: Fitted, shown: bool) -> Any:

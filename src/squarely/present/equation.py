@@ -5,7 +5,6 @@ from fractions import Fraction
 
 import numpy as np
 
-from squarely.data.rows import Numbering, Numbers, Rows
 from squarely.inference import estimates
 from squarely.kernels.solve import COEFFICIENT
 from squarely.kernels.state import SCALE, SHIFT
@@ -16,6 +15,7 @@ from squarely.present.text import figure
 from squarely.solvers.linear_curve import LinearCurve
 from squarely.solvers.nonlinear_curve import NonlinearCurve
 from squarely.solvers.solution import Solution
+from squarely.table.rows import Numbering, Numbers, Rows
 
 _LEAST, _TOO_MANY = 6, 9  # significant digits
 

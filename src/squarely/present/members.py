@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from squarely.data.rows import FILE_STEP
 from squarely.inference import estimates, statistics
 from squarely.inference.fitted import Fitted
 from squarely.present.equation import equation
 from squarely.present.summary import notes
 from squarely.solvers.solution import Solution
+from squarely.table.rows import FILE_STEP
 
 
 def strict(value: Any) -> Any:
@@ -76,6 +76,7 @@ def members(fitted: Fitted, level: float = 0.95) -> dict[str, Any]:
         "residual_sd": solution.sigma,
         "n": solution.n,
         "n_dropped": solution.incomplete,
+        "n_excluded": solution.excluded,
         "df": solution.df,
         "f_statistic": f.statistic,
         "f_pvalue": f.p,

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.writing import atomic
 from squarely.errors import FitError
 from squarely.inference import prediction, statistics
 from squarely.inference.checks import checks
 from squarely.inference.fitted import Fitted
+from squarely.io.writing import atomic
 from squarely.present import diagnostics, plots, summary
 from squarely.present.canvas import rendered
 from squarely.present.command import remedy_flags, reproduce

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.clock import Clock, unit_named
-from squarely.data.rows import Numbering
 from squarely.errors import DataError
 from squarely.inference.evidence import Check
 from squarely.inference.fitted import Fitted
@@ -22,6 +20,8 @@ from squarely.present.saved import COUNTS, ERROR_TREES, FLOATS, FORMAT, FRAME_RO
 from squarely.solvers.linear_curve import LinearCurve
 from squarely.solvers.nonlinear_curve import NonlinearCurve
 from squarely.solvers.solution import Curve, Solution
+from squarely.table.clock import Clock, unit_named
+from squarely.table.rows import Numbering
 
 MAX_BYTES = 2**29
 
@@ -99,8 +99,8 @@ def _fitted(saved: Any) -> Fitted:
         frame = _array([linear[row] for row in FRAME_ROWS], 4, int(model.terms.layout.sum()))
         curve = LinearCurve(model.terms, frame, _array(linear["whitening"], p, p), root)
     clocks = {
-        name: Clock(unit_named(per), origin and int(origin), zone)
-        for name, (per, origin, zone) in saved["clocks"].items()
+        name: Clock(unit_named(per), origin and int(origin), zone, str(form))
+        for name, (per, origin, zone, form) in saved["clocks"].items()
     }
     errors = saved["errors"]
     trees = {name: errors[name] and _node(errors[name]) for name in ERROR_TREES}
@@ -137,7 +137,8 @@ def _fitted(saved: Any) -> Fitted:
 
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
-    return saved | {"units": {}}
+    clocks = {name: [*clock, ""] for name, clock in saved["clocks"].items()}
+    return saved | {"units": {}, "excluded": 0, "clocks": clocks}
 
 
 def restore(path: Any) -> Fitted:

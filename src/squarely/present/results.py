@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from squarely.data.rows import Rows
 from squarely.inference.answer import SLIPS, Marked
 from squarely.inference.derived import Quantity
 from squarely.models.problem import Problem
 from squarely.present.text import against, cell, figure, paragraph, percent, plus_minus, printable, rounded_to
+from squarely.table.rows import Rows
 
 
 class Derived(Quantity):

@@ -6,11 +6,11 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from squarely.data.writing import atomic
 from squarely.errors import DataError
 from squarely.inference import estimates
 from squarely.inference.checks import checks
 from squarely.inference.fitted import Fitted
+from squarely.io.writing import atomic
 from squarely.models.tree import Node
 from squarely.present.equation import equation
 from squarely.present.members import check_records, strict
@@ -21,7 +21,7 @@ LEVELS = (0.9, 0.95, 0.99)  # of the intervals that need the rows, and so are wo
 ERROR_TREES = ("weights", "yerr", "xerr", "correlation")
 FRAME_ROWS = ("shift", "scale", "coefficient_high", "coefficient_low")
 FLOATS = ("test_df", "sigma", "rss", "r_squared", "log_weight", "digits")
-COUNTS = ("n", "df", "incomplete", "weightless")
+COUNTS = ("n", "df", "incomplete", "weightless", "excluded")
 
 
 def _tree(node: Node | None) -> Any:
@@ -79,7 +79,8 @@ def save(fitted: Fitted, path: Any) -> None:
             "model": {"response": _tree(model.response), "right": _tree(model.right)}
             | {name: getattr(model, name) for name in ("names", "fixed", "bounds", "levels", "kind", "text")},
             "clocks": {
-                name: [c.per, None if c.origin is None else str(c.origin), c.zone] for name, c in problem.clocks.items()
+                name: [c.per, None if c.origin is None else str(c.origin), c.zone, c.form]
+                for name, c in problem.clocks.items()
             },
             "errors": {name: _tree(getattr(problem, name)) for name in ERROR_TREES} | {"cluster": problem.cluster},
             "units": problem.units,

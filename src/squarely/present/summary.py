@@ -183,6 +183,8 @@ def notes(fitted: Fitted) -> list[str]:
         said.append(f"{what}: {fitted.numbering.several(rows, 12)}.")
     if solution.incomplete:
         said.append(f"Dropped {solution.incomplete:,} row{'s' * (solution.incomplete > 1)} with a missing value.")
+    if solution.excluded:
+        said.append(f"Excluded {solution.excluded:,} row{'s' * (solution.excluded > 1)}, as asked.")
     if solution.weightless:
         said.append(f"Left out {solution.weightless:,} row{'s' * (solution.weightless > 1)} of zero weight.")
     if reading := fitted.reading_notes():

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from squarely.data.rows import Numbers
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.models.evaluation import evaluate_twice
@@ -15,6 +14,7 @@ from squarely.models.problem import Observed, Problem
 from squarely.solvers.linear import solve_observed, terms_of
 from squarely.solvers.linear_curve import LinearCurve
 from squarely.solvers.solution import Solution, norm
+from squarely.table.rows import Numbers
 
 
 def _centred(values: Numbers, shift: float, scale: float) -> Array:

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from squarely.data.columns import COPIED_ROWS
-from squarely.data.memory import Memory
-from squarely.data.rows import Rows, concatenate
-from squarely.data.source import Batch, Source
 from squarely.errors import DataError
 from squarely.models.problem import Observed, Problem
+from squarely.table.columns import COPIED_ROWS
+from squarely.table.memory import Memory
+from squarely.table.rows import Rows, concatenate
+from squarely.table.source import Batch, Source
 
 T = TypeVar("T")
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from squarely.data.source import listing
 from squarely.errors import CollinearError
 from squarely.kernels.lanes import Array
 from squarely.kernels.solve import dependent_row
@@ -10,6 +9,7 @@ from squarely.kernels.state import HIGH, LOW, SUMS
 from squarely.models.model import Terms
 from squarely.models.problem import Problem
 from squarely.models.tree import Node, show
+from squarely.table.source import listing
 
 
 def _label(node: Node) -> str:

@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.data.grouping import gathered, group, places_in
-from squarely.data.rows import Numbers, Rows
-from squarely.data.source import Source
 from squarely.kernels import solve as solved
 from squarely.kernels import state as summed
 from squarely.kernels.lanes import Array
@@ -18,6 +15,9 @@ from squarely.solvers.linear import Sums, solve_sums, terms_of
 from squarely.solvers.methods import Method, solve
 from squarely.solvers.segments import Results, fit_each, segment_states, solve_states
 from squarely.solvers.solution import Solution
+from squarely.table.grouping import gathered, group, places_in
+from squarely.table.rows import Numbers, Rows
+from squarely.table.source import Source
 
 _PLACE = "\0place"  # No column can have this name.
 

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.data.rows import Numbers, Rows
-from squarely.data.source import Batch, Source
 from squarely.errors import DataError, FitError
 from squarely.kernels import solve as solved
 from squarely.kernels import state as summed
@@ -21,6 +19,8 @@ from squarely.models.problem import Observed, Problem, check_defined
 from squarely.solvers.dependence import dependence
 from squarely.solvers.linear_curve import LinearCurve, kernel_columns, variables_of
 from squarely.solvers.solution import Solution, ranges_of
+from squarely.table.rows import Numbers, Rows
+from squarely.table.source import Batch, Source
 
 _FIRST = np.zeros(1, np.int64)
 
@@ -114,7 +114,7 @@ def sum_source(problem: Problem, source: Source, curves: Array | None = None) ->
 
 
 def too_few(n: int, needed: int, left_out: int = 0) -> DataError:
-    why = f" ({left_out:,} more had a missing value or no weight)" if left_out else ""
+    why = f" ({left_out:,} more had a missing value or were left out)" if left_out else ""
     return DataError(
         f"There {'is 1 usable row' if n == 1 else f'are {n} usable rows'}{why}, but {needed} "
         f"{'are' if needed > 1 else 'is'} needed to fit {needed} coefficient{'s' * (needed > 1)}. "

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.data.rows import Numbers, Rows
 from squarely.kernels import sums, twice
 from squarely.kernels.lanes import Array
 from squarely.kernels.solve import COEFFICIENT
@@ -12,6 +11,7 @@ from squarely.kernels.state import SCALE, SHIFT
 from squarely.kernels.threads import in_parallel, spans
 from squarely.models.evaluation import evaluate_twice
 from squarely.models.model import Terms
+from squarely.table.rows import Numbers, Rows
 
 
 def variables_of(terms: Terms, rows: Rows, y: Numbers | None) -> list[Numbers | None]:

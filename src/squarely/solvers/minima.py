@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from squarely.data.source import listing
 from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.solvers.marquardt import Points
 from squarely.solvers.search import sample_rows, unexplained
 from squarely.solvers.solution import norm
 from squarely.solvers.surface import Data, Surface, triangle
+from squarely.table.source import listing
 
 
 def free_triangle(points: Points) -> Array:

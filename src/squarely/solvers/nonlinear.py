@@ -5,8 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from squarely.data.rows import Numbers
-from squarely.data.source import listing
 from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.models.model import Model
@@ -20,6 +18,8 @@ from squarely.solvers.search import Search, sample_rows
 from squarely.solvers.solution import Solution, norm, ranges_of
 from squarely.solvers.surface import Data, Surface
 from squarely.solvers.symmetry import conventional
+from squarely.table.rows import Numbers
+from squarely.table.source import listing
 
 LONG = 20_000  # Past this many rows, a sample leads the way.
 TOLERANCE = 1e-12

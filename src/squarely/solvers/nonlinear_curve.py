@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.data.rows import Numbers, Rows
 from squarely.kernels.lanes import Array
 from squarely.models.model import Model
 from squarely.models.shape import shape_of
+from squarely.table.rows import Numbers, Rows
 
 
 class NonlinearCurve(NamedTuple):

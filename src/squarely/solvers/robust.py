@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from squarely.data.rows import Numbers
 from squarely.errors import DataError, FitError
 from squarely.kernels.lanes import Array
 from squarely.models.problem import Observed, Problem
@@ -12,6 +11,7 @@ from squarely.solvers import resistant
 from squarely.solvers.linear import solve_observed, terms_of
 from squarely.solvers.linear_curve import design, variables_of
 from squarely.solvers.solution import Solution, norm
+from squarely.table.rows import Numbers
 
 
 def _conditioned(problem: Problem, observed: Observed) -> tuple[Array, Array, float]:

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from squarely.data.forking import need_polars_threads
 from squarely.errors import DataError, FitError
 from squarely.models.problem import Observed
 from squarely.solvers.solution import Solution, matrix_root, norm
+from squarely.table.forking import need_polars_threads
 
 
 def with_sandwich(solution: Solution, observed: Observed, kind: str | None, lags: int | None) -> Solution:

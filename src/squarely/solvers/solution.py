@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from squarely.data.rows import Numbers, Rows
 from squarely.kernels.lanes import Array
 from squarely.models.problem import Problem
+from squarely.table.rows import Numbers, Rows
 
 
 class Curve(Protocol):
@@ -48,6 +48,7 @@ class Solution(NamedTuple):
     details: Mapping[str, Any] = {}  # figures that only some methods have
     notes: tuple[str, ...] = ()
     row_weights: Array | None = None  # what a resistant method made of each row, from 0 to 1
+    excluded: int = 0
 
     def mixed(self, coordinates: Array) -> Array:
         """Scale changes per unit coordinate, one column for each quantity, so that their norms are standard errors."""

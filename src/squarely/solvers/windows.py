@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from squarely.data.rows import Numbers
 from squarely.kernels import solve as solved
 from squarely.kernels import state as summed
 from squarely.kernels.blocks import WEIGHTS
@@ -15,6 +14,7 @@ from squarely.solvers.linear import checked_variables, terms_of, weighting_of
 from squarely.solvers.linear_curve import kernel_columns
 from squarely.solvers.methods import Method
 from squarely.solvers.segments import Results
+from squarely.table.rows import Numbers
 
 # Windows that the running sums cannot settle are fitted afresh, up to this many rows in all or this many for each.
 _REFITTED_ROWS, _REFITTED_EACH = 2 * 10**8, 200

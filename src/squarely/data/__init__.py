@@ -1,1 +1,0 @@
-"""Files, frames and arrays to batches of columns with row numbers."""

@@ -1,0 +1,70 @@
+"""Codes for a missing value, such as -99.99, which would pass for numbers."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+from squarely.table.source import Batch
+
+_ALL_NINES = re.compile(r"(?:-9\.?9|(?:9\.?){3}|9\.9(?=e))[9.]*(?:e\+\d+)?")
+# How many ranges of the other values must lie between them and a code. Real data reach 999 more often than -999.
+_GAP_BELOW, _GAP_ABOVE = 0.5, 3
+
+
+def _is_code(value: float) -> bool:
+    return bool(_ALL_NINES.fullmatch(f"{value:.7g}"))
+
+
+class _Extremes:
+    """A column's outermost values that look like codes, each with its first row, and the range of the rest."""
+
+    def __init__(self) -> None:
+        self.low, self.high = np.inf, -np.inf
+        self.codes: dict[float, int] = {}
+
+    def add(self, values: Array, numbers: range | Array) -> None:
+        low, high = float(np.fmin.reduce(values, initial=np.inf)), float(np.fmax.reduce(values, initial=-np.inf))
+        if code := next(filter(_is_code, (low, high)), None):
+            self.codes.setdefault(code, int(numbers[np.argmax(values == code)]))
+            self.add(np.where(values == code, np.nan, values), numbers)
+        else:
+            self.low, self.high = min(self.low, low), max(self.high, high)
+
+    def is_far(self, code: float) -> bool:
+        if self.low > self.high:
+            return False
+        if code < 0:
+            return self.low >= 0 or self.low - code > _GAP_BELOW * (self.high - self.low)
+        return code - self.high > _GAP_ABOVE * (self.high - self.low)
+
+
+def watched_for_codes(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Pass batches on. After the last, refuse a code of all nines that lies far outside the rest of its column."""
+    columns: dict[str, _Extremes] = {}
+    for batch in batches:
+        for name, values in batch.sifted().columns.items() if "none" not in batch.reading.missing else ():
+            if values.dtype.kind in "fi":
+                floats = (
+                    values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
+                )
+                columns.setdefault(name, _Extremes()).add(floats, batch.numbers)
+        yield batch
+    far = [
+        (name, code, row) for name, found in columns.items() for code, row in found.codes.items() if found.is_far(code)
+    ]
+    if far:
+        name, code, row = far[0]
+        codes = dict.fromkeys(
+            int(code) if code % 1 == 0 and code < 1e15 else float(f"{code:.7g}") for _, code, _ in far
+        )
+        raise DataError(
+            f"`{name}` in {batch.numbering(row)} is {code:.7g}, far from the rest of its column. "
+            "That is a common code for a missing value.",
+            [
+                batch.reading.choose_missing(codes, "it is missing"),
+                batch.reading.choose_missing(["none"], "it is real"),
+            ],
+        )

@@ -1,0 +1,117 @@
+"""Files whose columns have types: Parquet, Arrow and JSON Lines."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.io.blob import Blob
+from squarely.io.chunks import MAX_LINE
+from squarely.io.codes import watched_for_codes
+from squarely.kernels.lanes import Array
+from squarely.table.memory import numbered
+from squarely.table.reading import Reading
+from squarely.table.rows import Numbering
+from squarely.table.source import Batch, Column, Source
+
+_VALUES = 2**22  # in a batch
+
+
+def _partition_keys(path: str) -> dict[str, str | None]:
+    """Return the columns that a file's folders hold, as in year=2024/part-0.parquet."""
+    pairs = (unquote(folder).split("=", 1) for folder in PurePath(path).parts[:-1] if "=" in folder)
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
+class Columnar(Source):
+    def __init__(self, blob: Blob, reading: Reading, form: str) -> None:
+        self.blob, self.form, self.reading = blob, form, reading
+        self.numbering = Numbering("line" if form == "JSON Lines" else "row")
+        if reading.lines or reading.table or reading.header is not None:
+            raise DataError(f"`lines`, `table` and `header` are for text and workbooks, and {blob.name} is {form}.")
+        self._keys = {key: value for key, value in _partition_keys(blob.name).items() if form != "JSON Lines"}
+        with self._refusing():
+            if form == "JSON Lines":
+                head, _ = next(self.frames(None, 2**18))
+                self.length = blob.size // 20
+            else:
+                import polars as pl
+
+                head, self.length = self._scan().head(1000).collect(), self._scan().select(pl.len()).collect().item()
+        self._head = numbered(head, reading, 1, self.numbering)
+        self.names = self._head.names
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        import polars as pl
+
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            reason = str(error).partition("\n")[0][:200]
+            raise DataError(
+                f"{self.blob.name} is truncated or damaged: it cannot be read as {self.form} ({reason})."
+            ) from error
+
+    def _scan(self) -> Any:
+        import polars as pl
+
+        self.blob.raw().close()
+        target = self.blob.head(-1) if self.blob.zipped else self.blob.target
+        if self.form == "Arrow stream":
+            return pl.read_ipc_stream(target).lazy()
+        scan = (pl.scan_parquet if self.form == "Parquet" else pl.scan_ipc)(target, glob=False, hive_partitioning=False)
+        self._keys = {key: value for key, value in self._keys.items() if key not in scan.collect_schema()}
+        return scan.with_columns(pl.lit(value, pl.String).alias(key) for key, value in self._keys.items())
+
+    def frames(self, names: Sequence[str] | None, chunk: int = 2**23) -> Iterator[tuple[Any, int | Array]]:
+        """Yield the named columns (or all) as frames, each with its first row's number or every row's."""
+        import polars as pl
+
+        with self._refusing():
+            if self.form != "JSON Lines":
+                scan = (
+                    self._scan()
+                    if names is None
+                    else self._scan().select(pl.nth(self.names.index(n)).alias(n) for n in names)
+                )
+                step = max(_VALUES // len(names or self.names), 1000)
+                for start in range(0, self.length or 1, step):
+                    yield scan.slice(start, step).collect(), start + 1
+                    if self.progress:
+                        self.progress(start + step, self.length or 1)
+                return
+            line = 1
+            with self.blob.open() as (stream, raw):
+                while text := (stream.read(chunk) + stream.readline(MAX_LINE)).removeprefix(b"\xef\xbb\xbf"):
+                    # As text, so that a late word is reported and not refused as a change of type.
+                    schema = None if names is None else dict.fromkeys(names, pl.String)
+                    text = re.sub(rb'(?<=":) ?NaN(?= ?[,}])', b"null", text) if b"NaN" in text else text  # from Python
+                    frame = pl.read_ndjson(io.BytesIO(text), schema=schema, infer_schema_length=None)
+                    lines = text.count(b"\n")
+                    whole = len(frame) == lines + (not text.endswith(b"\n"))
+                    yield (
+                        frame,
+                        line if whole else line + np.flatnonzero([bool(row.strip()) for row in text.split(b"\n")]),
+                    )
+                    line += lines
+                    if self.progress:
+                        self.progress(raw.tell(), self.blob.size)
+
+    def describe(self, name: str) -> Column:
+        found = self._head.describe(name)
+        return found._replace(share=0.0) if name in self._keys else found
+
+    def files(self) -> list[str]:
+        return self.blob.files
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        frames = self.frames(list(dict.fromkeys([*numeric, *labels])))
+        parts = (numbered(frame, self.reading, first, self.numbering) for frame, first in frames)
+        return watched_for_codes(next(part.batches(numeric, labels)) for part in parts)

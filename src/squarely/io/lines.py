@@ -1,0 +1,124 @@
+"""Lines of text split into cells, and finding the delimiter that splits them."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+from squarely.table.cells.kinds import EMPTY, MISSING, VALUES, count_values, kinds_of
+
+SPACES, WIDE_SPACES = " ", "  "
+DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "pipes", ",": "commas", SPACES: "spaces", WIDE_SPACES: "spaces"}
+# Between spaces, a unit in brackets stays with its name, and a time with its date.
+TOKENS = {
+    SPACES: re.compile(
+        r'"[^"]*"|\S*\d[-/.]\d+ +\d\d?:\d\d\S*(?: [AaPp][Mm]\b)?|[^\s\d#]\S* [(\[][^)\]]*[)\]]|[^ \t\r\n]+'
+    ),
+    WIDE_SPACES: re.compile(r"[^ \t\r\n]+(?: [^ \t\r\n]+)*"),
+}
+COMMENT_MARK = re.compile(r"(?!#N/?A\b|#[A-Z/0_]+[!?]|#{4,}\W*$)(?:#+|//|%(?= )|[;!*](?= ))\s*")
+MAX_CELL = csv.field_size_limit()  # characters
+_RULE = re.compile(r"[-=_|+:#, \t]*")
+_STATED = re.compile(r'(?i)"?sep=(.)"?[,;\t]*\s*$')
+_ENOUGH_VOTES, _MOST_LINES = 50, 50_000  # to settle a delimiter; and to look at, if few of them hold numbers
+_SPACES_DISCOUNT = 0.8  # Spaces split whatever tabs do, so they win only where tabs give rows of unequal widths.
+
+
+class Line(NamedTuple):
+    """One record. It is a single line unless a quoted cell runs on to the line `last`."""
+
+    number: int
+    last: int
+    text: str
+    cells: list[str]
+    kinds: str
+    unclosed: bool = False  # whether a quote was left open, and so taken as part of its cell
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is empty, or a rule drawn across the table."""
+        return not self.kinds.strip(EMPTY) or (
+            ("---" in self.text or "===" in self.text or "___" in self.text)
+            and bool(_RULE.fullmatch(self.text.strip()))
+        )
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether it opens as a comment does."""
+        return bool(self.cells and COMMENT_MARK.match(self.cells[0] + " "))
+
+    def brief(self, most: int = 40) -> str:
+        return " ".join(filter(None, self.cells[:most]))[:most]
+
+
+def split(text: str, delimiter: str) -> list[str]:
+    text = text.strip("\r\n\x1a")
+    if delimiter in TOKENS:
+        return [cell.strip('"') for cell in TOKENS[delimiter].findall(text)]
+    try:
+        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)) if '"' in text else None
+    except csv.Error:
+        cells = None
+    return list(map(str.strip, cells or text.split(delimiter)))
+
+
+@cache
+def _open_quote(delimiter: str) -> re.Pattern[str]:
+    mark = re.escape(delimiter)
+    return re.compile(rf'(?:(?: *"(?:[^"]|"")*+"[^{mark}]*+|(?! *")[^{mark}]*+){mark})*+ *"(?:[^"]|"")*+')
+
+
+def records(texts: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], bool]]:
+    """Gather lines into records. Yield each record's lines, and whether it has a quote that never closes."""
+    texts, waiting = iter(texts), deque[str]()
+    while text := waiting.popleft() if waiting else next(texts, None):
+        parts, size = [text], len(text)
+        is_open = (
+            '"' in text
+            and delimiter not in TOKENS
+            and not text.startswith("#")
+            and _open_quote(delimiter).fullmatch(text)
+        )
+        while is_open and size < MAX_CELL and (more := waiting.popleft() if waiting else next(texts, None)):
+            parts.append(more)
+            size += len(more)
+            is_open = '"' not in more or _open_quote(delimiter).fullmatch('"' + more)
+        if is_open:
+            waiting.extendleft(reversed(parts[1:]))
+        yield ([text] if is_open else parts), bool(is_open)
+
+
+def split_lines(texts: Iterable[str], delimiter: str, number: int = 1) -> Iterator[Line]:
+    for parts, unclosed in records(texts, delimiter):
+        text = "".join(parts)
+        cells = split(text, delimiter)
+        yield Line(number, number + len(parts) - 1, text, cells, kinds_of(cells), unclosed)
+        number += len(parts)
+
+
+def _vote(text: str, delimiter: str) -> tuple[int, int, float]:
+    """Split a line. Return its width, how many values it gives up to two, and the share of its text that is in them."""
+    cells = split(text, delimiter)
+    kinds = kinds_of(cells)
+    share = sum(len(cell) for cell, kind in zip(cells, kinds) if kind in VALUES + MISSING) / max(len("".join(cells)), 1)
+    return len(cells), min(count_values(kinds), 2), share * (_SPACES_DISCOUNT if delimiter in TOKENS else 1)
+
+
+def find_delimiter(texts: Iterable[str]) -> str:
+    """Return the delimiter that turns the most text into values, in rows of one width."""
+    votes: list[Counter[tuple[str, int]]] = [Counter(), Counter(), Counter()]  # by how many values a line gives
+    for number, text in enumerate(islice(texts, _MOST_LINES)):
+        if not number and (stated := _STATED.match(text)):
+            return stated[1]
+        for delimiter in DELIMITERS:
+            if (delimiter in text or (delimiter == SPACES and "\t" in text)) and not text.startswith("# "):
+                width, values, share = _vote(text, delimiter)
+                if width > 1:
+                    votes[values][delimiter, width] += (share or (delimiter not in TOKENS)) * max(1, width // 20)
+        if max(votes[2].values(), default=0) >= _ENOUGH_VOTES or max(votes[1].values(), default=0) >= 1000:
+            break
+    best = next((tier for tier in reversed(votes) if any(tier.values())), {(",", 0): 1})
+    return max(best, key=lambda key: (round(best[key], 9), -list(DELIMITERS).index(key[0])))[0]

@@ -1,0 +1,1 @@
+"""Tables wherever they are kept, as batches of columns with numbered rows."""

@@ -1,0 +1,118 @@
+"""A table with columns held beside it: the caller's arrays, a date and a time joined, or those already read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.table.columns import to_labels
+from squarely.table.memory import Memory
+from squarely.table.source import Batch, Column, Source, listing
+
+
+class Beside(Source):
+    def __init__(self, table: Source, extra: Memory) -> None:
+        self.table, self._extra = table, extra
+        self.names, self.numbering, self.length = table.names + extra.names, table.numbering, table.length
+        self.aliases, self.reading, self.frame_kind = table.aliases, table.reading, table.frame_kind
+
+    def _owner(self, name: str) -> Source:
+        return self._extra if name in self._extra.names else self.table
+
+    def describe(self, name: str) -> Column:
+        return self._owner(name).describe(name)
+
+    def files(self) -> list[str]:
+        return self.table.files()
+
+    def index(self) -> Any:
+        return self.table.index()
+
+    def notes(self) -> list[str]:
+        return self.table.notes()
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        def owned(source: Source) -> list[list[str]]:
+            return [[name for name in names if self._owner(name) is source] for names in (numeric, labels)]
+
+        extra, done = next(self._extra.batches(*owned(self._extra))), 0
+        if not (any(owned(self.table)) or self.reading.exclude):
+            yield extra
+            return
+        wanted = any(owned(self._extra))
+        for batch in self.table.batches(*owned(self.table)):
+            part = extra.part(slice(done, done + len(batch.numbers)))
+            done += len(batch.numbers)
+            if not wanted or done <= len(extra.numbers):
+                yield batch._replace(columns={**batch.columns, **part.columns}, labels={**batch.labels, **part.labels})
+        if wanted and done != len(extra.numbers):
+            raise DataError(f"`{self._extra.names[0]}` has {len(extra.numbers)} values, but the table has {done} rows.")
+
+
+class Stamped(Beside):
+    """A table with one more column, which is its column of dates plus its column of times of day."""
+
+    def __init__(self, table: Source, name: str, date: str, time: str) -> None:
+        super().__init__(table, Memory({name: np.zeros(0, "M8[ns]")}))
+        self._name, self._parts = name, (date, time)
+
+    def describe(self, name: str) -> Column:
+        return Column(times=True, written=True) if name == self._name else self.table.describe(name)
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        if self._name not in (*numeric, *labels):
+            yield from self.table.batches(numeric, labels)
+            return
+        own = [[name for name in dict.fromkeys(names) if name != self._name] for names in (numeric, labels)]
+        for batch in self.table.batches(list(dict.fromkeys([*own[0], *self._parts])), own[1]):
+            dates, times = (batch.columns[name] for name in self._parts)
+            if dates.dtype.kind + times.dtype.kind != "Mm" or (dates > dates.astype("M8[D]")).any():
+                raise DataError(f"To be read together, {listing(self._parts)} must hold whole dates and times of day.")
+            columns = {**batch.columns, self._name: dates + times}
+            series = {**batch.labels, self._name: to_labels(dates + times)} if self._name in labels else batch.labels
+            yield batch._replace(columns={name: columns[name] for name in numeric}, labels=series)
+
+
+class Counted(Beside):
+    """A table with one more column, which counts its rows from 1."""
+
+    def __init__(self, table: Source, name: str) -> None:
+        super().__init__(table, Memory({name: np.zeros(0, int)}))
+        self._name = name
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        own, done = [name for name in numeric if name != self._name], 0
+        for batch in self.table.batches(own, labels or ([] if own else self.table.names[:1])):
+            count = np.arange(done + 1, (done := done + len(batch.numbers)) + 1)
+            yield batch._replace(columns={name: batch.columns.get(name, count) for name in numeric})
+
+    def notes(self) -> list[str]:
+        return [*self.table.notes(), f"{self._name} counts the values from 1"]
+
+
+class Remembered(Beside):
+    """A table that keeps the columns that it has read, for when many fits need the same ones."""
+
+    def __init__(self, table: Source) -> None:
+        super().__init__(table, Memory({}))
+        self._kept: dict[tuple[frozenset[str], frozenset[str]], list[Batch]] = {}
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        if (key := (frozenset(numeric), frozenset(labels))) not in self._kept:
+            self._kept[key] = list(self.table.batches(numeric, labels))
+        yield from self._kept[key]
+
+
+def with_columns(table: Source, names: Sequence[str], data: Any = None) -> Source:
+    """Add the named columns that a table lacks, but has as the pandas index of `data` or as a date and a time."""
+    for name in (name for name in names if name not in table.names):
+        if isinstance(table, Memory) and name in getattr(getattr(data, "index", None), "names", ()):
+            table = Memory(table.columns | {name: data.index.to_frame()[name]}, table.reading, table.frame_kind)
+        for space in re.finditer(" ", "" if table.find(name) else name):
+            date, time = table.find(name[: space.start()]), table.find(name[space.end() :])
+            if date and time and table.holds_times(date) and table.holds_times(time):
+                table = Stamped(table, name, date, time)
+                break
+    return table

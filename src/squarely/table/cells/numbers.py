@@ -1,0 +1,122 @@
+"""Numbers as people write them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from squarely.errors import Choice
+from squarely.kernels.lanes import Array
+from squarely.table.numbers import WHOLE_FLOATS
+from squarely.table.reading import Reading
+
+UNIT_SIGN = r"%|‰|(?:US|[RCA])?[$€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
+FOOTNOTE = r"[*#†‡]+$"
+_SPACE = " \u00a0\u202f\u2009'’"
+_MINUS = "−–‒﹣－"
+_FRACTION = r"^([-+]?)(?:(\d+) )?(\d+) ?/ ?([1-9]\d*)$"
+# Loose on purpose: it tells numbers from words. `Decimals.read` is the judge of each cell.
+NUMBER_LIKE = re.compile(
+    rf"['(]?[-+{_MINUS}]?\s?(?:{UNIT_SIGN})?\s?[-+({_MINUS}]?"
+    rf"(?:[.,]?\d(?:[.,]?\d|[{_SPACE}]\d\d\d)*\.?(?:[eEdD][-+{_MINUS}]?\d+)?|(?:\d+ )?\d+ ?/ ?\d+|(?i:inf(?:inity)?))"
+    rf"\s?(?:{UNIT_SIGN})?[-)]?(?:{FOOTNOTE})?"
+)
+# Rewrites that leave only a sign, digits, marks and an exponent.
+_BARING = [
+    (rf"{UNIT_SIGN}|{FOOTNOTE}|^'", ""),
+    (r"^\s+|\s+$", ""),
+    (f"[{_MINUS}]", "-"),
+    (r"^\(\s*(.*?)\s*\)$|^(.*\d)-$", "-${1}${2}"),  # as accountants write a negative number
+    (r"^([-+])\s+", "${1}"),
+    (r"([\d.,])[dD]([-+]?\d+)$", "${1}e${2}"),  # as Fortran writes an exponent
+]
+_SPACED_THOUSANDS = rf"^[-+]?\d{{1,3}}(?:[{_SPACE}]\d{{3}})+(?:[.,]\d*)?$"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _thousands(separator: str) -> str:
+    """Match a whole part in thousands, or with commas in lakhs."""
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if separator == "," else ""
+    return rf"(?:[1-9]\d{{0,2}}(?:[{separator}]\d{{3}})+{lakhs})"
+
+
+def _proves_thousands(mark: str) -> str:
+    """Match a number such as 1,234.5 or 1,234,567, whose separator cannot be a decimal mark."""
+    other = _OTHER_MARK[mark]
+    return rf"\d[{other}]\d{{2,3}}[{other}]\d{{3}}|\d[{other}]\d{{3}}[{mark}]"
+
+
+_SHOWS_MARK = {
+    mark: re.compile(rf"(?:^|\D)(?:0?|\d{{4,}})[{mark}]\d|[{mark}](?:\d\d?|\d{{4,}}|\d+[eE].*)\W*$") for mark in ".,"
+}
+
+
+@dataclass(frozen=True)
+class Decimals:
+    """Numbers with one decimal mark. Unless they are `grouped`, a lone 1,234 is not taken for thousands."""
+
+    mark: str
+    grouped: bool
+    form = ""
+
+    @property
+    def note(self) -> str:
+        return "decimal commas" if self.mark == "," else ""
+
+    def choice(self, reading: Reading) -> Choice:
+        return Choice({"decimal": self.mark}, f"1{self.mark}234 lies between 1 and 2")
+
+    def read(self, cells: Any) -> Any:
+        plain = cells if self.mark == "." else cells.str.replace_many([".", ","], ["!", "."])
+        values = plain.cast(float, strict=False)
+        unread = (values.is_null() & cells.is_not_null()).arg_true()
+        return values.scatter(unread, self._read_adorned(cells[unread])) if len(unread) else values
+
+    def _read_adorned(self, cells: Any) -> Any:
+        for pattern, replacement in _BARING:
+            cells = cells.str.replace_all(pattern, replacement)
+        cells = cells.str.replace_all(f"[{_SPACE}]", "").zip_with(cells.str.contains(_SPACED_THOUSANDS), cells)
+        other = _OTHER_MARK[self.mark]
+        in_thousands = cells.str.contains(rf"^[-+]?{_thousands(other)}(?:[{self.mark}]\d*)?$")
+        if not self.grouped:
+            in_thousands &= cells.str.contains(_proves_thousands(self.mark))
+        sound = in_thousands | ~cells.str.contains(other, literal=True)
+        plain = cells.str.replace_all(other, "", literal=True).str.replace(",", ".", literal=True).set(~sound, None)
+        return plain.cast(float, strict=False).fill_null(_fractions(cells))
+
+
+def _fractions(cells: Any) -> Any:
+    sign, *parts = cells.str.extract_groups(_FRACTION).struct.unnest()
+    whole, top, bottom = (part.cast(float) for part in parts)
+    return (whole.fill_null(0) * bottom + top) / bottom * (1 - 2 * (sign == "-").cast(float))
+
+
+def shown_decimals(cells: Iterable[str]) -> Decimals | None:
+    """Return the format that most cells show beyond doubt, as 2,5 and 1,234.5 do and 1,234 does not."""
+    votes: Counter[str] = Counter()
+    grouped = set()
+    for cell in cells:
+        for mark in ".,":
+            if _OTHER_MARK[mark] in cell and re.search(_proves_thousands(mark), cell):
+                votes[mark] += 1
+                grouped.add(mark)
+            elif mark in cell and _SHOWS_MARK[mark].search(cell):
+                votes[mark] += 1
+    return next((Decimals(mark, mark in grouped) for mark, _ in votes.most_common(1)), None)
+
+
+def exact_numbers(cells: Any, values: Any) -> Array:
+    """Return floats that were read from cells; or integers, where some have more digits than a float holds."""
+    import polars as pl
+
+    long = values.abs() >= WHOLE_FLOATS
+    if not (long.any() and cells.filter(long).str.contains(r"^[-+]?\d+$").any()):
+        return values.to_numpy()
+    whole = cells.cast(pl.Int64, strict=False)
+    if whole.null_count() == values.null_count():
+        return np.ma.array(whole.fill_null(0).to_numpy(), mask=whole.is_null().to_numpy())
+    exact = cells.cast(pl.Int128, strict=False)
+    return np.array([value if digits is None else digits for digits, value in zip(exact, values)], object)

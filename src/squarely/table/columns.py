@@ -1,0 +1,232 @@
+"""Other people's columns and frames, as 1-D NumPy arrays or Polars series."""
+
+import datetime as dt
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+from squarely.table.forking import need_polars_threads
+from squarely.table.numbers import is_real
+from squarely.table.source import unique_names
+from squarely.table.units import magnitude, unit_of
+
+# Up to this many rows, a fit keeps its own copy, so later edits to the caller's arrays cannot touch it.
+COPIED_ROWS = 10_000
+
+
+def library(value: Any) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def is_frame(value: Any) -> bool:
+    return (
+        (hasattr(value, "columns") and getattr(value, "ndim", 2) == 2)
+        or isinstance(value, Mapping)
+        or bool(getattr(getattr(value, "dtype", None), "names", None))
+    )
+
+
+def frame_columns(frame: Any) -> dict[str, Any]:
+    """Return a frame's columns by name, sharing their memory."""
+    if isinstance(frame, Mapping) or hasattr(frame, "iloc"):
+        pairs = list(frame.items())
+    elif getattr(getattr(frame, "dtype", None), "names", None):  # a record array, or an astropy table
+        pairs = [(name, frame[name]) for name in frame.dtype.names]
+    elif library(frame) == "pyarrow" and hasattr(frame, "column_names"):
+        pairs = list(zip(frame.column_names, frame.columns))
+    elif library(frame) == "polars" and hasattr(frame, "get_columns"):
+        return {series.name: series for series in frame.get_columns()}
+    else:
+        import narwhals
+
+        try:
+            other = narwhals.from_native(frame)
+        except TypeError:
+            raise DataError(
+                f"`data` must be a path, a dict of columns or a data frame, not a {type(frame).__name__}."
+            ) from None
+        return frame_columns((other.collect() if isinstance(other, narwhals.LazyFrame) else other).to_polars())
+    return dict(zip(unique_names([str(name) for name, _ in pairs]), (column for _, column in pairs)))
+
+
+def _zone_name(zone: Any) -> str | None:
+    """Return the name of a zone from zoneinfo, pytz or dateutil. A fixed offset has none."""
+    from_file = re.search(r"tzfile\('(?:.*zoneinfo/)?(.+)'\)", repr(zone))
+    return from_file[1] if from_file else getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
+def _from_zoned(times: Any) -> Any:
+    """Return pandas times as Polars times in the same zone, or as ISO text if that is only an offset."""
+    import polars as pl
+
+    instants = pl.Series(times.tz_convert(None).as_unit("ns").to_numpy()).dt.replace_time_zone("UTC")
+    name, offset = _zone_name(times.tz), times.tz.utcoffset(None)
+    if name or not offset:
+        return instants.dt.convert_time_zone(name or "UTC")
+    return (instants + offset).dt.to_string("%FT%T%.f") + dt.datetime.now(times.tz).strftime("%z")
+
+
+def _from_pandas(series: Any) -> Any:
+    """Return an array, or a Polars series where only that can carry a zone or labels."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return series.to_numpy()
+    if dtype.name.startswith("period"):
+        return series.array.to_timestamp().to_numpy()
+    if getattr(dtype, "tz", None):
+        return _from_zoned(series.array)
+    if hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "storage", None) == "pyarrow":
+        return normalise(series.array.__arrow_array__(), "")
+    if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):
+        return np.ma.array(series.to_numpy(dtype.numpy_dtype, na_value=0), mask=np.asarray(series.isna()))
+    if dtype.name == "category" and dtype.categories.dtype.kind not in "iufbmM":
+        import polars as pl
+
+        levels, codes = [str(level) for level in dtype.categories], pl.Series(series.array.codes)
+        return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes.set(codes < 0, None))
+    return np.where(np.asarray(series.isna()), None, series.to_numpy(object))
+
+
+def normalise(column: Any, name: str) -> Any:
+    """Return a 1-D NumPy array or a Polars series."""
+    if type(column) is not np.ndarray:
+        mask = column.mask if hasattr(column, "unmasked") or isinstance(column, np.ma.MaskedArray) else None
+        if unit_of(column) is not None:
+            column = magnitude(column)
+        if mask is not None and type(column) is not np.ma.MaskedArray:  # astropy has masked arrays of its own.
+            column = np.ma.array(np.asarray(getattr(column, "unmasked", column)), mask=mask)
+        kind = library(column)
+        if kind == "polars" and hasattr(column, "n_chunks") and not is_frame(column):
+            return column
+        if kind == "pyarrow" and not is_frame(column):
+            import polars as pl
+
+            return pl.from_arrow(column, rechunk=False)
+        if kind == "pandas" and getattr(column, "ndim", 0) == 1:
+            series = column if hasattr(column, "array") else sys.modules["pandas"].Series(column)
+            return normalise(_from_pandas(series), name)
+        if kind == "xarray" and column.ndim == 1:
+            return normalise(column.to_series(), name)
+        if not isinstance(column, np.ma.MaskedArray):
+            column = _to_array(column, name)
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1:
+        raise DataError(f"`{name}` must be one column of values, but its shape is {column.shape}.")
+    if isinstance(column, np.ma.MaskedArray) and column.dtype.kind in "mMO":
+        return column.filled(column.dtype.type("NaT")) if column.dtype != object else np.array(column.tolist(), object)
+    return column.copy() if len(column) <= COPIED_ROWS else column
+
+
+def _to_array(values: Any, name: str) -> Array:
+    if isinstance(values, set | frozenset):
+        raise DataError(f"`{name}` is a set, which has no order. Pass a list or an array.")
+    if isinstance(values, Mapping):
+        raise DataError(f"`{name}` is a dict, but must be a column. Pass its values, or a data frame made from it.")
+    if hasattr(values, "__iter__") and not hasattr(values, "__array__") and not isinstance(values, Sequence):
+        values = list(values)
+    if isinstance(values, list | tuple) and values and unit_of(values[0]):
+        raise DataError(f"`{name}` is a list of quantities. Make it one array with one unit.")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"`{name}` holds rows of unequal lengths. Give every row the same number of values.") from None
+    mixed = array.dtype.kind == "U" or (
+        array.dtype == np.float64 and array.size and np.fmax.reduce(np.abs(array), None) >= 2.0**53
+    )
+    return np.array(values, object) if mixed and isinstance(values, list | tuple) else array
+
+
+def from_objects(values: Array, name: str) -> Any:
+    """Sort Python objects into numbers, times or text."""
+    items = [
+        None if type(v).__name__ in ("NAType", "NaTType", "MaskedConstant") or v != v else v for v in values.tolist()
+    ]
+    present = [item for item in items if item is not None]
+    if all(map(is_real, present)):
+        return np.array(items, object)
+    import polars as pl
+
+    if all(isinstance(item, dt.timedelta | np.timedelta64) for item in present):
+        return np.array(items, "m8[us]")
+    if not all(isinstance(item, str | dt.date | dt.time | np.datetime64) or is_real(item) for item in present):
+        row, odd = next(
+            (i, v) for i, v in enumerate(items) if not (v is None or isinstance(v, str | dt.date) or is_real(v))
+        )
+        raise DataError(f"`{name}` must hold real numbers, but row {row} is {odd!r:.60} ({type(odd).__name__}).")
+    return pl.Series(
+        [None if v is None else v.isoformat() if hasattr(v, "isoformat") else str(v) for v in items], dtype=pl.String
+    )
+
+
+def series_to_array(series: Any, name: str) -> Array:
+    """Return a Polars series of numbers or times as an array: a view where it can be."""
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype == pl.Time:
+        return series.cast(pl.Duration("ns")).to_numpy()
+    if dtype.is_decimal() or dtype == pl.Null:
+        return series.cast(pl.String).cast(pl.Float64).to_numpy()
+    if dtype in (pl.Int128, pl.UInt128):
+        return np.array(series.to_list(), object)
+    if (dtype.is_integer() or dtype == pl.Boolean) and series.has_nulls():
+        return np.ma.array(series.fill_null(strategy="zero").to_numpy(), mask=series.is_null().to_numpy())
+    if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean):
+        raise DataError(f"`{name}` must hold real numbers or dates, but its type is {dtype}.")
+    return series.to_numpy()
+
+
+def to_labels(column: Any) -> Any:
+    """Return any column as a Polars series in which everything missing is null."""
+    import polars as pl
+
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "OS" or isinstance(column, np.ma.MaskedArray):
+            items = [None if type(v).__name__ == "NAType" or v != v else v for v in column.tolist()]
+            column = pl.Series(items, strict=False)
+        else:
+            coarse = column.dtype.kind in "mM" and np.datetime_data(column.dtype)[0] not in ("ms", "us", "ns")
+            column = pl.Series(column.astype(f"{column.dtype.kind}8[us]") if coarse else column)
+    if not column.dtype.is_float():
+        return column
+    need_polars_threads()
+    return column.fill_nan(None)
+
+
+def row_labels(column: Any) -> Any:
+    """Return the index that labels the values of a pandas or xarray column, or None if they go by position."""
+    if library(column) == "xarray":
+        return column.get_index(column.dims[0])
+    return column.index if hasattr(column, "iloc") else None
+
+
+def declared_levels(column: Any) -> tuple[str, ...] | None:
+    """Return the levels of a column of categories or truth values, in their declared order if they have one."""
+    dtype: Any = column.dtype if hasattr(column, "dtype") else getattr(column, "type", None)
+    if getattr(dtype, "kind", None) == "b" or str(dtype) in ("Boolean", "bool"):
+        return ("false", "true")
+    if isinstance(column, list | tuple) and column and all(type(item) is bool or item is None for item in column):
+        return ("false", "true")
+    if str(dtype) == "category":
+        return tuple(level_names(to_labels(np.asarray(dtype.categories))))
+    if str(dtype).startswith("Enum"):
+        return tuple(dtype.categories)
+    if str(dtype).startswith("dictionary"):
+        array = column.combine_chunks() if hasattr(column, "combine_chunks") else column
+        return tuple(map(str, array.dictionary.to_pylist())) if getattr(dtype, "ordered", False) else ()
+    return None
+
+
+def level_names(labels: Any) -> Any:
+    """Write labels as text, such that 4, 4.0 and "4" are one level."""
+    return labels.cast(str).str.replace(r"^(-?\d+)\.0+$", "${1}")
+
+
+def is_text(series: Any) -> bool:
+    return str(series.dtype).startswith(("String", "Categorical", "Enum"))

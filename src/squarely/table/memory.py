@@ -1,0 +1,158 @@
+"""Tables already in memory: lists, arrays, series and frames."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+from squarely.kernels.threads import in_parallel, spans
+from squarely.table.cells.formats import SAMPLE_ROWS, Habits, TextColumn
+from squarely.table.columns import (
+    declared_levels,
+    frame_columns,
+    from_objects,
+    is_text,
+    normalise,
+    row_labels,
+    series_to_array,
+    to_labels,
+)
+from squarely.table.forking import need_polars_threads
+from squarely.table.reading import NO_READING, Reading
+from squarely.table.rows import Numbering
+from squarely.table.source import Batch, Column, Combine, Job, Names, Source, piece_count
+
+T = TypeVar("T")
+
+_NUMBERS = Column()
+
+
+class Memory(Source):
+    """Named columns in memory. A column is looked at only when it is used, and a large one is never copied whole."""
+
+    def __init__(self, columns: Mapping[str, Any], reading: Reading = NO_READING, frame_kind: str = "polars") -> None:
+        self.names, self.frame_kind = list(columns), frame_kind
+        self.columns, self.reading = dict(columns), reading
+        self.first_number: range | Array | int = 0
+        self._ready: dict[str, tuple[Any, TextColumn | None]] = {}
+
+    def normal(self, name: str) -> Any:
+        """Return a column as a 1-D NumPy array or a Polars series."""
+        return normalise(self.columns[name], name)
+
+    def _text(self, name: str) -> tuple[Any, TextColumn | None]:
+        """Return a column in normal form and, if it is text, how to read it."""
+        if name not in self._ready:
+            column, text = self.normal(name), None
+            if isinstance(column, np.ndarray) and column.dtype.kind in "OUST":
+                column = from_objects(column.astype(str) if column.dtype.kind == "S" else column, name)
+            if not isinstance(column, np.ndarray) and is_text(column):
+                need_polars_threads()
+                sample = [cell.strip() for cell in column.drop_nulls().head(SAMPLE_ROWS).cast(str)]
+                text = TextColumn(name, sample, self.reading, Habits())
+            self._ready[name] = column, text
+        return self._ready[name]
+
+    def _numeric(self, name: str) -> Any:
+        column, text = self._text(name)
+        if text:
+            return text.read(column.cast(str), self.numbers(len(column)), self.numbering)
+        if isinstance(column, np.ndarray) and column.dtype.kind not in "fiubOmM":
+            what = "complex numbers" if column.dtype.kind == "c" else f"values of type {column.dtype}"
+            raise DataError(f"`{name}` holds {what}, but must hold real numbers. Fit one real quantity at a time.")
+        return column
+
+    def numbers(self, length: int) -> range | Array:
+        first = self.first_number
+        return range(first, first + length) if isinstance(first, int) else first
+
+    def describe(self, name: str) -> Column:
+        original = self.columns[name]
+        if type(original) is np.ndarray and original.dtype.kind in "fiu":
+            return _NUMBERS
+        try:
+            column, text = self._text(name)
+        except DataError:  # Reading it will say why.
+            return Column(share=0.0)
+        if text:
+            found = text.description if str(column.dtype) == "String" else text.description._replace(share=0.0)
+        elif isinstance(column, np.ndarray):
+            found = Column(times=column.dtype.kind in "mM")
+        else:
+            zone = getattr(column.dtype, "time_zone", None)
+            found = Column(share=float(not column.dtype.is_nested()), times=column.dtype.is_temporal(), zone=zone)
+        return found._replace(levels=declared_levels(original), original=original)
+
+    def index(self) -> Any:
+        return next((column.index for column in self.columns.values() if hasattr(column, "iloc")), None)
+
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for _, text in self._ready.values() if text for note in text.notes if note))
+
+    def _gather(self, numeric: Sequence[str], labels: Sequence[str]) -> tuple[Callable[[slice], Batch], list[slice]]:
+        """Return a function that reads a slice of the columns, and the slices to read."""
+        columns = {name: self._numeric(name) for name in numeric}
+        series = {name: to_labels(self.normal(name)) for name in labels}
+        length = self.length = self._common_length(columns | series)
+        numbers = self.numbers(length)
+
+        def read(span: slice) -> Batch:
+            arrays = {
+                n: c[span] if isinstance(c, np.ndarray) else series_to_array(c[span], n) for n, c in columns.items()
+            }
+            return Batch(
+                arrays, {name: s[span] for name, s in series.items()}, numbers[span], self.numbering, self.reading
+            )
+
+        pieces = piece_count(length, len(numeric))
+        if pieces == 1:
+            return read, [slice(0, length)]
+        # Cutting where a Polars column's chunks end lets each piece be a view.
+        ends = {end for c in columns.values() if hasattr(c, "chunk_lengths") for end in accumulate(c.chunk_lengths())}
+        edges = sorted({0, length} | ends) if len(ends) * 30_000 < length else [0, length]
+        cuts = [(a, spans(b - a, -(-pieces * (b - a) // length))) for a, b in pairwise(edges)]
+        return read, [slice(a + span.start, a + span.stop) for a, parts in cuts for span in parts]
+
+    def changeable(self, names: Sequence[str]) -> list[Array]:
+        """Return those of the columns that are, or may be views of, the caller's own NumPy arrays."""
+        columns = [self._ready[name][0] if name in self._ready else self.columns[name] for name in names]
+        return [column for column in columns if isinstance(column, np.ndarray)]
+
+    def _common_length(self, columns: Mapping[str, Any]) -> int:
+        """Check that the columns' values pair up, and return how many there are."""
+        first, length, indexed = "", 0, None
+        for name, column in columns.items():
+            if not first:
+                first, length = name, len(column)
+            elif len(column) != length:
+                raise DataError(
+                    f"The columns must have the same length, but `{first}` has {length}, `{name}` has "
+                    f"{len(column)} values."
+                )
+            if type(self.columns[name]) is np.ndarray or (index := row_labels(self.columns[name])) is None:
+                continue
+            indexed = indexed or (name, index)
+            if not index.equals(indexed[1]):
+                raise DataError(
+                    f"The indexes of `{indexed[0]}` and `{name}` differ, so it is unclear which values pair up. "
+                    "Put them in one DataFrame to pair by label, or pass .to_numpy() to pair by position."
+                )
+        return length
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        read, pieces = self._gather(numeric, labels)
+        yield read(slice(0, pieces[-1].stop))
+
+    def reduce(self, job: Job[T], combine: Combine[T], numeric: Names, labels: Names = ()) -> T:
+        read, pieces = self._gather(numeric, labels)
+        return job(read(pieces[0])) if len(pieces) == 1 else combine(in_parallel(lambda span: job(read(span)), pieces))
+
+
+def numbered(frame: Any, reading: Reading, first: range | Array | int, numbering: Numbering) -> Memory:
+    """Wrap part of a larger table, so that its rows keep their numbers."""
+    part = Memory(frame_columns(frame), reading)
+    part.first_number, part.numbering = first, numbering
+    return part

@@ -1,0 +1,240 @@
+"""What every table offers, wherever it is kept: names, batches of columns, and a way to work through them."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from squarely.errors import Choice, DataError
+from squarely.kernels.lanes import Array
+from squarely.kernels.threads import in_parallel, spans
+from squarely.table.clock import PERIODS, Clock, earliest, unit_named
+from squarely.table.numbers import to_numbers
+from squarely.table.reading import NO_READING, Reading
+from squarely.table.restarts import find_restart, restart_error
+from squarely.table.rows import Numbering, Rows, concatenate
+
+T = TypeVar("T")
+
+
+class Column(NamedTuple):
+    """What a column holds."""
+
+    share: float = 1.0  # of the cells that are not missing, how many are numbers or times; -1 if all are missing
+    times: bool = False
+    written: bool = False  # whether it is text, and so may be spelt in a way that hides its meaning
+    zone: str | None = None
+    form: str = ""  # of times, as `Clock` has it
+    unit: str = ""  # as a file states it
+    levels: tuple[str, ...] | None = None  # in order, if it is declared to hold categories or truth values
+    original: Any = None  # as the caller gave it, with any unit that it carries
+
+    @property
+    def is_factor(self) -> bool:
+        return self.levels is not None or self.share == 0 or self.form in PERIODS
+
+
+class Batch(NamedTuple):
+    """Consecutive rows as they were read: arrays of any real or time type, and Polars series of labels."""
+
+    columns: Mapping[str, Array]
+    labels: Mapping[str, Any]
+    numbers: range | Array
+    numbering: Numbering
+    reading: Reading
+
+    def part(self, which: slice | Array) -> "Batch":
+        return self._replace(
+            columns={name: values[which] for name, values in self.columns.items()},
+            labels={name: series[which] for name, series in self.labels.items()},
+            numbers=(self.numbers if isinstance(which, slice) else np.asarray(self.numbers))[which],
+        )
+
+    def sifted(self) -> "Batch":
+        """Make missing the codes that mean so, and every value in the excluded rows. Those keep their places."""
+        if not (self.reading.missing or self.reading.exclude):
+            return self
+        excluded, columns = self.reading.excluded(self.numbers), {}
+        for name, values in self.columns.items():
+            gaps = np.zeros(len(values), bool)
+            gaps[excluded] = True
+            for code in self.reading.missing_codes if values.dtype.kind not in "mM" else ():
+                gaps |= np.ma.filled(values == code, False)
+            is_time = values.dtype.kind in "mM"
+            columns[name] = (
+                np.where(gaps, values.dtype.type("NaT"), values) if is_time else np.ma.array(values, mask=gaps)
+            )
+        return self._replace(columns=columns, reading=NO_READING)
+
+    def rows(self, clocks: Mapping[str, Clock]) -> Rows:
+        columns = {}
+        for name, values in self.sifted().columns.items():
+            clock, kind = clocks.get(name), values.dtype.kind
+            if kind in "mM" and (clock is None or (clock.origin is None) != (kind == "m")):
+                raise DataError(f"`{name}` holds {'dates' if kind == 'M' else 'durations'} here, but not in the fit.")
+            columns[name] = clock.measure(values) if clock and kind in "mM" else to_numbers(values)
+        return Rows(columns, self.labels, self.numbers, self.numbering)
+
+
+Names = Sequence[str]
+Job = Callable[[Batch], T]
+Combine = Callable[[list[T]], T]
+
+
+def piece_count(rows: int, columns: int) -> int:
+    """Say how many jobs to cut rows into. It depends on the size alone, so the bits never depend on the threads."""
+    values = rows * max(columns, 1)
+    return 1 if values < 2**17 else 2 if values < 2**19 else 4 * -(-values // 2**23)
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Name blank columns by position, and tell repeated names apart by position."""
+    counts = Counter(names)
+    return [
+        f"column {j}" if not name else f"{name} (column {j})" if counts[name] > 1 else name
+        for j, name in enumerate(names, 1)
+    ]
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(f"`{name}`" for name in names[:most]) + (
+        f" and {len(names) - most} more" if len(names) > most else ""
+    )
+
+
+class Source:
+    """A table that can be read any number of times."""
+
+    names: list[str]
+    numbering = Numbering()
+    frame_kind = "polars"  # the library that tables made from this one come back in
+    length: int | None = None  # the number of rows, where it is known or has been estimated
+    progress: Callable[[int, int], None] | None = None
+    reading = NO_READING
+    aliases: Mapping[str, int] = {}
+
+    def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
+        """Yield the named columns, in order, in at least one batch."""
+        raise NotImplementedError
+
+    def describe(self, name: str) -> Column:
+        raise NotImplementedError
+
+    def holds_times(self, name: str) -> bool:
+        return self.describe(name).times
+
+    def index(self) -> Any:
+        """Return the pandas index of the rows, if they have one."""
+        return None
+
+    def dialect(self) -> tuple[str, str | None] | None:
+        """Return a text file's delimiter, and the decimal mark that it shows."""
+        return None
+
+    def notes(self) -> list[str]:
+        """Say what was inferred in reading, if the table is not plain."""
+        return []
+
+    def files(self) -> list[str]:
+        """List the files that are read, which must never be written over."""
+        return []
+
+    def reduce(self, job: Job[T], combine: Combine[T], numeric: Names, labels: Names = ()) -> T:
+        """Run a job on every piece of the table, on all cores, and combine the results in order."""
+        results: list[T] = []
+        for batch in self.batches(numeric, labels):
+            size = len(batch.numbers)
+            pieces = piece_count(size, len(numeric))
+            results += [job(batch)] if pieces == 1 else in_parallel(job, [batch.part(s) for s in spans(size, pieces)])
+            if len(results) > 1:
+                results = [combine(results)]
+        return results[0]
+
+    def reduce_rows(
+        self, job: Callable[[Rows], T], combine: Combine[T], numeric: Names, labels: Names, clocks: Mapping[str, Clock]
+    ) -> T:
+        """Like `reduce`, for a job that uses all cores by itself and gains from having many rows at a time."""
+        results: list[T] = []
+        waiting: list[Rows] = []
+        for batch in chain(self.batches(numeric, labels), [None]):
+            waiting += [batch.rows(clocks)] if batch else []
+            if waiting and (not batch or sum(rows.size for rows in waiting) * (len(numeric) + 2 * len(labels)) > 2**22):
+                results.append(job(concatenate(waiting)))
+                results, waiting = [combine(results)] if len(results) > 1 else results, []
+        return results[0]
+
+    def clock(self, name: str, per: str | None, *, thorough: bool, keys: Names = (), dated: bool = False) -> Clock:
+        """Set a clock at a column's earliest time: of all rows, or only of the first batch that has one.
+
+        Written times must not start again within a group of `keys`, unless they are `dated` by another column.
+        """
+        column, origin, is_duration = self.describe(name), None, False
+        checked = column.written and not dated and "none" not in self.reading.dates
+        for batch in map(Batch.sifted, self.batches([name], keys if checked else ())):
+            values = batch.columns[name]
+            is_duration = values.dtype.kind == "m"
+            if checked and (restart := find_restart(values, column.form, list(batch.labels.values()))):
+                raise restart_error(name, batch.numbering(batch.numbers[restart[0]]), restart[1], self.reading)
+            if (first := earliest(values)) is not None:
+                origin = first if origin is None else min(origin, first)
+                if not (thorough or is_duration):
+                    break
+        unit = unit_named(per or (column.form if column.form in PERIODS else "day"))
+        return Clock(unit, None if is_duration else origin or 0, column.zone, column.form)
+
+    def find(self, name: Any) -> str | None:
+        """Match a name exactly, then whatever its case or padding, then as a position from 1."""
+        text = str(name)
+        if text in self.names:
+            return text
+        alike = [known for known in self.names if folded(known) == folded(text)]
+        alike = alike or [known for known in self.names if folded(known).startswith(f"{folded(text)} (column ")]
+        if not (alike or (text.isdecimal() and len(text) < 9 and int(text) <= len(self.names))):
+            alike = list({self.names[j]: 0 for alias, j in self.aliases.items() if folded(alias) == folded(text)})
+        if len(alike) > 1:
+            raise DataError(f"`{text}` could be any of {listing(alike)}.", self._positions())
+        if not alike and text.isdecimal() and len(text) < 9 and 1 <= int(text) <= len(self.names):
+            return self.names[int(text) - 1]
+        return alike[0] if alike else None
+
+    def _positions(self) -> list[Choice]:
+        """Offer each of some columns of one name. Where both x and y are repeated, offer them in pairs."""
+        options = {}
+        for option, asked in (("x", self.reading.x), ("y", self.reading.y)):
+            stem = f"{folded(asked[0])} (column " if len(asked) == 1 else "\0"
+            if places := [str(j) for j, name in enumerate(self.names, 1) if folded(name).startswith(stem)]:
+                options[option] = places
+        if len(options) == 2:  # A y goes with the nearest x to its left.
+            options["x"] = [
+                max([x for x in options["x"] if int(x) < int(y)] or options["x"][:1], key=int) for y in options["y"]
+            ]
+        pairs = [dict(zip(options, places)) for places in zip(*options.values())]
+        return [Choice(pair, "by position") for pair in pairs[:12]]
+
+    def resolve(self, name: Any) -> str:
+        found = self.find(name)
+        if found is None:
+            raise DataError(
+                f"There is no column `{name}`. {self.suggest(str(name))}The columns are {listing(self.names)}."
+            )
+        return found
+
+    def nearest(self, name: str, cutoff: float = 0.6) -> list[str]:
+        spelt = {folded(known): known for known in self.names}
+        near = difflib.get_close_matches(folded(name), spelt, 3, cutoff)
+        near += [
+            known for known in spelt if known.startswith((folded(name) + " ", folded(name) + "_")) and known not in near
+        ]
+        return [spelt[known] for known in near[:3]]
+
+    def suggest(self, name: str) -> str:
+        near = self.nearest(name)
+        return f"Did you mean {' or '.join(f'`{known}`' for known in near)}? " if near else ""
