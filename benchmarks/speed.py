@@ -117,6 +117,14 @@ def csv():
         race("The same with decimal commas", fitting(data=commas), ("the plain file", clean, 0.67))
 
 
+def wide_csv():
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/wide.csv"
+        pl.DataFrame(random.normal(size=(2000, 2000))).write_csv(path, float_precision=5)
+        reading = ("Polars, only reading it", lambda: pl.read_csv(path), 0.8)
+        race("CSV of 2,000 rows and columns", fitting("column_5", "column_900", data=path), reading)
+
+
 def line_columns(n, x_mean, y_mean, xx, xy, yy):
     """Our table's columns as Polars expressions, from the means and the sample covariances."""
     slope = xy / xx
@@ -236,7 +244,7 @@ def curves():
 
 if __name__ == "__main__":
     header("Work", "Squarely", "Peer", "Peer's time", "Ratio", "Goal")
-    linear = (line, small, polynomial, columns, command, csv, groups, rolling)
+    linear = (line, small, polynomial, columns, command, csv, wide_csv, groups, rolling)
     for job in (*linear, theil_sen, robust, curve, small_curve, curves):
         if job.__name__ in sys.argv or len(sys.argv) == 1:
             job()

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from squarely.cli.main import main
+from squarely.io import blob, text
 from squarely.kernels import jit
 
 matplotlib.use("Agg")
@@ -68,3 +69,10 @@ def cli(capsys, monkeypatch):
         return Run(1, out, err + code) if isinstance(code, str) else Run(code or 0, out, err)
 
     return run
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Stream even a modest file from disk in several chunks."""
+    monkeypatch.setattr(text, "CHUNK", 70_000)
+    monkeypatch.setattr(blob, "HELD_BYTES", 1000)

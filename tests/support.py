@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import squarely as sq
+
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 REFERENCE = ROOT.parent / "shared" / "reference"
@@ -27,7 +29,7 @@ def cases(file, group=None, keep=lambda case: True):
     found = json.loads(path.read_text())
     found = found[group] if group else found
     return [
-        pytest.param(case | {"file": str(path.parent / case["file"]), "name": name}, id=name)
+        pytest.param(case | {"file": str(path.parent / case.get("file", name)), "name": name}, id=name)
         for name, case in found.items()
         if keep(case)
     ]
@@ -89,3 +91,19 @@ def rational_fit(xs, y, degree=1, intercept=True, weights=None, yerr=None):
     variance = 1 if yerr is not None else rss / df if df else None
     errors = [math.nan if variance is None else root(variance * rows[j][p + 1 + j]) for j in range(p)]
     return [float(c) for c in coefficients], errors, rss
+
+
+def refusal(*arguments, **options):
+    """Return the error with which a fit is refused."""
+    with pytest.raises(sq.DataError) as caught:
+        sq.fit(*arguments, **options)
+    return caught.value
+
+
+def offered(*arguments, **options):
+    """Return the flags that a refusal offers."""
+    return [choice.flags for choice in refusal(*arguments, **options).choices]
+
+
+def csv_rows(*columns, delimiter=","):
+    return "".join(delimiter.join(map(str, row)) + "\n" for row in zip(*columns))

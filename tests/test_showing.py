@@ -12,6 +12,7 @@ from pathlib import Path
 import fastexcel
 import numpy as np
 import pandas as pd
+import pint
 import polars as pl
 import pytest
 import xlsxwriter
@@ -279,6 +280,12 @@ def test_version_1_files_still_open(name):
         and fit.summary()
         and np.isfinite(listed(fit.conf_int())).all()
     )
+
+
+def test_version_2_files_still_open():
+    fit = sq.load(FIXTURES / "quarters-v2.json")
+    assert (fit("2017 Q1"), fit.n_excluded) == (13, 1)
+    assert fit.inverse(pint.Quantity(3000, "mV"))["y"][0] == 3
 
 
 @pytest.mark.parametrize(

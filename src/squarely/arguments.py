@@ -119,9 +119,11 @@ class Arguments:
             self.source = Counted(self.source, self._counter)
 
     def _filled_columns(self) -> list[str]:
-        """List the first two columns that hold anything, but for those given as weights, keys and the like."""
-        names = (name for name in self.source.names if name not in self._extras.values())
-        return list(islice((name for name in names if self.source.describe(name).share >= 0), 2))
+        """List the first two columns that have a name or hold anything, but for weights, keys and the like."""
+        source, names = self.source, (name for name in self.source.names if name not in self._extras.values())
+        return list(
+            islice((name for name in names if not name.startswith("column ") or source.describe(name).share >= 0), 2)
+        )
 
     def _predictors(self, x: Any, y: Any) -> list[str]:
         if _is_name(x):

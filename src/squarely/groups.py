@@ -17,6 +17,7 @@ from squarely.result import Fit, Path
 from squarely.solvers.dataset import Dataset, load_rows
 from squarely.solvers.grouped import arranged, fit_by
 from squarely.solvers.solution import Solution, ranges_of
+from squarely.table.columns import to_labels
 from squarely.table.frames import as_kind
 from squarely.table.grouping import OneGroup, places_in, sorted_keys
 
@@ -73,11 +74,8 @@ class Groups:
         import polars as pl
 
         keys, parts = self._fits.keys, key if isinstance(key, tuple) else (key,)
-        k = (
-            places_in(keys, pl.DataFrame({name: [part] for name, part in zip(keys.columns, parts)}))[0]
-            if len(parts) == keys.width
-            else -1
-        )
+        wanted = pl.DataFrame({name: to_labels(pl.Series([part])) for name, part in zip(keys.columns, parts)})
+        k = places_in(keys, wanted)[0] if len(parts) == keys.width else -1
         if k < 0:
             raise KeyError(key)
         return Fit(self._fitted(k, self._solution(k)))

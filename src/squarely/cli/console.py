@@ -12,6 +12,18 @@ from squarely.io.files import expand, typed_text
 from squarely.io.writing import check_output
 from squarely.present.members import strict
 
+# Our own symbols, for a stream that is not Unicode. A reader of a pipe may assume any code page, so these are ASCII.
+_PLAIN = {"²": "^2", "³": "^3", "±": "+/-", "×": "x", "·": "*", "−": "-", "–": "-", "≈": "~", "≤": "<=", "≥": ">="}
+_PLAIN |= {"χ": "chi", "Δ": "d", "Σ": "sum ", "√": "sqrt", "⋮": ":", "ȳ": "ybar", "ŷ": "yhat", "\u0304": "bar"}
+
+
+def for_stream(text: str, stream: Any) -> str:
+    return text if "utf" in (stream.encoding or "utf").lower() else text.translate(str.maketrans(_PLAIN))
+
+
+def say(text: str) -> None:
+    print(for_stream(text, sys.stdout), flush=True)
+
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
@@ -66,6 +78,6 @@ class Results:
             self._texts.append(str(text()))
 
     def show(self) -> None:
-        print(
+        say(
             json.dumps(strict(self._members), allow_nan=False) if self._json else "\n\n".join(filter(None, self._texts))
         )

@@ -195,9 +195,10 @@ def main() -> None:
     try:
         app(prog_name="squarely")
     except (SquarelyError, MemoryError) as error:
+        from squarely.cli.console import for_stream
         from squarely.present.text import printable
 
-        sys.exit(f"squarely: {printable(str(error) or 'There is not enough memory.')}")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+        sys.exit(f"squarely: {for_stream(printable(str(error) or 'There is not enough memory.'), sys.stderr)}")
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # What is left in its buffer would fail again.
+        sys.exit(1 if isinstance(error, BrokenPipeError) else f"squarely: {error.strerror or error}.")

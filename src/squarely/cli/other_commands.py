@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from squarely.cli import questions
-from squarely.cli.console import Results, check_outputs, progress_bar
+from squarely.cli.console import Results, check_outputs, progress_bar, say
 from squarely.cli.questions import Questions
 from squarely.errors import DataError
 from squarely.inference.prediction import predictors, reading_for
@@ -95,7 +95,7 @@ def fill(data: list[str] | None, options: dict[str, Any], output: str, by: list[
         + f", and wrote {output}."
     )
     said += f" Left {filling.unfilled:,} empty, for want of a predictor or a fit." * bool(filling.unfilled)
-    print("\n".join([*opening, text.paragraph(said)]))
+    say("\n".join([*opening, text.paragraph(said)]))
 
 
 def compare(

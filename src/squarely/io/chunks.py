@@ -11,13 +11,15 @@ from squarely.errors import DataError
 from squarely.io.blob import Blob
 from squarely.io.lines import SPACES, TOKENS, Line, split_lines
 from squarely.io.shapes import Shape
+from squarely.table.cells.formats import all_open_with_digits
 from squarely.table.cells.kinds import WORD, kinds_of
 from squarely.table.numbers import WHOLE_FLOATS
 
 MAX_LINE = 2**20  # bytes
-PIECE = 2**16  # bytes; what is split line by line at a time
+PIECE = 2**15  # bytes; what is split line by line at a time
 ENCODINGS = ("utf_8", "utf_16", "cp1252", "latin_1")  # Bytes that are valid in one are rarely meant as a later one.
 _ENCODING_SAMPLE = 2**17
+_CACHED = 2**18  # bytes that can be scanned without leaving the processor's cache
 _MOST_QUOTED_LINES = 1000
 _NEWLINE, _RETURN = b"\n\r"
 
@@ -77,7 +79,7 @@ def _chunks(stream: IO[Any], size: int, first: int, *, seekable: bool) -> Iterat
         codes = np.frombuffer(data, np.uint8)
         if b"\r" in data and ((codes[:-1] == _RETURN) & (codes[1:] != _NEWLINE)).any():
             codes = np.frombuffer(data := re.sub(rb"\r\n?", b"\n", data), np.uint8)
-        count = int(np.count_nonzero(codes == _NEWLINE))
+        count = sum(int(np.count_nonzero(codes[k : k + _CACHED] == _NEWLINE)) for k in range(0, len(codes), _CACHED))
         yield Chunk(first, count, data)
         first += count
 
@@ -92,7 +94,7 @@ class TextFile:
         matches = from_bytes(head, cp_isolation=list(ENCODINGS), threshold=1.0)
         match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
         text = str(match).replace("\0\0", "")  # Instruments pad their fields with zero bytes.
-        if match is None or 100 * len(re.findall(r"[\x00-\x08]", text)) > len(text) + 100:
+        if match is None or 100 * len(re.findall(r"[\x01-\x08]", text)) + 4 * text.count("\0") > len(text) + 100:
             raise DataError(
                 f"{blob.name} is a binary file, or text that is not UTF-8, UTF-16 or Windows-1252. Save it as CSV."
             )
@@ -133,6 +135,8 @@ def _has_empty_row(data: bytes, delimiter: bytes, width: int) -> bool:
 
 
 def _has_words(cells: Any) -> bool:
+    if all_open_with_digits(cells):
+        return False
     wordy = cells.filter(~cells.str.contains(r"^[^\p{L}#]*\d")).unique()
     return WORD in kinds_of(wordy.str.strip_chars().to_list())
 
@@ -145,15 +149,17 @@ def read_regular(chunk: Chunk, delimiter: str, shape: Shape, marks: Mapping[int,
     """
     import polars as pl
 
-    data, used = chunk.data, set(marks.values()) - {None}
-    if delimiter == SPACES and b'"' not in data:
-        data = _single_spaced(data)
+    data, used, has_quotes = chunk.data, set(marks.values()) - {None}, b'"' in chunk.data
+    if delimiter in TOKENS and not has_quotes:
+        data, delimiter = _single_spaced(data), SPACES
     elif delimiter in TOKENS or not delimiter.isascii():
         return None
-    if (used - {"."} and b"." in data) or (b'"' in data and b' "' in data) or not shape.values:
+    if (used - {"."} and b"." in data) or (has_quotes and b' "' in data) or not shape.values:
         return None
     marks = {0: None, shape.values[0]: None, **{j: mark for j, mark in marks.items() if j < shape.width}}
-    is_checked = len(marks) < shape.width or b'"' in data  # Reading every column, Polars refuses a long row itself.
+    if None in marks.values() and b"\0" in data:
+        return None
+    is_checked = len(marks) < shape.width or has_quotes  # Reading every column, Polars refuses a long row itself.
     if is_checked and not _is_rectangle(data, delimiter.encode(), shape.width, chunk.count):
         return None
     schema = {str(j): pl.String if marks.get(j) is None else pl.Float64 for j in range(shape.width)}
@@ -163,6 +169,7 @@ def read_regular(chunk: Chunk, delimiter: str, shape: Shape, marks: Mapping[int,
             has_header=False,
             separator=delimiter,
             schema=schema,
+            quote_char='"' if has_quotes else None,
             columns=sorted(marks) if len(marks) < shape.width else None,
             decimal_comma="," in used,
             encoding="utf8-lossy" if None in marks.values() else "utf8",
@@ -179,14 +186,17 @@ def read_regular(chunk: Chunk, delimiter: str, shape: Shape, marks: Mapping[int,
         return None
     if all(column.has_nulls() for column in cells) and _has_empty_row(data, delimiter.encode(), shape.width):
         return None
+    cells = pl.DataFrame([column.rechunk() if column.dtype.is_float() else column for column in cells])
     return cells if _holds_only_rows(cells, shape) else None
 
 
+def _has_marks(labels: Any) -> bool:
+    return (labels.min() or "") < "0" and labels.str.contains(r"^(?:#|//|[%!*] |---)").any()
+
+
 def _holds_only_rows(cells: Any, shape: Shape) -> bool:
-    floats = [column for column in cells if column.dtype.is_float()]
-    if any(max(column.max() or 0, -(column.min() or 0)) >= WHOLE_FLOATS for column in floats):
+    floats = (column.to_numpy() for column in cells if column.dtype.is_float() and not (column[0] or 0) % 1)
+    if any(max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= WHOLE_FLOATS for values in floats):
         return False  # Whole numbers this long need more bits than a float has.
     labels, values = cells["0"], cells[str(shape.values[0])]
-    if not labels.dtype.is_float() and labels.str.contains(r"^(?:#|//|[%;!*] |---|===|___)").any():
-        return False
-    return values.dtype.is_float() or not _has_words(values)
+    return (labels.dtype.is_float() or not _has_marks(labels)) and (values.dtype.is_float() or not _has_words(values))

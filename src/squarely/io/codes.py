@@ -7,6 +7,7 @@ import numpy as np
 
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
+from squarely.table.numbers import to_numbers
 from squarely.table.source import Batch
 
 _ALL_NINES = re.compile(r"(?:-9\.?9|(?:9\.?){3}|9\.9(?=e))[9.]*(?:e\+\d+)?")
@@ -47,10 +48,7 @@ def watched_for_codes(batches: Iterator[Batch]) -> Iterator[Batch]:
     for batch in batches:
         for name, values in batch.sifted().columns.items() if "none" not in batch.reading.missing else ():
             if values.dtype.kind in "fi":
-                floats = (
-                    values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
-                )
-                columns.setdefault(name, _Extremes()).add(floats, batch.numbers)
+                columns.setdefault(name, _Extremes()).add(to_numbers(values).high, batch.numbers)
         yield batch
     far = [
         (name, code, row) for name, found in columns.items() for code, row in found.codes.items() if found.is_far(code)

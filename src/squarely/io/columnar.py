@@ -15,12 +15,15 @@ from squarely.io.blob import Blob
 from squarely.io.chunks import MAX_LINE
 from squarely.io.codes import watched_for_codes
 from squarely.kernels.lanes import Array
+from squarely.table.cells.formats import SAMPLE_ROWS
+from squarely.table.columns import offset_zones
 from squarely.table.memory import numbered
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
 from squarely.table.source import Batch, Column, Source
 
 _VALUES = 2**22  # in a batch
+_MOST_DIGITS = 38  # of a decimal that Polars can read. A longer one does no harm unless it is used.
 
 
 def _partition_keys(path: str) -> dict[str, str | None]:
@@ -36,14 +39,18 @@ class Columnar(Source):
         if reading.lines or reading.table or reading.header is not None:
             raise DataError(f"`lines`, `table` and `header` are for text and workbooks, and {blob.name} is {form}.")
         self._keys = {key: value for key, value in _partition_keys(blob.name).items() if form != "JSON Lines"}
-        with self._refusing():
+        with self._refusing(), offset_zones():
             if form == "JSON Lines":
                 head, _ = next(self.frames(None, 2**18))
                 self.length = blob.size // 20
             else:
                 import polars as pl
 
-                head, self.length = self._scan().head(1000).collect(), self._scan().select(pl.len()).collect().item()
+                scan = self._scan()
+                schema = scan.collect_schema()
+                too_wide = [name for name in schema if getattr(schema[name], "precision", 0) > _MOST_DIGITS]
+                head = scan.with_columns(pl.lit("").alias(name) for name in too_wide).head(SAMPLE_ROWS).collect()
+                self.length = scan.select(pl.len()).collect().item()
         self._head = numbered(head, reading, 1, self.numbering)
         self.names = self._head.names
 
@@ -56,7 +63,7 @@ class Columnar(Source):
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             reason = str(error).partition("\n")[0][:200]
             raise DataError(
-                f"{self.blob.name} is truncated or damaged: it cannot be read as {self.form} ({reason})."
+                f"{self.blob.name} is truncated or damaged, or has a type that cannot be read ({reason})."
             ) from error
 
     def _scan(self) -> Any:
@@ -67,7 +74,8 @@ class Columnar(Source):
         if self.form == "Arrow stream":
             return pl.read_ipc_stream(target).lazy()
         scan = (pl.scan_parquet if self.form == "Parquet" else pl.scan_ipc)(target, glob=False, hive_partitioning=False)
-        self._keys = {key: value for key, value in self._keys.items() if key not in scan.collect_schema()}
+        with offset_zones():
+            self._keys = {key: value for key, value in self._keys.items() if key not in scan.collect_schema()}
         return scan.with_columns(pl.lit(value, pl.String).alias(key) for key, value in self._keys.items())
 
     def frames(self, names: Sequence[str] | None, chunk: int = 2**23) -> Iterator[tuple[Any, int | Array]]:
@@ -83,7 +91,9 @@ class Columnar(Source):
                 )
                 step = max(_VALUES // len(names or self.names), 1000)
                 for start in range(0, self.length or 1, step):
-                    yield scan.slice(start, step).collect(), start + 1
+                    with offset_zones():
+                        frame = scan.slice(start, step).collect()
+                    yield frame, start + 1
                     if self.progress:
                         self.progress(start + step, self.length or 1)
                 return

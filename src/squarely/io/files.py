@@ -149,7 +149,7 @@ class Files(Source):
             yield from member.batches(numeric, labels)
             self._notes |= dict.fromkeys(member.notes())
             if self.progress:
-                self.progress(member.index + 1, len(self.paths))
+                self.progress(member.place + 1, len(self.paths))
 
 
 def _check_alike(name: str, own: Column, first: Column) -> None:
@@ -167,15 +167,15 @@ def _check_alike(name: str, own: Column, first: Column) -> None:
 class Member(Source):
     """One of several files, under the first one's names. It holds only a path, so it can be sent to a worker."""
 
-    def __init__(self, path: str, index: int, reading: Reading, numbering: Numbering, first: dict[str, Column]) -> None:
-        self._path, self.index, self.reading, self.numbering, self._first = path, index, reading, numbering, first
+    def __init__(self, path: str, place: int, reading: Reading, numbering: Numbering, first: dict[str, Column]) -> None:
+        self._path, self.place, self.reading, self.numbering, self._first = path, place, reading, numbering, first
         self._notes: list[str] = []
 
     def notes(self) -> list[str]:
         return self._notes
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
-        offset = self.index * FILE_STEP
+        offset = self.place * FILE_STEP
         try:
             source = open_file(self._path, self.reading)
             own = {name: source.resolve(name) for name in (*numeric, *labels)}
@@ -195,4 +195,4 @@ class Member(Source):
         except DataError as error:
             # Rows and lines are those of one file, so choices that name them cannot serve for all.
             choices = [choice for choice in error.choices if not choice.options.keys() & {"exclude", "lines"}]
-            raise DataError(f"{self.numbering.files[self.index]}: {error.cause}", choices) from error
+            raise DataError(f"{self.numbering.files[self.place]}: {error.cause}", choices) from error

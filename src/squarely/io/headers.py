@@ -56,19 +56,24 @@ class Rows(NamedTuple):
     shape: Shape
     delimiter: str
 
-    def names_in(self, line: Line) -> list[str] | None:
-        """Return a line's name for each column, if it has the table's width once a leading mark is set aside."""
+    def names_in(self, line: Line, *, is_known: bool = False) -> list[str] | None:
+        """Return a line's name for each column, if it has the table's width once a leading mark is set aside.
+
+        A comment, or a line that `is_known` to hold names, may part them by spaces whatever parts the rows.
+        """
         bare = line.text
         if (mark := COMMENT_MARK.match(bare.lstrip())) and (line.cells[0] != "#" or self.delimiter in TOKENS):
             bare = _blanked(bare, len(bare) - len(bare.lstrip()) + mark.end())
         caption = _CAPTION.match(bare) if self.delimiter in TOKENS or line.is_marked else None
         texts = [_blanked(bare, caption.end() if caption else 0), bare, line.text]
-        for names in (names for text in dict.fromkeys(texts) for names in self._splittings(text)):
+        for names in (
+            names for text in dict.fromkeys(texts) for names in self._splittings(text, is_known or line.is_marked)
+        ):
             if any(names):
                 return [" ".join(name.removeprefix("#").split()) if line.is_marked else name for name in names]
         return None
 
-    def _splittings(self, text: str) -> Iterator[list[str]]:
+    def _splittings(self, text: str, by_spaces: bool) -> Iterator[list[str]]:
         cells, width = split(text, self.delimiter), self.shape.width
         if len(cells) == width - 1 and self.lines[0].text.startswith('"') and self.lines[0].cells[-1]:
             yield from [["", *cells]] if 0 in self.shape.values and self._has_row_labels() else ()
@@ -78,9 +83,10 @@ class Rows(NamedTuple):
             yield cells
         if len(cells) == width:
             yield cells
-        if len(cells) == width - 1 and self._has_row_labels():
+        stands_over_labels = self.delimiter in TOKENS and "  " in text and len(text) - len(text.lstrip()) < 2
+        if len(cells) == width - 1 and self._has_row_labels() and not stands_over_labels:
             yield ["", *cells]
-        for delimiter in DELIMITERS:
+        for delimiter in (mark for mark in DELIMITERS if by_spaces or mark != SPACES):
             others = list(filter(None, split(text, delimiter)))
             if len(others) == width and (self.delimiter in (*TOKENS, delimiter) or self.delimiter not in text):
                 yield others
@@ -122,7 +128,7 @@ def _are_names(names: Sequence[str], shape: Shape) -> bool:
 
 def asked_names(reading: Reading, width: int) -> list[str]:
     """Return what was asked for by name, and not by position. 'Date Time' may be two columns."""
-    names = [name for name in reading.asked if not (name.isdecimal() and len(name) < 9 and int(name) <= width)]
+    names = [name for name in reading.asked if not (re.fullmatch(r"[1-9]\d{0,7}", name) and int(name) <= width)]
     return names + [half for name in names if name.count(" ") == 1 for half in name.split() if not half.isdecimal()]
 
 
@@ -144,7 +150,7 @@ def _named(above: Sequence[Line], rows: Rows, wanted: Sequence[str]) -> tuple[Li
     found = []
     for line in reversed(above) if keys else ():
         if any(key in text for text in [folded(line.text.replace('""', '"'))] for key in keys):
-            names = rows.names_in(line)
+            names = rows.names_in(line, is_known=True)
             if count := len(keys & {folded(cell) for cell in names or line.cells}):
                 found.append(((names is not None, count), line, names))
     return max(found, key=lambda each: each[0])[1:] if found else None

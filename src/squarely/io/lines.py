@@ -2,20 +2,20 @@
 
 import csv
 import re
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from squarely.table.cells.kinds import EMPTY, MISSING, VALUES, count_values, kinds_of
+from squarely.table.cells.kinds import EMPTY, MISSING, VALUES, WORD, count_values, kinds_of
 
 SPACES, WIDE_SPACES = " ", "  "
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "pipes", ",": "commas", SPACES: "spaces", WIDE_SPACES: "spaces"}
-# Between spaces, a unit in brackets stays with its name, and a time with its date.
+# Between spaces, a label keeps its # mark, a time its date, and a name its unit in brackets.
 TOKENS = {
     SPACES: re.compile(
-        r'"[^"]*"|\S*\d[-/.]\d+ +\d\d?:\d\d\S*(?: [AaPp][Mm]\b)?|[^\s\d#]\S* [(\[][^)\]]*[)\]]|[^ \t\r\n]+'
+        r'"[^"]*"|^# \S+(?=  )|\S*\d[-/.]\d+ +\d\d?:\d\d\S*(?: [AaPp][Mm]\b)?|[^\s\d#]\S* [(\[][^)\]]*[)\]]|[^ \t\r\n]+'
     ),
     WIDE_SPACES: re.compile(r"[^ \t\r\n]+(?: [^ \t\r\n]+)*"),
 }
@@ -76,7 +76,7 @@ def records(texts: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], b
     texts, waiting = iter(texts), deque[str]()
     while text := waiting.popleft() if waiting else next(texts, None):
         parts, size = [text], len(text)
-        is_open = (
+        is_open: object = (
             '"' in text
             and delimiter not in TOKENS
             and not text.startswith("#")
@@ -104,12 +104,15 @@ def _vote(text: str, delimiter: str) -> tuple[int, int, float]:
     cells = split(text, delimiter)
     kinds = kinds_of(cells)
     share = sum(len(cell) for cell, kind in zip(cells, kinds) if kind in VALUES + MISSING) / max(len("".join(cells)), 1)
-    return len(cells), min(count_values(kinds), 2), share * (_SPACES_DISCOUNT if delimiter in TOKENS else 1)
+    # Labels may hold single spaces and numbers may be parted by them, so labels favour wide spaces.
+    is_favoured = delimiter == WIDE_SPACES and WORD in kinds
+    weight = 1 if delimiter not in TOKENS else _SPACES_DISCOUNT * (1.01 if is_favoured else 1)
+    return len(cells), min(count_values(kinds), 2), share * weight
 
 
 def find_delimiter(texts: Iterable[str]) -> str:
     """Return the delimiter that turns the most text into values, in rows of one width."""
-    votes: list[Counter[tuple[str, int]]] = [Counter(), Counter(), Counter()]  # by how many values a line gives
+    votes = [defaultdict[tuple[str, int], float](float) for _ in range(3)]  # by how many values a line gives
     for number, text in enumerate(islice(texts, _MOST_LINES)):
         if not number and (stated := _STATED.match(text)):
             return stated[1]

@@ -62,7 +62,8 @@ class Shape:
         has_gaps_only = not count_values(line.kinds) and all(j in self.words for j in _places(line.kinds, WORD))
         if self.holds(line) and own[0] != WORD and (hits or has_gaps_only):
             return Role.ROW
-        return Role.FAULTY if hits >= min(2, len(self.values)) or WORD not in line.kinds else Role.TEXT
+        pushed_right = count_values(self.own(line.kinds[-self.width :])) == len(self.values) > 1  # by a label's spaces
+        return Role.FAULTY if hits >= min(2, len(self.values)) or pushed_right or WORD not in line.kinds else Role.TEXT
 
 
 def shape_of(lines: Sequence[Line]) -> Shape:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from squarely.errors import Choice, DataError
 from squarely.io.headers import Header, Rows, asked_names, doubtful_header
 from squarely.io.lines import DELIMITERS, Line
-from squarely.io.shapes import Shape, shape_of
+from squarely.io.shapes import Role, Shape, shape_of
 from squarely.io.survey import LEAST_ROWS, Survey, Table, run_from
 from squarely.table.cells.kinds import TIME, count_values
 from squarely.table.reading import Reading
@@ -37,7 +38,7 @@ def _score(table: Table, reading: Reading) -> tuple[int, int]:
     def has(name: str) -> bool:
         if name not in names:
             return int(name) - 1 in table.shape.values
-        is_default = not header.line and name in ("x", "y") and len(table.shape.values) <= 2
+        is_default = not header.line and name in {1: ["y"], 2: ["x", "y"]}.get(len(table.shape.values), [])
         return is_default or bool(header.count([name])) or header.count(name.split()) == 2
 
     return sum(map(has, reading.asked)), header.count(reading.hints)
@@ -68,7 +69,7 @@ def _candidates(tables: Sequence[Table], reading: Reading) -> list[Table]:
     top = max(_score(table, reading)[0] for table in tables)
     tables = [table for table in tables if _score(table, reading)[0] == top]
     shapes = {table.shape for table in tables if len(table.body) >= LEAST_ROWS} or {table.shape for table in tables}
-    tables = [table for table in tables if table.shape in shapes]
+    tables = [table for table in tables if table.shape in shapes or table.header.count(reading.asked) > 1]
     # A lone row of numbers is a setting, if it lies above a header and has none itself.
     first = next((k for k, table in enumerate(tables) if len(table.body) > 1 and table.header.line), 0)
     tables = [table for k, table in enumerate(tables) if k >= first or len(table.body) > 1 or table.header.line]
@@ -159,6 +160,21 @@ def _refuse_misfit(table: Table, reading: Reading, word: str) -> None:
     )
 
 
+def _refuse_worded_start(table: Table, reading: Reading, word: str) -> None:
+    """Refuse first rows such as `Offset 0 826`, with a word above a column of numbers. They may be settings."""
+    shape, rows = table.shape, table.body
+    worded = list(takewhile(lambda row: shape.role(row) is Role.FAULTY and shape.holds(row), rows))
+    is_settled = reading.lines or reading.header is not None or reading.missing or reading.exclude
+    if 0 < len(worded) < len(rows) and len(shape.values) > 2 and shape.values[0] == 0 and not is_settled:
+        raise DataError(
+            f"The row in {word} {rows[0].number} ({rows[0].brief()}) could be data or part of the header.",
+            [
+                Choice({"lines": f"{rows[len(worded)].number}:{rows[-1].last}"}, "it is not data"),
+                Choice({"lines": f"{rows[0].number}:{rows[-1].last}"}, "it is"),
+            ],
+        )
+
+
 def _notes(table: Table, lines: Sequence[Line], word: str) -> list[str]:
     line, first, last = table.header.line, table.body[0].number, table.body[-1].last
     notes = ["no header"] if line is None else [f"header on {word} {line.number}"] if line.number > 1 else []
@@ -188,6 +204,7 @@ def settle(lines: Sequence[Line], delimiter: str, reading: Reading, word: str) -
     if table.doubtful:
         raise doubtful_header(table.body[0])
     _refuse_misfit(table, reading, word)
+    _refuse_worded_start(table, reading, word)
     names, aliases = _names(table, reading)
     notes = [] if delimiter == "," else [f"separated by {DELIMITERS.get(delimiter, repr(delimiter))}"]
     whole = table._replace(body=[*table.body[:1], *tables[-1].body[-1:]])

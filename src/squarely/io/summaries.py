@@ -13,6 +13,8 @@ from squarely.errors import Choice, DataError
 from squarely.io.rows import Cells
 from squarely.io.tallies import Blocks, Tally
 from squarely.kernels.lanes import Array
+from squarely.table.cells.formats import all_open_with_digits
+from squarely.table.cells.kinds import is_value
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
 
@@ -35,7 +37,7 @@ _WORDS = {
 _ANY_WORD = rf"(?i)(?:^|[\s(%])(?:{'|'.join(_WORDS.values())})(?:$|[\s(%:.)])"
 _SLACK = 1e-3  # relative; a total is often taken before its parts are rounded
 _LONGEST_FOOTER = 12  # rows
-_FIRST_SPAN = 1024  # rows searched for a subtotal at a time; it doubles until one is found
+_SPANS = 2**10, 2**15  # rows searched for a subtotal at a time: just after one, and at most
 _PATIENCE = 10  # A label that has been wrong this many times more than right is an ordinary one.
 # With no label, a sum must cover this many rows and be this unlikely by chance: to be left out, or to be questioned.
 _SURE_ROWS, _DOUBTFUL_ROWS = 5, 3
@@ -86,6 +88,27 @@ def _chance_of_sum(row: Array, previous: Array, tally: Tally) -> float:
     return float(np.prod(np.maximum(_last_place(row) / np.abs(row), _SLACK)[sums]))
 
 
+def _may_hold_sum(above: Tally, rows: Tally) -> bool:
+    """Rule out most rows at a glance: a sum exceeds all that it adds up, and in one sign it only grows."""
+    both = above.plus(rows)
+    outgrown = ((both.low >= 0) | (both.high <= 0)) & (np.abs(above.sum) > (1 + _SLACK) * rows.peak)
+    return bool(((rows.peak > above.peak) & ~outgrown).sum() >= 2)
+
+
+def _sum_places(rows: Array, above: Tally) -> list[int]:
+    """Return the first few places at which two columns equal their running sums."""
+    sums = np.nancumsum(rows, 1) - rows + above.sum[:, None]
+    return np.flatnonzero((np.abs(rows - sums) < _SLACK * np.abs(rows)).sum(0) >= 2)[:_PATIENCE].tolist()
+
+
+def _between(values: Sequence[Array], start: int, stop: int) -> list[Array]:
+    return [column[start:stop] for column in values]
+
+
+def _row(values: Sequence[Array], place: int) -> Array:
+    return np.array([column[place] for column in values])
+
+
 class Audit:
     """Follows a table's rows from the first to the last, and picks out the summaries among them."""
 
@@ -101,22 +124,23 @@ class Audit:
         """Return the places of the summaries among some rows. `labels` has, by place, those that sound like one."""
         count, whole = len(numbers), Tally.of(values)
         if not self._blocks.every.rows and 0 in labels:
-            self._first = int(numbers[0]), labels[0], np.array([column[0] for column in values])
-        if not (labels or is_last or self._may_hold_sum(whole)):
-            self._blocks = self._blocks.plus(whole)
-            return []
-        table = np.array(values)
-        found = self._labelled(table, labels, count - _LONGEST_FOOTER if is_last else count)
-        if not found and self._may_hold_sum(whole):
-            found = self._subtotals(table[:, : count - is_last], numbers)
+            self._first = int(numbers[0]), labels[0], _row(values, 0)
+        found = (
+            self._labelled(np.array(values), labels, count - _LONGEST_FOOTER if is_last else count) if labels else []
+        )
+        if not found and _may_hold_sum(self._blocks.latest, whole):
+            found = self._subtotals(_between(values, 0, count - is_last), numbers)
         for start, stop in pairwise([-1, *found]):
-            self._blocks = self._blocks.plus(Tally.of(table[:, start + 1 : stop])).closed()
+            self._blocks = self._blocks.plus(Tally.of(_between(values, start + 1, stop))).closed()
         rest = range(found[-1] + 1 if found else 0, count)
-        self._blocks = self._blocks.plus(Tally.of(table[:, rest.start : count - is_last]))
-        return found + self._ending(table, labels, rest, numbers) if is_last else found
+        if found or is_last:  # The last row has yet to be judged.
+            whole = Tally.of(_between(values, rest.start, count - is_last))
+        self._blocks = self._blocks.plus(whole)
+        return found + self._ending(np.array(_between(values, -2, count)), labels, rest, numbers) if is_last else found
 
     def _labelled(self, table: Array, labels: Mapping[int, str], footer: int) -> list[int]:
-        blocks, start, found, covered = self._blocks, 0, [], 0
+        found: list[int] = []
+        blocks, start, covered = self._blocks, 0, 0
         balance: Counter[str] = Counter()  # A label must be right at least as often as wrong: Average may be a grade.
         for examined, (k, label) in enumerate(labels.items()):
             if k < footer and (balance[label] < -_PATIENCE or examined > _PATIENCE * (len(found) + _PATIENCE)):
@@ -133,33 +157,26 @@ class Audit:
                 blocks, start, covered = blocks.closed(), k + 1, covered + tally.rows
         return [k for k in found if balance[labels[k]] >= (covered <= 2) and (covered > 2 or k == table.shape[1] - 1)]
 
-    def _may_hold_sum(self, whole: Tally) -> bool:
-        """Rule out most rows at a glance: a sum exceeds all that it adds up, and in one sign it only grows."""
-        block, both = self._blocks.latest, self._blocks.latest.plus(whole)
-        outgrown = ((both.low >= 0) | (both.high <= 0)) & (np.abs(block.sum) > (1 + _SLACK) * whole.peak)
-        return bool(((whole.peak > block.peak) & ~outgrown).sum() >= 2)
-
-    def _subtotals(self, table: Array, numbers: Any) -> list[int]:
+    def _subtotals(self, values: Sequence[Array], numbers: Any) -> list[int]:
         """Find the unlabelled rows that add up those since the last such row."""
         found: list[int] = []
-        block, start, span = self._blocks.latest, 0, _FIRST_SPAN
-        while start < table.shape[1]:
-            rows = table[:, start : start + span]
-            above = np.nancumsum(rows, 1) - rows + block.sum[:, None]
-            for k in np.flatnonzero((np.abs(rows - above) < _SLACK * np.abs(rows)).sum(0) >= 2)[:_PATIENCE].tolist():
-                tally = block.plus(Tally.of(rows[:, :k]))
-                chance = _chance_of_sum(rows[:, k], table[:, start + k - 1], tally)
+        block, start, span = self._blocks.latest, 0, _SPANS[0]
+        while len((rows := _between(values, start, start + span))[0]):
+            ahead = Tally.of(rows)
+            for k in _sum_places(np.array(rows), block) if _may_hold_sum(block, ahead) else ():
+                tally = block.plus(Tally.of(_between(rows, 0, k)))
+                chance = _chance_of_sum(_row(rows, k), _row(values, start + k - 1), tally)
                 if chance < _RARE_ANYWHERE and tally.rows >= _SURE_ROWS:
                     found.append(start + k)
-                    block, start, span = Tally.of(rows[:, :0]), start + k + 1, _FIRST_SPAN
+                    block, start, span = Tally.of(_between(rows, 0, 0)), start + k + 1, _SPANS[0]
                     break
                 self.doubts += [int(numbers[start + k])] if chance < _RARE_ANYWHERE else []
             else:
-                block, start, span = block.plus(Tally.of(rows)), start + span, 2 * span
+                block, start, span = block.plus(ahead), start + span, min(2 * span, _SPANS[1])
         return found
 
     def _ending(self, table: Array, labels: Mapping[int, str], rest: range, numbers: Any) -> list[int]:
-        """Judge the rows after the last summary, and then the table's first row."""
+        """Judge the rows after the last summary, and then the first row. `table` holds the last two rows."""
         blocks = self._blocks
         if rest and self._is_last_total(table, int(numbers[-1])):
             return [rest[-1]]
@@ -170,7 +187,7 @@ class Audit:
                 self.doubts.append(int(numbers[rest.start - 1]))
         if self._first:
             number, label, row = self._first
-            others = blocks.every.plus(Tally.of(table[:, rest][:, -1:]))
+            others = blocks.every.plus(Tally.of(table[:, -1:] if rest else table[:, :0]))
             others = others._replace(count=others.count - 1, sum=others.sum - row)
             is_sum = _figure_named(label) in ("sum", "mean") and others.rows >= _DOUBTFUL_ROWS
             self.doubts += [number] if is_sum and _bears_out(label, row, others, table) else []
@@ -198,6 +215,8 @@ def _labels(frame: Any, tagged: Sequence[str], is_last: bool) -> dict[int, str]:
     """Return, by place, the labels that sound like a summary's. A last row that alone has no label may be a total."""
     found: dict[int, str] = {}
     for cells in (frame[name] for name in tagged if not frame[name].dtype.is_float()):
+        if all_open_with_digits(cells) and not cells.has_nulls() and is_value(cells[0]):
+            continue
         places = cells.str.contains(_ANY_WORD).arg_true()
         found = dict(zip(places.to_list(), cells[places].str.strip_chars().to_list())) | found
         if is_last and len(cells) and not cells[-1] and (cells != "").sum() == len(cells) - 1:

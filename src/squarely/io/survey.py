@@ -97,7 +97,7 @@ class Survey:
         if self._reading.header is None:
             return find_header(above, rows, self._reading)
         named = next((line for line in above if line.number == self._reading.header), None)
-        return header_at(named, rows.names_in(named) or named.cells, above, rows) if named else Header()
+        return header_at(named, rows.names_in(named, is_known=True) or named.cells, above, rows) if named else Header()
 
     def _interrupts(self, header: Header, previous: Table | None, floor: int) -> bool:
         """Say whether a supposed header is just words among the rows of the table before, with none of its names."""

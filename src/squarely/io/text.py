@@ -31,7 +31,7 @@ from squarely.table.reading import LAST_LINE, Reading
 from squarely.table.rows import Numbering
 from squarely.table.source import Batch, Column, Source
 
-CHUNK = 2**23  # bytes
+CHUNK = 6 * 2**20  # bytes
 _RUNNING_ROWS = 20  # at the end of what has been seen, to show that a table is running on
 _WITNESSES = 3  # columns of numbers that say whether a row is a summary, unless two were asked for
 
@@ -43,12 +43,14 @@ class Skimmer:
         self._delimiter, self.running = delimiter, shape
         self._recent: list[Line] = []
 
-    def lines(self, piece: Chunk) -> list[Line]:
+    def lines(self, chunk: Chunk) -> list[Line]:
         shape = self.running
-        if shape and read_regular(piece, self._delimiter, shape, {}) is not None:
-            ends = (piece.within(number, number) for number in sorted({piece.first, piece.numbers[-1]}))
+        if shape and read_regular(chunk, self._delimiter, shape, {}) is not None:
+            ends = (chunk.within(number, number) for number in sorted({chunk.first, chunk.numbers[-1]}))
             return [line for end in ends for line in end.lines(self._delimiter)]
-        lines = list(piece.lines(self._delimiter))
+        if len(pieces := list(chunk.pieces())) > 1:
+            return [line for piece in pieces for line in self.lines(piece)]
+        lines = list(chunk.lines(self._delimiter))
         if shape and all(shape.role(line) in (Role.ROW, Role.BLANK) for line in lines):
             return lines[:2] + lines[2:][-2:]
         self._recent = [line for line in self._recent + lines[-3 * _RUNNING_ROWS :] if not line.is_blank][
@@ -96,7 +98,8 @@ class Text(Source):
         except DataError:  # The rest of the file may settle it, or add to the choices.
             return None
         last = next(line.last for line in reversed(self.head) if not line.is_blank)
-        if not (spec.has_all_asked and spec.spans and spec.spans[-1][1] >= last):
+        is_wanted = spec.has_all_asked and (self.reading.asked or self.reading.lines or len(spec.shape.values) > 1)
+        if not (is_wanted and spec.spans and spec.spans[-1][1] >= last):
             return None
         return replace(spec, spans=(*spec.spans[:-1], (spec.spans[-1][0], (self.reading.lines or (1, LAST_LINE))[1])))
 
@@ -106,8 +109,8 @@ class Text(Source):
         skimmer, lines = Skimmer(self._delimiter, self.spec.shape), list(self.head)
         if first > self.head[-1].last + 1:
             lines.append(self.spec.sample[-1]._replace(number=first - 1, last=first - 1))
-        for piece in self.file.chunks(PIECE, first):
-            lines += skimmer.lines(piece)
+        for chunk in self.file.chunks(CHUNK // 8, first):
+            lines += skimmer.lines(chunk)
         whole = self._spec_of(lines)
         if whole.spans[0][0] != self.spec.spans[0][0]:
             choices = [

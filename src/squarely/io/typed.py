@@ -14,6 +14,7 @@ from squarely.table.reading import Reading
 from squarely.table.source import folded, unique_names
 
 MAX_TYPED = 2**20  # characters
+_OPENING = 1000  # characters, within which the first label stands
 _FEW_LINES = 12  # A longer table runs sideways only if the names that were asked for open its lines.
 _LEAST_VALUES = 3  # in each line of one that does
 _GROUP = re.compile(r"[(\[{]([^()\[\]{}]*)[)\]}]")
@@ -73,6 +74,8 @@ def _bracketed(text: str, reading: Reading) -> list[tuple[str, list[str]]]:
 
 def _labelled(text: str, reading: Reading) -> list[tuple[str, list[str]]]:
     """Return each list that follows a label on its line, or nothing if the text holds anything else."""
+    if not _LABEL.search(text[:_OPENING]):
+        return []
     before, *pieces = _LABEL.split(text)
     lists = [None if "\n" in piece.strip() else items_of(piece, reading) for piece in pieces[1::2]]
     return [] if re.search(r"\d", before) or not all(lists) else list(zip(pieces[::2], filter(None, lists)))

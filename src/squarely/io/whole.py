@@ -8,6 +8,7 @@ from squarely.errors import DataError
 from squarely.io.columnar import Columnar
 from squarely.table.columns import library, to_labels
 from squarely.table.memory import Memory
+from squarely.table.rows import stacked
 from squarely.table.source import Source
 
 
@@ -53,5 +54,5 @@ def whole_table(source: Source, *, as_typed: bool = False) -> Any:
     if isinstance(source, Columnar):
         return pl.concat([frame for frame, _ in source.frames(None)], how="diagonal_relaxed")
     batches = source.batches([], source.names)
-    table = pl.concat([pl.DataFrame(dict(batch.labels)) for batch in batches], how="vertical_relaxed")
+    table = stacked([pl.DataFrame(dict(batch.labels)) for batch in batches])
     return table.with_columns(_typed(source, column, as_typed) for column in table if column.dtype == pl.String)

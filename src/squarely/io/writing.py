@@ -3,10 +3,13 @@
 import contextlib
 import datetime as dt
 import gzip
+import io
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -110,9 +113,20 @@ def _for_csv(column: Any) -> Any:
     return column.fill_nan(None) if column.dtype.is_float() else column
 
 
-def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
+@contextlib.contextmanager
+def _workbook(stream: IO[bytes], options: dict[str, Any]) -> Iterator[Any]:
+    """Open a workbook that keeps its rows in temporary files, and fails as a file does if those cannot be written."""
     import xlsxwriter
 
+    with tempfile.TemporaryDirectory() as folder:
+        yield (book := xlsxwriter.Workbook(stream, options | {"constant_memory": True, "tmpdir": folder}))
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+
+
+def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
     if len(frame) >= _SHEET_ROWS:
         raise DataError(
             f"The table has {len(frame):,} rows, and a worksheet holds {_SHEET_ROWS - 1:,}. Write CSV or Parquet."
@@ -122,7 +136,7 @@ def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
         "strings_to_urls": False,
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
     }
-    with xlsxwriter.Workbook(stream, options | {"constant_memory": True}) as book:
+    with _workbook(stream, options) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # Even {=1+1} stays text.
         sheet.add_write_handler(
@@ -145,9 +159,7 @@ def write_table(frame: Any, path: Any, inputs: Sequence[str]) -> None:
 
     suffix = table_suffix(path)
     with atomic(path, inputs) as stream:
-        if suffix == ".xlsx":
-            _write_workbook(frame, stream)
-        elif suffix in TEXT_SUFFIXES:
+        if suffix in TEXT_SUFFIXES:
             safe = pl.DataFrame(dict(zip(_inert(pl.Series(frame.columns)), map(_for_csv, map(_flat, frame)))))
             for start in range(0, max(len(safe), 1), 500_000):
                 stream.write(
@@ -157,5 +169,7 @@ def write_table(frame: Any, path: Any, inputs: Sequence[str]) -> None:
                 )
         elif suffix in (".jsonl", ".ndjson"):
             stream.write(frame.write_ndjson().encode())
-        else:
-            (frame.write_parquet if suffix == ".parquet" else frame.write_ipc)(stream)
+        else:  # These libraries would hide a full disk behind errors of their own.
+            writers = {".xlsx": partial(_write_workbook, frame), ".parquet": frame.write_parquet}
+            writers.get(suffix, frame.write_ipc)(packed := io.BytesIO())
+            stream.write(packed.getbuffer())

@@ -9,7 +9,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +25,8 @@ MANY_CALLS = 0.1
 
 # fastmath must be spelt out, or a helper inherits it. Kernels allocate nothing, so they skip reference counting.
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 _unregistered: list[Callable[..., Any]] = []
 _lock = threading.RLock()
@@ -40,6 +43,8 @@ def helper(function: F) -> F:
 def compiling(seconds: float) -> bool:
     """Say whether a job that would take this long uncompiled should run compiled. A yes holds from then on."""
     global _spent
+    if _DISABLED:
+        return False
     if seconds > ONE_CALL:
         _spent = float("inf")
     return _spent > MANY_CALLS
@@ -92,10 +97,7 @@ class Kernel:
             dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
             try:
                 dispatcher.enable_caching()
-                try:
-                    dispatcher.compile(signature)
-                except Exception:  # A damaged cache fails in any of the ways that unpickling can.
-                    dispatcher.recompile()
+                with _verified_cache(Path(dispatcher.stats.cache_path), self._function.__qualname__):
                     dispatcher.compile(signature)
             except (RuntimeError, OSError):  # There is nowhere to write a cache.
                 dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
@@ -104,10 +106,28 @@ class Kernel:
             return dispatcher
 
 
+def _digest(paths: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:12]
+
+
+@contextmanager
+def _verified_cache(folder: Path, name: str) -> Iterator[None]:
+    """Remove a kernel's cached files if they have changed since numba wrote them. It would run them as they are."""
+    pattern = f"*.{name}-*.py{sys.version_info.major}{sys.version_info.minor}*.nb[ic]"
+    seal = folder / f"{name}.py{sys.version_info.major}{sys.version_info.minor}.sha256"
+    sealed = seal.read_bytes() if seal.exists() else b""
+    if sealed != _digest(folder.glob(pattern)).encode():
+        for path in folder.glob(pattern):
+            path.unlink(missing_ok=True)
+    yield
+    with suppress(OSError):
+        if sealed != (digest := _digest(folder.glob(pattern)).encode()):
+            seal.write_bytes(digest)
+
+
 @cache
 def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    return _digest(Path(__file__).parent.rglob("*.py"))
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,6 +12,8 @@ from functools import cache
 from itertools import count
 from typing import Any, TypeVar
 
+from squarely.kernels.machine import cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -23,7 +25,7 @@ def thread_count() -> int:
     chosen = os.environ.get("SQUARELY_THREADS") or os.environ.get("NUMBA_NUM_THREADS") or ""
     if chosen.isdecimal() and int(chosen):
         return int(chosen)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores()
 
 
 @cache

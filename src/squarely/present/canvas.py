@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,11 +32,14 @@ _STYLE: Any = {
 }
 
 
+_styling = threading.RLock()  # Matplotlib has one set of settings for all threads.
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     import matplotlib
 
-    with matplotlib.rc_context(_STYLE):
+    with _styling, matplotlib.rc_context(_STYLE):
         yield
 
 

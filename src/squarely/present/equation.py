@@ -10,7 +10,7 @@ from squarely.kernels.solve import COEFFICIENT
 from squarely.kernels.state import SCALE, SHIFT
 from squarely.models.evaluation import evaluate
 from squarely.models.model import Terms
-from squarely.models.tree import ONE, Node, leaves, minus, number, plus, power, quoted, show, substitute, times
+from squarely.models.tree import ONE, Node, added, leaves, minus, number, plus, power, quoted, show, substitute, times
 from squarely.present.text import figure
 from squarely.solvers.linear_curve import LinearCurve
 from squarely.solvers.nonlinear_curve import NonlinearCurve
@@ -91,11 +91,7 @@ def _linear(solution: Solution, terms: Terms, curve: LinearCurve, rows: Rows, to
     if terms.intercept and max(digits for digits, _, _ in parts) >= _TOO_MANY:
         origins = [_round_origin(values) for values in variables]
         parts = written(_about(curve, origins), origins) if any(origins) else parts
-    right = None
-    for digits, value, node in parts:
-        term = Node("name", (), figure(value, digits))
-        right = times(term, node) if right is None else plus(right, times(term, node))
-    assert right
+    right = added([times(Node("name", (), figure(value, digits)), node) for digits, value, node in parts])
     return plus(right, terms.offset) if terms.offset else right
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from squarely.errors import DataError
+from squarely.kernels.machine import free_memory
 from squarely.models.problem import Observed, Problem
 from squarely.table.columns import COPIED_ROWS
 from squarely.table.memory import Memory
@@ -42,9 +43,7 @@ def load_rows(problem: Problem, source: Source, numeric: Sequence[str] = (), lab
     for batch in source.batches(numeric, labels):
         count += len(batch.numbers)
         if not isinstance(source, Memory) and (rows := max(count, source.length or 0)) > 10**6:
-            import psutil
-
-            free = psutil.virtual_memory().available if free == math.inf else free
+            free = free_memory() if free == math.inf else free
             if rows * per_row > free:
                 raise DataError(
                     "This needs all rows at once: "

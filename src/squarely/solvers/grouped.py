@@ -16,7 +16,7 @@ from squarely.solvers.methods import Method, solve
 from squarely.solvers.segments import Results, fit_each, segment_states, solve_states
 from squarely.solvers.solution import Solution
 from squarely.table.grouping import gathered, group, places_in
-from squarely.table.rows import Numbers, Rows
+from squarely.table.rows import Numbers, Rows, stacked
 from squarely.table.source import Source
 
 _PLACE = "\0place"  # No column can have this name.
@@ -68,15 +68,13 @@ def _sum_groups(problem: Problem, keys: Sequence[str], earlier: GroupSums | None
 
 
 def _merge_groups(problem: Problem, parts: list[GroupSums]) -> GroupSums:
-    import polars as pl
-
     terms, (keys, states) = terms_of(problem), (parts[0].keys, parts[0].states.copy())
     for part in parts[1:]:
-        keys = pl.concat([keys, part.keys.head(0)], how="vertical_relaxed")
+        keys = stacked([keys, part.keys.head(0)])
         places = places_in(keys, part.keys)
         if (new := places < 0).any():
             places[new] = len(keys) + np.arange(new.sum())
-            keys = pl.concat([keys, part.keys.filter(new)], how="vertical_relaxed")
+            keys = stacked([keys, part.keys.filter(new)])
             states = np.concatenate([states, summed.empty_states(int(new.sum()), states.shape[2])])
         summed.merge(states, places, part.states.copy(), terms.layout, terms.intercept)
     return GroupSums(keys, states)

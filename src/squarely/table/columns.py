@@ -1,10 +1,14 @@
 """Other people's columns and frames, as 1-D NumPy arrays or Polars series."""
 
 import datetime as dt
+import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -17,6 +21,7 @@ from squarely.table.units import magnitude, unit_of
 
 # Up to this many rows, a fit keeps its own copy, so later edits to the caller's arrays cannot touch it.
 COPIED_ROWS = 10_000
+_IGNORE_ZONES, _zone_setting = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR", threading.RLock()
 
 
 def library(value: Any) -> str:
@@ -52,6 +57,27 @@ def frame_columns(frame: Any) -> dict[str, Any]:
             ) from None
         return frame_columns((other.collect() if isinstance(other, narwhals.LazyFrame) else other).to_polars())
     return dict(zip(unique_names([str(name) for name, _ in pairs]), (column for _, column in pairs)))
+
+
+@contextmanager
+def offset_zones() -> Iterator[None]:
+    """Let Polars hold times whose zone is an offset such as +05:30, at which it would otherwise panic."""
+    with _zone_setting:
+        is_ours = _IGNORE_ZONES not in os.environ
+        os.environ.setdefault(_IGNORE_ZONES, "1")
+        try:
+            yield
+        finally:
+            if is_ours:
+                del os.environ[_IGNORE_ZONES]
+
+
+def _from_arrow(column: Any) -> Any:
+    import polars as pl
+
+    is_wide_decimal = str(column.type).startswith("decimal256")  # Polars has no such type.
+    with offset_zones():
+        return pl.from_arrow(column.cast("string").cast("float64") if is_wide_decimal else column, rechunk=False)
 
 
 def _zone_name(zone: Any) -> str | None:
@@ -104,9 +130,7 @@ def normalise(column: Any, name: str) -> Any:
         if kind == "polars" and hasattr(column, "n_chunks") and not is_frame(column):
             return column
         if kind == "pyarrow" and not is_frame(column):
-            import polars as pl
-
-            return pl.from_arrow(column, rechunk=False)
+            return _from_arrow(column)
         if kind == "pandas" and getattr(column, "ndim", 0) == 1:
             series = column if hasattr(column, "array") else sys.modules["pandas"].Series(column)
             return normalise(_from_pandas(series), name)
@@ -154,7 +178,7 @@ def from_objects(values: Array, name: str) -> Any:
 
     if all(isinstance(item, dt.timedelta | np.timedelta64) for item in present):
         return np.array(items, "m8[us]")
-    if not all(isinstance(item, str | dt.date | dt.time | np.datetime64) or is_real(item) for item in present):
+    if not all(isinstance(item, str | dt.date | dt.time | np.datetime64 | UUID) or is_real(item) for item in present):
         row, odd = next(
             (i, v) for i, v in enumerate(items) if not (v is None or isinstance(v, str | dt.date) or is_real(v))
         )
@@ -193,6 +217,10 @@ def to_labels(column: Any) -> Any:
         else:
             coarse = column.dtype.kind in "mM" and np.datetime_data(column.dtype)[0] not in ("ms", "us", "ns")
             column = pl.Series(column.astype(f"{column.dtype.kind}8[us]") if coarse else column)
+    if column.dtype == pl.Object:  # such as UUIDs, which Polars can neither sort nor compare
+        return pl.Series([None if item is None else str(item) for item in column], dtype=pl.String)
+    if column.dtype == pl.Binary and (column.bin.size() == 16).all():  # as Parquet and Arrow store them
+        return column.bin.encode("hex").str.replace(r"(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
     if not column.dtype.is_float():
         return column
     need_polars_threads()

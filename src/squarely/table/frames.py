@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from squarely.table.columns import library
+from squarely.table.columns import library, offset_zones
 
 
 def frame_kind(*values: Any, default: str = "polars") -> str:
@@ -24,7 +24,8 @@ def as_kind(table: Any, kind: str, index: Any = None) -> Any:
 
     frame = pl.DataFrame(table) if isinstance(table, dict) else table
     if kind == "pyarrow":
-        return frame.to_arrow()
+        with offset_zones():
+            return frame.to_arrow()
     if kind != "pandas":
         return frame
     import pandas as pd

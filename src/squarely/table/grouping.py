@@ -111,7 +111,10 @@ def sorted_keys(keys: Any) -> Array:
 
 def places_in(known: Any, keys: Any) -> Array:
     """Return the row of `known` that has each row of `keys`, or -1."""
+    import polars as pl
+
     need_polars_threads()
+    known = known.cast({name: pl.String for name, dtype in known.schema.items() if dtype == pl.Enum})
     keys = keys.cast(dict(known.schema), strict=False)
     joined = keys.join(
         known.with_row_index("\x01place"), on=keys.columns, how="left", nulls_equal=True, maintain_order="left"

@@ -1,6 +1,6 @@
 """Rows of numbers as the solvers see them, and how they are numbered for the user."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,6 +110,18 @@ class Rows(NamedTuple):
         return self if usable is None else self.take(usable)
 
 
+def stacked(frames: Sequence[Any]) -> Any:
+    """Join Polars frames end to end. Categories that differ among them become text."""
+    import polars as pl
+
+    differing = [
+        name
+        for name, dtype in frames[0].schema.items()
+        if any(frame.schema.get(name, dtype) != dtype and pl.Enum in (dtype, frame.schema[name]) for frame in frames)
+    ]
+    return pl.concat([frame.cast(dict.fromkeys(differing, pl.String)) for frame in frames], how="vertical_relaxed")
+
+
 def concatenate(parts: list[Rows]) -> Rows:
     """Join rows with the same columns end to end."""
     first = parts[0]
@@ -124,8 +136,5 @@ def concatenate(parts: list[Rows]) -> Rows:
         high = np.concatenate([piece.high for piece in pieces])
         columns[name] = Numbers(high, low, max(piece.rounding for piece in pieces))
     for name in first.labels:
-        import polars as pl
-
-        frames = [part.labels[name].to_frame("label") for part in parts]
-        labels[name] = pl.concat(frames, how="vertical_relaxed").to_series()
+        labels[name] = stacked([part.labels[name].to_frame("label") for part in parts]).to_series()
     return Rows(columns, labels, np.concatenate([part.number_array() for part in parts]), first.numbering)

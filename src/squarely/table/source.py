@@ -51,7 +51,7 @@ class Batch(NamedTuple):
         return self._replace(
             columns={name: values[which] for name, values in self.columns.items()},
             labels={name: series[which] for name, series in self.labels.items()},
-            numbers=(self.numbers if isinstance(which, slice) else np.asarray(self.numbers))[which],
+            numbers=self.numbers[which] if isinstance(which, slice) else np.asarray(self.numbers)[which],
         )
 
     def sifted(self) -> "Batch":

@@ -123,7 +123,7 @@ def _clear_stale_results(roots: Mapping[str, Any], sheet: str, changed: list[Pla
 
     waiting, touched = list(_formula_cells(roots)) if changed else [], set()
     while waiting:
-        fresh = []
+        fresh: list[Any] = []
         for name, (i, j), cell, areas in waiting:
             if areas is not None and not any(map(is_stale, areas)):
                 fresh.append((name, (i, j), cell, areas))

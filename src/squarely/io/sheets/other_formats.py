@@ -50,7 +50,7 @@ def _note_ods_cell(markup: Markup, cell: Any, place: Place) -> None:
 
 def ods_markups(archive: zipfile.ZipFile) -> dict[str, Markup]:
     """Return every sheet's markup. A row or a cell stands for as many like ones as it says."""
-    markups = {}
+    markups: dict[str, Markup] = {}
     for _, table in etree.iterparse(archive.open("content.xml"), tag=f"{_TABLE}table", resolve_entities=False):
         markup, rows = markups.setdefault(table.get(f"{_TABLE}name"), Markup()), range(0)
         for row in table.iter(f"{_TABLE}table-row"):

@@ -33,8 +33,6 @@ def _elapsed(time: dt.timedelta) -> str:
 
 
 def _text(value: Any) -> str:
-    if type(value) is float:
-        return repr(value).removesuffix(".0")
     if isinstance(value, str):
         return value if value.isprintable() else " ".join(value.split())
     if isinstance(value, dt.timedelta):
@@ -53,10 +51,11 @@ def _column_text(values: Sequence[Any], percentages: Sequence[int], decimal: str
     if dt.time in kinds:  # A time that has run past midnight arrives as a date at the start of the calendar.
         times = [dt.datetime.fromisoformat(str(v)) if isinstance(v, dt.date) else None for v in values]
         values = [t - _DAY_ZERO[t.year] if t and t.year in _DAY_ZERO else v for t, v in zip(times, values)]
-    cells, numbers = list(map(_text, values)), [i for i in percentages if type(values[i]) in (float, int)]
+    cells = [repr(value).removesuffix(".0") if type(value) is float else _text(value) for value in values]
+    numbers = [i for i in percentages if type(values[i]) in (float, int)]
     for i in numbers:
         cells[i] = f"{Decimal(cells[i]).scaleb(2):f}"
-    if decimal == "," or any(type(value) is str and re.fullmatch(r"\W*[\d.]+,\d+\W*", value) for value in values):
+    if decimal == "," or any(re.fullmatch(r"\W*[\d.]+,\d+\W*", cell) for cell in cells if "," in cell):
         cells = [_without_mark(c) if type(v) is float and "." in c else c for v, c in zip(values, cells)]
     for i in numbers:
         cells[i] += "%"
@@ -132,7 +131,8 @@ class Workbook:
         sheet = self._book.get_sheet_by_name(name, load_merged_cells=not self._ods)
         rows: list[list[Any]] = list(sheet.to_python(skip_empty_area=False, preserve_errors=True))
         markup.occupy(len(rows) - 1, len(rows[0]) - 1 if rows else 0)
-        rows = [row + [""] * (markup.width - len(row)) for row in rows + [[]] * (markup.height - len(rows))]
+        if len(rows) * len(rows[0] if rows else ()) < markup.height * markup.width:
+            rows = [row + [""] * (markup.width - len(row)) for row in rows + [[]] * (markup.height - len(rows))]
         markup.summaries = set() if reading.lines else markup.summaries
         for (i, j), text in (markup.shown | dict.fromkeys(markup.summaries, "")).items():
             rows[i][j] = text

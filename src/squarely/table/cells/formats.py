@@ -86,14 +86,17 @@ class _PlainNumbers(Decimals):
         return reading.choose_dates("number", "numbers")
 
 
-def _are_days_of_months(name: str, cells: Sequence[str]) -> bool:
-    """Tell 3/14 from a fraction: by its column's name, or because a fraction would be written in lower terms."""
+def _partial_dates(name: str, cells: Sequence[str]) -> str | None:
+    """Say what numbers could be if they are dates without a whole year, such as 3/14 and 240314."""
+    is_dated = bool(_DATE_HEADING.search(name))
+    if is_dated and all(re.fullmatch(r"\d\d(?:0[1-9]|1[012])[0-3]\d", cell) for cell in cells):
+        return "a date or a number"
     found = [re.fullmatch(r"([0-3]?\d)/([0-3]?\d)", cell) for cell in cells]
     if not all(match and min(map(int, match.groups())) <= 12 for match in found):
-        return False
-    padded = any(re.search(r"\b0", cell) for cell in cells)
-    reducible = any(math.gcd(*map(int, match.groups())) > 1 for match in found if match)
-    return padded or reducible or bool(_DATE_HEADING.search(name))
+        return None
+    # A fraction would be written in its lowest terms, and with no leading zero.
+    is_odd = any(re.search(r"\b0", match[0]) or math.gcd(*map(int, match.groups())) > 1 for match in found if match)
+    return "a date or a fraction" if is_dated or is_odd else None
 
 
 def _formats(name: str, values: Sequence[str], kinds: str, reading: Reading, habits: Habits) -> Sequence[Format]:
@@ -104,9 +107,16 @@ def _formats(name: str, values: Sequence[str], kinds: str, reading: Reading, hab
     return time_formats(name, times, reading) if re.match(CLOCK_TIME, times[0]) else date_formats(times, reading)
 
 
+def all_open_with_digits(cells: Any) -> bool:
+    """Say so of a Polars series of text. This is many times quicker than matching a pattern."""
+    return (cells.min() or "") >= "0" and cells.max() < ":"
+
+
 def without_missing(cells: Any, words: Sequence[str]) -> Any:
     """Strip a Polars series of text, and make null whatever spells a missing value."""
     cells = cells.str.strip_chars()
+    if not any(word[:1].isdigit() for word in words) and all_open_with_digits(cells):
+        return cells
     short = cells.filter(cells.str.len_bytes() <= max(len(word.encode()) for word in words)).unique()
     spelt = short.filter(short.str.to_lowercase().is_in(words))
     return cells.set(cells.is_in(spelt.implode()), None) if len(spelt) else cells
@@ -125,8 +135,8 @@ class TextColumn:
         self.formats = (
             [MonthNames()] if named_months else list(_formats(f"{name} {unit}".strip(), values, kinds, reading, habits))
         )
-        self._lacks_years = bool(values) and "number" not in reading.dates and _are_days_of_months(name, values)
         times = not isinstance(self.formats[0], Decimals)
+        self._doubt = _partial_dates(name, values) if values and not times and "number" not in reading.dates else None
         self.sign = "" if times else "".join(re.findall(UNIT_SIGN, " ".join(values))[:1])
         self.description = Column(
             share=1.0 if named_months else count_values(kinds) / len(present) if present else -1.0,
@@ -142,7 +152,7 @@ class TextColumn:
     def mark(self) -> str | None:
         """The decimal mark with which Polars may read the cells: "" if only whole numbers, and None if none at all."""
         numeric = [form for form in self.formats if isinstance(form, Decimals)]
-        if len(numeric) < len(self.formats) or self._lacks_years or self.sign or not self.description.share:
+        if len(numeric) < len(self.formats) or self._doubt or self.sign or not self.description.share:
             return None
         return "" if len(numeric) > 1 and numeric[-1].grouped else numeric[0].mark
 
@@ -157,10 +167,10 @@ class TextColumn:
         def place(i: int) -> str:
             return f"`{self.name}` in {numbering(numbers[i])} is {cells[i][:60]!r}"
 
-        if self._lacks_years and cells.count():
-            choice = self._reading.choose_dates("number", "fractions")
+        if self._doubt and cells.count():
+            choice = self._reading.choose_dates("number", "they are numbers")
             first = cells.is_not_null().arg_true()[0]
-            raise DataError(f"{place(first)}, which could be a date or a fraction. A date needs its year.", [choice])
+            raise DataError(f"{place(first)}, which could be {self._doubt}. A date needs its whole year.", [choice])
         readings = self._strike_out(cells)
         if (doubt := _first_disagreement(readings)) is not None:
             for more in everything():

@@ -34,6 +34,7 @@ _BARING = [
     (r"([\d.,])[dD]([-+]?\d+)$", "${1}e${2}"),  # as Fortran writes an exponent
 ]
 _SPACED_THOUSANDS = rf"^[-+]?\d{{1,3}}(?:[{_SPACE}]\d{{3}})+(?:[.,]\d*)?$"
+_NONZERO = str.maketrans("23456789", "1" * 8)  # Cells that differ only in these digits are read alike.
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -98,13 +99,13 @@ def shown_decimals(cells: Iterable[str]) -> Decimals | None:
     """Return the format that most cells show beyond doubt, as 2,5 and 1,234.5 do and 1,234 does not."""
     votes: Counter[str] = Counter()
     grouped = set()
-    for cell in cells:
+    for cell, count in Counter(cell.translate(_NONZERO) for cell in cells).items():
         for mark in ".,":
             if _OTHER_MARK[mark] in cell and re.search(_proves_thousands(mark), cell):
-                votes[mark] += 1
+                votes[mark] += count
                 grouped.add(mark)
             elif mark in cell and _SHOWS_MARK[mark].search(cell):
-                votes[mark] += 1
+                votes[mark] += count
     return next((Decimals(mark, mark in grouped) for mark, _ in votes.most_common(1)), None)
 
 

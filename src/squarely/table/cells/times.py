@@ -57,7 +57,8 @@ def _likely_form(first_fields: Any, short: Any) -> str | None:
     if len(leading) < first_fields.count():  # A stopwatch gains a field after 59:59.
         return "mm:ss" if leading.max() >= 24 and first_fields.filter(~short).min() < 24 else "hh:mm"
     starts_late = leading.min() >= _EARLIEST_HOUR and (leading.max() <= 24 or leading.is_sorted())
-    return "hh:mm" if starts_late or leading.max() in (23, 24) else None
+    passes_noon = leading.min() >= 1 and leading.max() <= 12 and leading[0] > leading.min() + 6
+    return "hh:mm" if starts_late or passes_noon or leading.max() in (23, 24) else None
 
 
 @dataclass(frozen=True)

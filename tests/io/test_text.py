@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support import Y, close, i, listed, rational_fit
 
 import squarely as sq
-from squarely.io import blob, text
+from squarely.io import blob
 from squarely.io.files import open_files
 from squarely.io.sheets import workbook
 from squarely.table.reading import Reading, reading_of
@@ -24,13 +24,6 @@ BODY = "1.5,3\n2,4.25\n4,8\n6,10\n8,15\n"
 CLEAN = "x,y\n" + BODY
 EXPECTED = rational_fit([[1.5, 2, 4, 6, 8]], [3, 4.25, 8, 10, 15])[0]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    """Stream even a modest file from disk in several chunks."""
-    monkeypatch.setattr(text, "CHUNK", 70_000)
-    monkeypatch.setattr(blob, "HELD_BYTES", 1000)
 
 
 def column(path, name, **reading):

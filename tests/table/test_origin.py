@@ -5,7 +5,6 @@ import pytest
 from support import close, listed, rational_fit
 
 import squarely as sq
-from squarely.io import blob, text
 
 LATER = "t,y\n2024-03-11,10.1\n2024-03-12,11\n2024-03-13,12.2\n2024-03-14,12.9\n"
 EARLIER = "t,y\n2024-03-01,0\n2024-03-02,1.1\n2024-03-03,\n2024-03-04,3.1\n"
@@ -36,9 +35,7 @@ def test_an_incomplete_row_can_hold_the_origin(write):
     assert sq.fit(data=paths).details["time"]["t"]["origin"] == "2024-03-01"
 
 
-def test_a_long_file_with_its_newest_row_first_is_filled(write, monkeypatch):
-    monkeypatch.setattr(text, "CHUNK", 70_000)
-    monkeypatch.setattr(blob, "HELD_BYTES", 1000)
+def test_a_long_file_with_its_newest_row_first_is_filled(write, small_chunks):
     days = np.datetime64("2024-01-01") - np.arange(30_000)
     path = write("t,y\n" + "".join(f"{day},{'' if k == 5 else -k}\n" for k, day in enumerate(days)))
     assert sq.fill(data=path)["y"][5] == -5

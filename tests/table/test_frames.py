@@ -1,5 +1,6 @@
 """Frames and arrays keep their meaning: categories, masks, zones, labels and units."""
 
+import uuid
 from zoneinfo import ZoneInfo
 
 import astropy.units
@@ -10,6 +11,7 @@ import pandas as pd
 import pint
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import pytz
 import xarray as xr
@@ -126,3 +128,47 @@ def test_an_astropy_table_keeps_its_masks_and_units(kind):
     table = kind({"x": i, "y": np.ma.array(Y, mask=i == 3), "e": np.full(8, 500)}, units={"y": "Jy", "e": "mJy"})
     expected = rational_fit([i[i != 3]], Y[i != 3], yerr=np.full(7, 0.5))[1]
     assert listed(sq.fit(data=table, yerr="e").stderr) == close(expected)
+
+
+def test_tables_of_rows_keep_a_pandas_index():
+    frame = pd.DataFrame({"x": i, "y": np.where(i == 2, np.nan, Y)}, index=list("abcdefgh"))
+    for fit in (sq.fit(data=frame), sq.fit(frame.x, frame.y)):
+        assert "".join(fit.influence().index) == "".join(fit.standards().index) == "abdefgh"
+        assert type(fit.residuals) is type(fit.fitted) is np.ndarray
+
+
+def grouped(*keys):
+    return pd.DataFrame(
+        {"g": pd.Categorical(np.repeat(keys, 3)), "x": [1, 2, 3] * len(keys), "y": [2, 4, 7] * len(keys)}
+    )
+
+
+@pytest.mark.parametrize("method", [None, "theil-sen"])
+def test_categories_may_differ_between_parts(tmp_path, method):
+    parts = [grouped("a").head(0), grouped("a", "b"), grouped("c", "b")]
+    for k, part in enumerate(parts):
+        pl.from_pandas(part).cast({"g": pl.Enum(part.g.cat.categories)}).write_parquet(tmp_path / f"{k}.parquet")
+    for data in (tmp_path, dd.from_map(lambda part: part, parts, meta=parts[0], enforce_metadata=False)):
+        groups = sq.Groups("x", "y", by="g", data=data, method=method)
+        assert list(groups.table()["n"]) == [3, 6, 3] and len(groups["c"].residuals) == 3
+
+
+def test_uuids_are_keys(tmp_path):
+    keys = [uuid.UUID(int=k // 4) for k in range(8)]
+    pq.write_table(
+        pa.table({"g": pa.array([key.bytes for key in keys], pa.binary(16)), "x": i, "y": Y}), tmp_path / "a"
+    )
+    for data in (pd.DataFrame({"g": keys, "x": i, "y": Y}), tmp_path / "a"):
+        groups = sq.Groups(by="g", data=data)
+        assert list(groups.table()["g"]) == [str(keys[0]), str(keys[4])] and groups[keys[4]].slope == 2.6
+
+
+@pytest.mark.parametrize("odd", [pa.array(i, pa.timestamp("us", "+05:30")), pa.array(i).cast(pa.decimal256(50, 2))])
+def test_an_unused_column_of_an_odd_type_does_no_harm(tmp_path, odd):
+    pq.write_table(table := pa.table({"odd": odd, "x": i, "y": Y}), tmp_path / "a.parquet")
+    assert sq.fit(data=tmp_path / "a.parquet").slope == sq.fit(data=table).slope == 100 / 42
+
+
+def test_a_folder_of_hive_partitions(tmp_path):
+    grouped("a", "b c").to_parquet(tmp_path, partition_cols=["g"])
+    assert sq.fit_groups(by="g", data=tmp_path).select("g", "slope").rows() == [("a", 2.5), ("b c", 2.5)]

@@ -1,0 +1,110 @@
+"""Data that are typed: in an argument, on standard input and in Python."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import close, listed, offered, rational_fit, refusal
+
+import squarely as sq
+
+X, Y = [1, 2, 4, 6, 8], [3, 4, 8, 10, 15]
+EXPECTED = rational_fit([X], Y)[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(1,3), (2,4), (4,8), (6,10), (8,15)",
+        "Fit a line to (1, 3), (2, 4), (4, 8),\n(6, 10) and (8, 15).",
+        "{(1,3),(2,4),(4,8),(6,10),(8,15)}",
+        "[[1,3],[2,4],[4,8],[6,10],[8,15]]",
+        "A(1|3) B(2|4) C(4|8) D(6|10) E(8|15)",
+        "(1,0; 3) (2; 4,00) (4; 8) (6; 10) (8; 15)",
+        "1,3; 2,4; 4,8; 6,10; 8,15",
+        "[1, 2, 4, 6, 8] [3, 4, 8, 10, 15]",
+        "x = np.array([1, 2, 4, 6, 8])\ny = np.array([3, 4, 8, 10, 15])",
+        "y: 3, 4, 8, 10, 15; x: 1, 2, 4, 6, 8",
+        '{"x": [1, 2, 4, 6, 8], "y": [3, 4, 8, 10, 15]}',
+        "x 1 2 4 6 8\ny 3 4 8 10 15",
+        "| x | 1 | 2 | 4 | 6 | 8 |\n|---|---|---|---|---|---|\n| y | 3 | 4 | 8 | 10 | 15 |",
+        "1,2,4,6,8\n3,4,8,10,15",
+        "1 3\n2 4\n4 8\n6 10\n8 15",
+    ],
+)
+def test_typed_text_means_the_same_wherever_it_comes_from(cli, write, text):
+    found = [
+        cli("fit", text, "--json"),
+        cli("fit", "-", "--json", stdin=text.encode()),
+        cli("fit", write(text), "--json"),
+    ]
+    assert all(
+        (listed(run.json["params"]), run.json["x"], run.json["y"]) == (close(EXPECTED), ["x"], "y") for run in found
+    )
+    assert listed(sq.fit(text).params) == close(EXPECTED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Height (cm): [1, 2, 4, 6, 8], Mass (kg): [3, 4, 8, 10, 15]",
+        "Height (cm): 1 2 4 6 8\nMass (kg): 3 4 8 10 15",
+        "Class survey\nHeight (cm)\t1\t2\t4\t6\t8\nMass (kg)\t3\t4\t8\t10\t15\n",
+    ],
+)
+def test_labels_name_the_columns(text):
+    assert sq.fit(text).equation == "`Mass (kg)` = 0.957317 + 1.67683*`Height (cm)`"
+
+
+def test_values_as_x_and_y(cli):
+    found = cli("fit", "-x", "1,2,4,6,8", "-y", "3, 4, 8, 10, 15", "--yerr", "1,1,2,2,2", "--json").json
+    assert listed(found["params"]) == close(rational_fit([X], Y, yerr=[1, 1, 2, 2, 2])[0])
+    assert cli("fit", "1,2,4,6,8", "3,4,8,10,15", "--json").json["slope"] == close(EXPECTED[1])
+    assert "would name a column" in cli("fit", "-x", "weight", "-y", "fuel").err
+    assert "has 3, `y` has 2" in cli("fit", "-x", "1,2,3", "-y", "1,2").err
+    assert "'o'" in cli("fit", "-x", "1,2,3", "-y", "1,o,5").err
+
+
+def test_typed_points_show_their_steps(cli):
+    assert "1.67683" in cli("fit", "(1,3), (2,4), (4,8), (6,10), (8,15)", "--steps").out
+
+
+@pytest.mark.parametrize("pairs", [list(zip(X, Y)), np.column_stack([X, Y]), [X, Y], dict(x=X, y=Y)])  # noqa: C408
+def test_a_lone_argument_in_python(pairs):
+    assert listed(sq.fit(pairs).params) == listed(sq.fit(data=pairs).params) == close(EXPECTED)
+
+
+def test_a_lone_list_of_pairs_is_always_rows():
+    assert sq.fit([(1, 3), (2, 7)]).slope == sq.fit("(1,3), (2,7)").slope == sq.fit(zip([1, 2], [3, 7])).slope == 4
+
+
+def test_a_single_column_is_y_against_its_count(write, cli):
+    expected = close(rational_fit([[1, 2, 3, 4, 5]], Y)[0])
+    for data in (Y, np.array(Y), pd.Series(Y), "3, 4, 8, 10, 15", write("sales\n3\n4\n8\n10\n15\n")):
+        assert listed(sq.fit(data).params) == expected
+    assert listed(cli("fit", "-y", "3,4,8,10,15", "--json").json["params"]) == expected
+    assert sq.fill([2, 4, None, 8])["y"].to_list() == [2, 4, 6, 8]
+
+
+def test_a_named_column_that_is_empty_is_not_replaced_by_a_count(write):
+    assert "`fuel` is empty" in refusal(data=write("weight,fuel\n1,\n2,\n4,\n")).cause
+
+
+def test_fractions(write):
+    fit = sq.fit(data=write("x,y\n1/2,1\n3/2,5/2\n2,3\n3,4\n4,7\n5,8\n"))
+    assert listed(fit.params) == close(rational_fit([[0.5, 1.5, 2, 3, 4, 5]], [1, 2.5, 3, 4, 7, 8])[0])
+    assert sq.fit("(-1/2, 0), (1 1/2, 4), (5/2, 6)").slope == 2
+
+
+def test_days_of_months_are_not_fractions(write):
+    assert offered(data=write("t,y\n3/11,1\n3/12,2\n3/13,4\n")) == ["--dates number"]
+
+
+def test_thousands_in_a_typed_list():
+    assert sq.fit("x: 1, 2, 3\ny: 1,000, 2,000, 3,000").slope == 1000
+    assert "Point 2 has 3 values" in refusal("(1,3), (2,4,5), (4,8)").cause
+
+
+def test_rows_are_picked_by_their_labels(write):
+    block = "Time,1,2,4,6,8\nA1,3,4,8,10,15\nA2,1,1,2,3,5\n"
+    assert sq.fit("Time", "A1", data=write(block)).slope == close(EXPECTED[1])
+    assert offered("Time", "A1", data=write(f"{block}\n{block}")) == ["--table 1", "--table 2"]
