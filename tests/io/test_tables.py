@@ -191,7 +191,7 @@ def test_a_table_in_any_surroundings_gives_its_rows_or_a_refusal_that_leads_to_t
     write, small_chunks, seed, length, delimiter, preamble, footer, labels, extras
 ):
     random = np.random.default_rng(seed)
-    x, y = np.round(random.uniform(1, 50, (2, length)), 3)
+    x, y = np.round(random.uniform(1, 50, (2, length)), 4)
     names = [f"S{k}" for k in range(length)]
     for label, k in zip(labels, random.integers(length, size=3)):
         names[k] = label.format(k=k)
@@ -200,7 +200,7 @@ def test_a_table_in_any_surroundings_gives_its_rows_or_a_refusal_that_leads_to_t
     if "repeated header" in extras:
         rows.insert(length // 2, header[lead:])
     rows = [header[lead:], *[["-", "mg", "mV"][lead:]] * ("units" in extras), *rows]
-    rows += [["Total", f"{x.sum():.3f}", f"{y.sum():.3f}"][lead:]] * ("total" in extras and length > 4)
+    rows += [["Total", f"{x.sum():.4f}", f"{y.sum():.4f}"][lead:]] * ("total" in extras and length > 4)
     other, twin = (
         ["", "Blanks", "t{d}v", "1{d}5", "2{d}4", "3{d}8", ""],
         ["", "Second read", "dose{d}signal", "1{d}5", "2{d}4"],

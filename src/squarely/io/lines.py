@@ -124,4 +124,6 @@ def find_delimiter(texts: Iterable[str]) -> str:
         if max(votes[2].values(), default=0) >= _ENOUGH_VOTES or max(votes[1].values(), default=0) >= 1000:
             break
     best = next((tier for tier in reversed(votes) if any(tier.values())), {(",", 0): 1})
-    return max(best, key=lambda key: (round(best[key], 9), -list(DELIMITERS).index(key[0])))[0]
+    winner = max(best, key=lambda key: (round(best[key], 9), -list(DELIMITERS).index(key[0])))[0]
+    narrow, wide = (sum(vote for (delimiter, _), vote in best.items() if delimiter == each) for each in TOKENS)
+    return WIDE_SPACES if winner == SPACES and wide > narrow else winner

@@ -7,11 +7,11 @@ import numpy as np
 
 from squarely.errors import Choice, DataError
 from squarely.io.chunks import Chunk, read_regular
-from squarely.io.lines import COMMENT_MARK, MAX_CELL, Line
+from squarely.io.lines import COMMENT_MARK, MAX_CELL, SPACES, WIDE_SPACES, Line, split
 from squarely.io.shapes import Role
 from squarely.io.spec import COMMAS_HINT, TableSpec
 from squarely.kernels.lanes import Array
-from squarely.table.cells.kinds import SPOILT, VALUES, shapes_of
+from squarely.table.cells.kinds import SPOILT, VALUES, kinds_of, shapes_of
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
 
@@ -61,7 +61,7 @@ class RowSplitter:
             if (cells := self._regular(piece)) is not None:
                 parts.append(self.complete(cells, piece.numbers))
                 continue
-            rows = list(filter(self._is_row, piece.lines(self._spec.delimiter)))
+            rows = [self._regrouped(line) for line in piece.lines(self._spec.delimiter) if self._is_row(line)]
             faults = {row.number: fault for row in rows if (fault := self._fault(row))}
             faulty += [pair for pair in faults.items() if pair[0] not in self._excluded]
             parts.append(self._frame([row._replace(cells=[]) if row.number in faults else row for row in rows]))
@@ -85,6 +85,13 @@ class RowSplitter:
             self._remarks["left out the rows that are commented out"] = None
             return False
         return True
+
+    def _regrouped(self, line: Line) -> Line:
+        """Between spaces, keep a label's words together if that gives its row the table's width."""
+        if self._spec.delimiter != SPACES or len(line.cells) <= self._spec.shape.width:
+            return line
+        cells = split(line.text, WIDE_SPACES)
+        return line._replace(cells=cells, kinds=kinds_of(cells)) if len(cells) == self._spec.shape.width else line
 
     def _is_commented_out(self, line: Line) -> bool:
         """Tell #S4 among S1, S2 and S3 from a label such as `# sold`."""
