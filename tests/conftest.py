@@ -9,7 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from squarely.cli.main import main
-from squarely.io import blob, text
+from squarely.io import blob
+from squarely.io.text import reader
 from squarely.kernels import jit
 
 matplotlib.use("Agg")
@@ -74,5 +75,5 @@ def cli(capsys, monkeypatch):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Stream even a modest file from disk in several chunks."""
-    monkeypatch.setattr(text, "CHUNK", 70_000)
+    monkeypatch.setattr(reader, "CHUNK", 70_000)
     monkeypatch.setattr(blob, "HELD_BYTES", 1000)

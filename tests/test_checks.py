@@ -7,7 +7,7 @@ from scipy import signal, stats
 from support import REFERENCE, Y, Z, close, i
 
 import squarely as sq
-from squarely.inference.residual_tests import shapiro_wilk
+from squarely.inference.checks.residual_tests import shapiro_wilk
 
 NAMES = {
     "correlation",

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from support import W, Y, Z, close, i, listed, rational_fit
 
 import squarely as sq
-from squarely.models.calculus import FUNCTIONS, derivative
-from squarely.models.evaluation import Program
-from squarely.models.parser import bind, parse
-from squarely.models.tree import parameter, show
+from squarely.models.expressions.calculus import FUNCTIONS, derivative
+from squarely.models.expressions.evaluation import Program
+from squarely.models.expressions.parser import bind, parse
+from squarely.models.expressions.tree import parameter, show
 
 TABLE = pl.DataFrame({"x": i + 1, "y": Y, "z": Z, "g": list("abababab"), "dose (mg)": W, "lambda": Z})
 

@@ -8,9 +8,9 @@ import pytest
 from support import cases, listed
 
 import squarely as sq
-from squarely.inference import residual_tests
-from squarely.inference.check_predictors import inflation_factors
-from squarely.inference.evidence import Evidence
+from squarely.inference.checks import residual_tests
+from squarely.inference.checks.evidence import Evidence
+from squarely.inference.checks.predictors import inflation_factors
 
 R = "r/expected.json"
 

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from support import EXAMPLES, W, Y, close, i, listed, rational_fit
 
 import squarely as sq
-from squarely.io import blob, text
+from squarely.io import blob
+from squarely.io.text import reader
 
 NAN = float("nan")
 
@@ -221,7 +222,7 @@ def test_streamed_groups_agree_with_groups_in_memory(tmp_path, monkeypatch):
         }
     )
     frame.write_csv(tmp_path / "long.csv")
-    monkeypatch.setattr(text, "CHUNK", 2**21)
+    monkeypatch.setattr(reader, "CHUNK", 2**21)
     streamed, held = (sq.fit_groups(data=data, by="g") for data in (tmp_path / "long.csv", frame))
     assert streamed["g"].equals(held["g"])
     assert streamed[:, 1:-1].to_numpy().ravel().tolist() == close(held[:, 1:-1].to_numpy().ravel().tolist())

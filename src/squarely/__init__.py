@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from squarely.errors import DataError, FitError, SquarelyError
 
 if TYPE_CHECKING:
-    from squarely.accumulator import Accumulator
-    from squarely.comparing import compare, fit_models
-    from squarely.filling import fill
-    from squarely.fitting import fit
-    from squarely.groups import Groups, fit_groups
-    from squarely.inference.evidence import Check
-    from squarely.result import Fit, load
-    from squarely.rolling import fit_rolling
+    from squarely.api.accumulator import Accumulator
+    from squarely.api.comparing import compare, fit_models
+    from squarely.api.filling import fill
+    from squarely.api.fitting import fit
+    from squarely.api.groups import Groups, fit_groups
+    from squarely.api.result import Fit, load
+    from squarely.api.rolling import fit_rolling
+    from squarely.inference.checks.evidence import Check
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,17 +35,17 @@ __all__ = [
 
 # Each name is imported when it is first used, so that a small job starts quickly.
 _HOMES = {
-    "Accumulator": "accumulator",
-    "Check": "inference.evidence",
-    "Fit": "result",
-    "Groups": "groups",
-    "compare": "comparing",
-    "fill": "filling",
-    "fit": "fitting",
-    "fit_groups": "groups",
-    "fit_models": "comparing",
-    "fit_rolling": "rolling",
-    "load": "result",
+    "Accumulator": "api.accumulator",
+    "Check": "inference.checks.evidence",
+    "Fit": "api.result",
+    "Groups": "api.groups",
+    "compare": "api.comparing",
+    "fill": "api.filling",
+    "fit": "api.fitting",
+    "fit_groups": "api.groups",
+    "fit_models": "api.comparing",
+    "fit_rolling": "api.rolling",
+    "load": "api.result",
 }
 
 

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from squarely.api.fitting import fit
 from squarely.errors import CollinearError, DataError, require
-from squarely.fitting import fit
 
 _base = require("sklearn.base", "sklearn")
 _validation = require("sklearn.utils.validation", "sklearn")

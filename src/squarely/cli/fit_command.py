@@ -6,20 +6,20 @@ from typing import Any
 
 import typer
 
+from squarely.api.fitting import run as run_fit
+from squarely.api.request import Request, make_request
+from squarely.api.result import Fit
 from squarely.cli import questions
 from squarely.cli.console import Results, check_outputs, progress_bar
 from squarely.errors import DataError, FitError
-from squarely.fitting import run as run_fit
 from squarely.inference import estimates
 from squarely.inference.distributions import check_level
 from squarely.inference.fitted import Fitted
 from squarely.io.writing import table_suffix, write_table
 from squarely.present import text
-from squarely.present.canvas import figure_format
+from squarely.present.figures.canvas import figure_format
 from squarely.present.members import check_records, members, records
 from squarely.present.summary import summary
-from squarely.request import Request, make_request
-from squarely.result import Fit
 from squarely.table.reading import Reading, reading_of
 
 _ONE_FIT_ONLY = ("inverse", "derive", "calibration", "steps", "steps_format", "answer", "diagnostics", "report", "save")
@@ -83,7 +83,7 @@ def _one(asked: Asked, request: Request, results: Results) -> None:
         )
     results.add(lambda: summary(fitted, level), lambda: members(fitted, level))
     if sys.stdout.isatty() and not (asked.no_plot or asked.plot):
-        from squarely.present.terminal import terminal_plot
+        from squarely.present.figures.terminal import terminal_plot
 
         results.add(lambda: terminal_plot(fitted))
     if not asked.no_check:
@@ -140,7 +140,7 @@ def _many(asked: Asked, request: Request, frame: Any, name: str, results: Result
 
 
 def _groups(asked: Asked, options: dict[str, Any], results: Results) -> None:
-    from squarely.groups import FEW, Groups
+    from squarely.api.groups import FEW, Groups
 
     groups = Groups(by=asked.by, **options)
     request, frame = groups._request, groups.table()
@@ -199,7 +199,7 @@ def run(asked: Asked) -> None:
     with progress_bar() as progress:
         options = asked.options | {"data": asked.data, "progress": progress}
         if asked.window:
-            from squarely.rolling import rolling_frame
+            from squarely.api.rolling import rolling_frame
 
             request = make_request(options, asked.by)
             frame = rolling_frame(request, asked.window, asked.on, asked.min_rows)

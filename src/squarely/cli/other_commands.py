@@ -8,19 +8,19 @@ from squarely.cli.console import Results, check_outputs, progress_bar, say
 from squarely.cli.questions import Questions
 from squarely.errors import DataError
 from squarely.inference.prediction import predictors, reading_for
+from squarely.io.all_columns import whole_table
 from squarely.io.files import open_files
-from squarely.io.whole import whole_table
 from squarely.io.writing import TEXT_SUFFIXES, table_suffix, write_table
 from squarely.kernels.lanes import Array
-from squarely.models.evaluation import evaluate
-from squarely.models.problem import Problem
-from squarely.models.tree import leaves
+from squarely.models.expressions.evaluation import evaluate
+from squarely.models.expressions.tree import leaves
 from squarely.present import text
-from squarely.present.canvas import figure_format
+from squarely.present.figures.canvas import figure_format
 from squarely.present.members import members, records
 from squarely.present.summary import summary
 from squarely.present.tables import unused
-from squarely.table.beside import with_columns
+from squarely.solvers.problem import Problem
+from squarely.table.added_columns import with_columns
 from squarely.table.reading import reading_of
 from squarely.table.rows import concatenate
 from squarely.table.source import Source
@@ -79,7 +79,7 @@ def predict(
 
 
 def fill(data: list[str] | None, options: dict[str, Any], output: str, by: list[str] | None, level: float) -> None:
-    from squarely.filling import Filling
+    from squarely.api.filling import Filling
 
     check_outputs([output], data)
     with progress_bar() as progress:
@@ -106,7 +106,7 @@ def compare(
     output: str | None,
     as_json: bool,
 ) -> None:
-    from squarely.comparing import USUAL, comparison_frame, fit_models
+    from squarely.api.comparing import USUAL, comparison_frame, fit_models
 
     for check, path in ((figure_format, plot), (table_suffix, output)):
         if path:
@@ -144,11 +144,11 @@ def compare(
         )
         results.add(lambda: f"{text.paragraph(f'Best: {best[0]}')}\n{summary(fits[best[0]]._fitted)}")
         if plot:
-            from squarely.present.plots import plot_several
+            from squarely.present.figures.plots import plot_several
 
             plot_several([fits[name]._fitted for name in best], best, plot, [], same_rows=True)
         elif sys.stdout.isatty():
-            from squarely.present.terminal import terminal_plot
+            from squarely.present.figures.terminal import terminal_plot
 
             results.add(lambda: terminal_plot(*(fits[name]._fitted for name in best)))
     if output:

@@ -7,10 +7,10 @@ from squarely.cli.console import Results
 from squarely.errors import DataError
 from squarely.inference import prediction
 from squarely.inference.fitted import Fitted
-from squarely.models.problem import Problem
 from squarely.present import text
 from squarely.present.members import records
 from squarely.present.tables import unused
+from squarely.solvers.problem import Problem
 from squarely.table.memory import Memory, numbered
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from squarely.errors import DataError, FitError
 from squarely.inference.exact import Exact, exact_fit
 from squarely.inference.fitted import Fitted
-from squarely.models.calculus import separate
-from squarely.models.evaluation import Program
-from squarely.models.parser import bind, parse_equation
-from squarely.models.tree import ZERO, Node, minus, negate, over, parameter, rewrite, walk
+from squarely.models.expressions.calculus import separate
+from squarely.models.expressions.evaluation import Program
+from squarely.models.expressions.parser import bind, parse_equation
+from squarely.models.expressions.tree import ZERO, Node, minus, negate, over, parameter, rewrite, walk
 
 SLIPS = {
     "rounded-slope": (

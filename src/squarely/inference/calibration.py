@@ -16,7 +16,7 @@ from squarely.inference.estimates import line_coefficients
 from squarely.inference.prediction import rows_along, scatter, standard_errors
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import spans
-from squarely.models.problem import Observed
+from squarely.solvers.problem import Observed
 from squarely.solvers.solution import Solution
 from squarely.table.memory import Memory
 

@@ -14,7 +14,7 @@ from squarely.inference.distributions import f_pvalue
 from squarely.inference.fitted import Fitted
 from squarely.inference.influence import orthonormal
 from squarely.inference.sample import sample_of
-from squarely.models.problem import Observed
+from squarely.solvers.problem import Observed
 from squarely.solvers.solution import Solution, norm
 from squarely.table.rows import Numbers, Rows
 
@@ -79,7 +79,7 @@ def _contains(large: Fitted, small: Fitted) -> bool:
                 <= 1e-7 * norm(inner, axis=0) + 1e-15 * norm(values) * (np.arange(inner.shape[1]) == inner.shape[1] - 1)
             )
         )
-    from squarely.solvers.nonlinear import solve_curve
+    from squarely.solvers.curves.minimising import solve_curve
 
     try:
         copy = solve_curve(

@@ -8,10 +8,10 @@ import numpy as np
 from squarely.errors import DataError, FitError
 from squarely.inference import estimates
 from squarely.inference.distributions import t_quantile
-from squarely.models.calculus import derivative
-from squarely.models.evaluation import Program
-from squarely.models.parser import bind, parse_equation
-from squarely.models.tree import Node, parameter
+from squarely.models.expressions.calculus import derivative
+from squarely.models.expressions.evaluation import Program
+from squarely.models.expressions.parser import bind, parse_equation
+from squarely.models.expressions.tree import Node, parameter
 from squarely.solvers.solution import Solution, norm
 from squarely.table.source import listing
 

@@ -87,7 +87,7 @@ def intervals(fitted: Fitted, level: float) -> Intervals:
                 f"levels: {kept}."
             )
         if kind == "rank":
-            from squarely.solvers.ranks import RankedLine
+            from squarely.solvers.robust.ranks import RankedLine
 
             return RankedLine(solution.problem, fitted.dataset.load(), solution.method).intervals(level)
         from squarely.inference.profile import profile_intervals

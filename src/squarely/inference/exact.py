@@ -10,7 +10,7 @@ import numpy as np
 
 from squarely.errors import FitError
 from squarely.inference.fitted import Fitted
-from squarely.solvers.linear_curve import variables_of
+from squarely.solvers.linear.curve import variables_of
 from squarely.solvers.solution import Solution
 from squarely.table.rows import Numbers
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from squarely.inference.sample import weighted_residuals
 from squarely.kernels.lanes import Array
-from squarely.models.problem import Observed
+from squarely.solvers.problem import Observed
 from squarely.solvers.solution import Solution
 
 
@@ -51,7 +51,7 @@ def influence(solution: Solution, observed: Observed) -> dict[str, Any]:
 
 
 def _studentised_by_refit(solution: Solution, observed: Observed, i: int, leverage: float, fallback: float) -> float:
-    from squarely.solvers.linear import solve_observed
+    from squarely.solvers.linear.sums import solve_observed
 
     if not solution.problem.model.terms:
         return fallback

@@ -13,12 +13,12 @@ from squarely.inference.distributions import t_quantile
 from squarely.io.files import is_file, open_files
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
-from squarely.models.evaluation import evaluate, is_level
-from squarely.models.problem import Problem
-from squarely.models.tree import leaves
-from squarely.models.undoing import undone
+from squarely.models.expressions.evaluation import evaluate, is_level
+from squarely.models.expressions.inverse import undone
+from squarely.models.expressions.tree import leaves
+from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution, norm
-from squarely.table.beside import with_columns
+from squarely.table.added_columns import with_columns
 from squarely.table.cells.kinds import is_value
 from squarely.table.cells.times import MONTH_NAME
 from squarely.table.columns import frame_columns, is_frame

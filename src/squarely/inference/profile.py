@@ -3,10 +3,10 @@
 import numpy as np
 
 from squarely.inference.distributions import t_quantile
-from squarely.models.problem import Observed
-from squarely.solvers.marquardt import marquardt
-from squarely.solvers.nonlinear import LONG, data_of, surface_for
-from squarely.solvers.search import sample_rows
+from squarely.solvers.curves.marquardt import marquardt
+from squarely.solvers.curves.minimising import LONG, data_of, surface_for
+from squarely.solvers.curves.search import sample_rows
+from squarely.solvers.problem import Observed
 from squarely.solvers.solution import Solution
 
 

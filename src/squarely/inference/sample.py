@@ -7,8 +7,8 @@ import numpy as np
 
 from squarely.inference.fitted import Fitted
 from squarely.kernels.lanes import Array
-from squarely.models.problem import Observed
 from squarely.solvers.dataset import join
+from squarely.solvers.problem import Observed
 from squarely.solvers.solution import Solution
 
 CHECKED_ROWS = 50_000

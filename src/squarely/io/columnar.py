@@ -12,8 +12,8 @@ import numpy as np
 
 from squarely.errors import DataError
 from squarely.io.blob import Blob
-from squarely.io.chunks import MAX_LINE
 from squarely.io.codes import watched_for_codes
+from squarely.io.text.chunks import MAX_LINE
 from squarely.kernels.lanes import Array
 from squarely.table.cells.formats import SAMPLE_ROWS
 from squarely.table.columns import offset_zones

@@ -10,10 +10,10 @@ from typing import IO, Any
 
 from squarely.errors import DataError
 from squarely.io.blob import Blob
-from squarely.io.chunks import TextFile
 from squarely.io.columnar import Columnar
-from squarely.io.text import Text
-from squarely.io.typed import MAX_TYPED, is_typed, sideways, typed_lists
+from squarely.io.text.chunks import TextFile
+from squarely.io.text.reader import Text
+from squarely.io.text.typed import MAX_TYPED, is_typed, sideways, typed_lists
 from squarely.table.forking import need_polars_threads
 from squarely.table.reading import Reading
 from squarely.table.rows import FILE_STEP, Numbering

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from squarely.errors import Choice, DataError
-from squarely.models.model import MAX_PARAMETERS, Model, with_linear_terms
-from squarely.models.named import CURVES
-from squarely.models.parser import bind, parse_equation
-from squarely.models.tree import (
+from squarely.models.expressions.parser import bind, parse_equation
+from squarely.models.expressions.tree import (
     Node,
     added,
     column,
@@ -24,6 +22,8 @@ from squarely.models.tree import (
     terms_of,
     walk,
 )
+from squarely.models.model import MAX_PARAMETERS, Model, with_linear_terms
+from squarely.models.named import CURVES
 from squarely.table.source import Source, listing
 
 # The columns that x and y stand for. It is asked only when the text uses those names and no column has them.

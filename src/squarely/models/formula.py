@@ -14,9 +14,9 @@ from typing import Any
 
 from squarely.errors import DataError, require
 from squarely.models.equation import Roles, bind_columns
+from squarely.models.expressions.parser import check_length, outside_backticks, parse, syntax_error
+from squarely.models.expressions.tree import Node, added, column, leaves, number, power, show, times
 from squarely.models.model import MAX_DEGREE, MAX_TERMS, Model, chain, from_terms
-from squarely.models.parser import check_length, outside_backticks, parse, syntax_error
-from squarely.models.tree import Node, added, column, leaves, number, power, show, times
 from squarely.table.columns import level_names
 from squarely.table.forking import need_polars_threads
 from squarely.table.source import Source

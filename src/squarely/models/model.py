@@ -9,9 +9,9 @@ import numpy as np
 
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
-from squarely.models.calculus import separate
-from squarely.models.evaluation import Program
-from squarely.models.tree import (
+from squarely.models.expressions.calculus import separate
+from squarely.models.expressions.evaluation import Program
+from squarely.models.expressions.tree import (
     ONE,
     ZERO,
     Node,

@@ -11,10 +11,10 @@ import numpy as np
 
 from squarely.errors import DataError, SquarelyError
 from squarely.kernels.lanes import Array
-from squarely.models.calculus import derivative, linear_parameters, separate
-from squarely.models.evaluation import Program, evaluate_twice
+from squarely.models.expressions.calculus import derivative, linear_parameters, separate
+from squarely.models.expressions.evaluation import Program, evaluate_twice
+from squarely.models.expressions.tree import ZERO, Node, column, leaves, number, parameter, substitute, walk
 from squarely.models.model import Model
-from squarely.models.tree import ZERO, Node, column, leaves, number, parameter, substitute, walk
 from squarely.table.rows import Rows
 
 Columns = Mapping[Any, Array]

@@ -6,14 +6,27 @@ from fractions import Fraction
 import numpy as np
 
 from squarely.inference import estimates
-from squarely.kernels.solve import COEFFICIENT
-from squarely.kernels.state import SCALE, SHIFT
-from squarely.models.evaluation import evaluate
+from squarely.kernels.linear.solve import COEFFICIENT
+from squarely.kernels.linear.state import SCALE, SHIFT
+from squarely.models.expressions.evaluation import evaluate
+from squarely.models.expressions.tree import (
+    ONE,
+    Node,
+    added,
+    leaves,
+    minus,
+    number,
+    plus,
+    power,
+    quoted,
+    show,
+    substitute,
+    times,
+)
 from squarely.models.model import Terms
-from squarely.models.tree import ONE, Node, added, leaves, minus, number, plus, power, quoted, show, substitute, times
 from squarely.present.text import figure
-from squarely.solvers.linear_curve import LinearCurve
-from squarely.solvers.nonlinear_curve import NonlinearCurve
+from squarely.solvers.curves.curve import NonlinearCurve
+from squarely.solvers.linear.curve import LinearCurve
 from squarely.solvers.solution import Solution
 from squarely.table.rows import Numbering, Numbers, Rows
 

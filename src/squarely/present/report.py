@@ -9,13 +9,14 @@ import numpy as np
 
 from squarely.errors import FitError
 from squarely.inference import prediction, statistics
-from squarely.inference.checks import checks
+from squarely.inference.checks.ranking import checks
 from squarely.inference.fitted import Fitted
 from squarely.io.writing import atomic
-from squarely.present import diagnostics, plots, summary
-from squarely.present.canvas import rendered
+from squarely.present import summary
 from squarely.present.command import remedy_flags, reproduce
 from squarely.present.equation import equation
+from squarely.present.figures import diagnostics, plots
+from squarely.present.figures.canvas import rendered
 from squarely.present.results import points_of, prediction_table
 from squarely.present.steps import steps
 from squarely.present.text import cell, printable

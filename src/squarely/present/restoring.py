@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from squarely.errors import DataError
-from squarely.inference.evidence import Check
+from squarely.inference.checks.evidence import Check
 from squarely.inference.fitted import Fitted
 from squarely.kernels.lanes import Array
-from squarely.models.evaluation import OPERATORS
+from squarely.models.expressions.evaluation import OPERATORS
+from squarely.models.expressions.parser import MAX_DEPTH
+from squarely.models.expressions.tree import Node, leaves
 from squarely.models.model import MAX_DEGREE, Model, Terms
-from squarely.models.parser import MAX_DEPTH
-from squarely.models.problem import Problem
-from squarely.models.tree import Node, leaves
 from squarely.present.saved import COUNTS, ERROR_TREES, FLOATS, FORMAT, FRAME_ROWS, VERSION, digest
-from squarely.solvers.linear_curve import LinearCurve
-from squarely.solvers.nonlinear_curve import NonlinearCurve
+from squarely.solvers.curves.curve import NonlinearCurve
+from squarely.solvers.linear.curve import LinearCurve
+from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Curve, Solution
 from squarely.table.clock import Clock, unit_named
 from squarely.table.rows import Numbering

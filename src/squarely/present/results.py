@@ -6,8 +6,8 @@ from typing import Any
 
 from squarely.inference.answer import SLIPS, Marked
 from squarely.inference.derived import Quantity
-from squarely.models.problem import Problem
 from squarely.present.text import against, cell, figure, paragraph, percent, plus_minus, printable, rounded_to
+from squarely.solvers.problem import Problem
 from squarely.table.rows import Rows
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from squarely.errors import DataError
 from squarely.inference import estimates
-from squarely.inference.checks import checks
+from squarely.inference.checks.ranking import checks
 from squarely.inference.fitted import Fitted
 from squarely.io.writing import atomic
-from squarely.models.tree import Node
+from squarely.models.expressions.tree import Node
 from squarely.present.equation import equation
 from squarely.present.members import check_records, strict
-from squarely.solvers.linear_curve import LinearCurve
+from squarely.solvers.linear.curve import LinearCurve
 
 FORMAT, VERSION = "squarely-fit", 2
 LEVELS = (0.9, 0.95, 0.99)  # of the intervals that need the rows, and so are worked out before saving

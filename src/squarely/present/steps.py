@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from squarely.inference.exact import Exact, exact_fit
 from squarely.inference.fitted import Fitted
-from squarely.models.tree import show
+from squarely.models.expressions.tree import show
 from squarely.present.document import Block, Document, Grid, Heading, Prose, Working
 
 _HEAD, _TAIL = 8, 3  # the rows shown of a long table

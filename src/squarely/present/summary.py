@@ -4,8 +4,8 @@ import math
 
 from squarely.inference import estimates, statistics
 from squarely.inference.fitted import Fitted
+from squarely.models.expressions.tree import show
 from squarely.models.named import CURVES
-from squarely.models.tree import show
 from squarely.present.equation import equation
 from squarely.present.text import Text, against, figure, flowed, p_value, paragraph, percent, share, table
 from squarely.solvers.solution import Solution

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from squarely.models.problem import Problem
-from squarely.solvers.segments import Results
+from squarely.solvers.many.segments import Results
+from squarely.solvers.problem import Problem
 
 
 def unused(name: str, taken: Any, suffix: str = "_fit") -> str:

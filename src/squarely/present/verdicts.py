@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from squarely.inference.evidence import Check
+from squarely.inference.checks.evidence import Check
 from squarely.present.command import remedy_flags
 from squarely.present.text import figure, p_value, paragraph
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
-from squarely.models.evaluation import evaluate_twice
-from squarely.models.problem import Observed, Problem
-from squarely.solvers.linear import solve_observed, terms_of
-from squarely.solvers.linear_curve import LinearCurve
+from squarely.models.expressions.evaluation import evaluate_twice
+from squarely.solvers.linear.curve import LinearCurve
+from squarely.solvers.linear.sums import solve_observed, terms_of
+from squarely.solvers.problem import Observed, Problem
 from squarely.solvers.solution import Solution, norm
 from squarely.table.rows import Numbers
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from squarely.errors import DataError
 from squarely.kernels.machine import free_memory
-from squarely.models.problem import Observed, Problem
+from squarely.solvers.problem import Observed, Problem
 from squarely.table.columns import COPIED_ROWS
 from squarely.table.memory import Memory
 from squarely.table.rows import Rows, concatenate

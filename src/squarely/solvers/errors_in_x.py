@@ -6,9 +6,9 @@ import numpy as np
 
 from squarely.errors import DataError, FitError
 from squarely.kernels.lanes import Array
-from squarely.models.evaluation import evaluate
-from squarely.models.problem import Observed, Problem, demand
+from squarely.models.expressions.evaluation import evaluate
 from squarely.solvers.centred import Centred
+from squarely.solvers.problem import Observed, Problem, demand
 from squarely.solvers.solution import Solution, matrix_root
 
 _VERTICAL = (

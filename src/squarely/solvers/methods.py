@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.models.problem import Observed, Problem
-from squarely.solvers.linear import solve_observed
+from squarely.solvers.linear.sums import solve_observed
+from squarely.solvers.problem import Observed, Problem
 from squarely.solvers.solution import Solution
 
 METHODS = ("least-squares", "robust", "huber", "theil-sen", "deming", "passing-bablok", "ar1", "york")
@@ -37,11 +37,11 @@ def _least_squares(problem: Problem, observed: Observed, method: Method) -> Solu
         if method.name == "least-squares":
             solution = solve_observed(problem, observed)
         elif method.name == "ar1":
-            from squarely.solvers.serial import solve_ar1
+            from squarely.solvers.linear.serial import solve_ar1
 
             return solve_ar1(problem, observed)
         else:
-            from squarely.solvers.robust import solve_robust
+            from squarely.solvers.robust.linear import solve_robust
 
             solution = solve_robust(problem, observed, method.name)
         start = dict(zip(model.free, solution.params.tolist()))
@@ -51,10 +51,10 @@ def _least_squares(problem: Problem, observed: Observed, method: Method) -> Solu
             model=replace(model, terms=None)
         )  # A bound holds, so the answer is not the linear one.
     if method.name == "least-squares":
-        from squarely.solvers.nonlinear import solve_curve
+        from squarely.solvers.curves.minimising import solve_curve
 
         return solve_curve(problem, observed, start)
-    from squarely.solvers.robust_curve import solve_robust_curve
+    from squarely.solvers.robust.curves import solve_robust_curve
 
     return solve_robust_curve(problem, observed, start, method.name)
 
@@ -62,7 +62,7 @@ def _least_squares(problem: Problem, observed: Observed, method: Method) -> Solu
 def solve(problem: Problem, observed: Observed, method: Method) -> Solution:
     """Fit rows that are all in memory."""
     if method.name in ("theil-sen", "passing-bablok"):
-        from squarely.solvers.ranks import RankedLine
+        from squarely.solvers.robust.ranks import RankedLine
 
         solution = RankedLine(problem, observed, method.name).solution()
     elif method.name in ("york", "deming"):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from squarely.errors import DataError, FitError
-from squarely.models.problem import Observed
+from squarely.solvers.problem import Observed
 from squarely.solvers.solution import Solution, matrix_root, norm
 from squarely.table.forking import need_polars_threads
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from squarely.kernels.lanes import Array
-from squarely.models.problem import Problem
+from squarely.solvers.problem import Problem
 from squarely.table.rows import Numbers, Rows
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from squarely.errors import DataError
-from squarely.kernels.blocks import FLOAT_ROUNDING
 from squarely.kernels.lanes import Array
+from squarely.kernels.linear.blocks import FLOAT_ROUNDING
 
 # A row's number within its file fills the low bits; the file's place in the list goes above them.
 FILE_STEP = 2**44

@@ -15,10 +15,10 @@ from openpyxl.formula.translate import Translator, TranslatorError
 from openpyxl.utils.cell import range_boundaries
 
 from squarely.errors import DataError
-from squarely.io.rewriting import Cell, Edit
 from squarely.io.sheets import xlsx
 from squarely.io.sheets.markup import Place, column_letters
 from squarely.io.sheets.workbook import Sheet
+from squarely.io.text.rewriting import Cell, Edit
 
 _LAST_ROW, _LAST_COLUMN = 2**20, 2**14
 _BEFORE_CALCULATION = ("sheets", "functionGroups", "externalReferences", "definedNames")  # in the order of the schema

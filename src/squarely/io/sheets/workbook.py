@@ -18,8 +18,8 @@ from squarely.io.blob import Blob
 from squarely.io.sheets import xlsx
 from squarely.io.sheets.markup import Markup
 from squarely.io.sheets.other_formats import ods_markups, xls_markup
-from squarely.io.text import Text
-from squarely.io.typed import Typed, sideways
+from squarely.io.text.reader import Text
+from squarely.io.text.typed import Typed, sideways
 from squarely.table.reading import Reading
 from squarely.table.source import Batch, listing
 

@@ -1,0 +1,201 @@
+"""The caller's x, y and data as one source with named columns."""
+
+import re
+import sys
+from collections.abc import Mapping
+from itertools import islice
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.io.files import is_file, open_files
+from squarely.table.added_columns import Beside, Counted, with_columns
+from squarely.table.clock import PERIODS
+from squarely.table.columns import frame_columns, is_frame, library
+from squarely.table.frames import frame_kind
+from squarely.table.memory import Memory
+from squarely.table.reading import FILE_OPTIONS, NO_READING, READING_OPTIONS, Reading, reading_of
+from squarely.table.source import Source, listing
+
+_ROW_LABELS = ("column 1", "Unnamed: 0")  # what the unnamed row numbers from R and pandas are called
+_SAY_WHICH = "Say which columns to fit, with -x and -y (or x and y in Python)."
+
+Named = tuple[str | None, Any]  # a column, and its own name if it has one
+
+
+def is_scalar(value: Any) -> bool:
+    """Say whether a value is one number, with or without a unit."""
+    return isinstance(value, Real) or getattr(value, "ndim", None) == 0
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str) or type(value) is int
+
+
+def _with_own_name(column: Any) -> Named:
+    name = getattr(column, "name", None) if hasattr(column, "index") or library(column) != "dask" else None
+    return name if isinstance(name, str) and name else None, column
+
+
+def _from_nested(x: Any, y: Any) -> list[Named]:
+    """Split a list of lists. It holds rows if it has one for each y, and otherwise columns."""
+    if hasattr(x[0], "name") or (hasattr(y, "__len__") and len(x) != len(y) == len(x[0])):
+        return list(map(_with_own_name, x))
+    if len({len(row) if hasattr(row, "__len__") else -1 for row in x}) > 1:
+        raise DataError("`x` holds rows of unequal lengths. Give every row the same number of values.")
+    return [(None, list(column)) for column in zip(*x)]
+
+
+def _columns_of(x: Any, y: Any) -> list[Named]:
+    """Split an argument into columns. It may be one column, a matrix, a frame, or a list of columns or of rows."""
+    if type(x) is np.ndarray and x.ndim == 1 and not x.dtype.names:
+        return [(None, x)]
+    if isinstance(x, list | tuple) and x and is_scalar(x[0]):
+        return [(None, x)]
+    if is_frame(x):
+        return [(name, x[name]) for name in x.columns] if library(x) == "dask" else list(frame_columns(x).items())
+    if isinstance(x, list | tuple) and x and hasattr(x[0], "__len__") and not isinstance(x[0], str):
+        return _from_nested(x, y)
+    if getattr(x, "ndim", 1) != 2:
+        return [_with_own_name(x)]
+    if not x.shape[1] or (x.shape[1] > x.shape[0] and hasattr(y, "__len__") and x.shape[1] == len(y)):
+        raise DataError(
+            f"`x` has shape {x.shape}, but needs a column for each predictor and a row for each y. Transpose it."
+        )
+    x = np.asarray(x) if isinstance(x, np.matrix) else x
+    return [(None, x[:, j]) for j in range(x.shape[1])]
+
+
+def _open(data: Any, scheduler: str | None, reading: Reading) -> Source:
+    if isinstance(data, Source):
+        return data
+    if scheduler or library(data) == "dask":
+        from squarely.io import distributed
+
+        return distributed.open_source(data, scheduler, reading)
+    return open_files(data, reading) if is_file(data) else Memory(frame_columns(data), reading)
+
+
+def _reading(options: Mapping[str, Any], extras: Mapping[str, Any]) -> Reading:
+    data = options.get("data")
+    if not is_file(data) and options.keys().isdisjoint(READING_OPTIONS):
+        return NO_READING
+    if said := [name for name in FILE_OPTIONS if name in options and not (is_file(data) or isinstance(data, Source))]:
+        raise DataError(f"`{said[0]}` describes a file, but `data` is not one.")
+    texts = [text for text in (options.get("model"), *extras.values()) if isinstance(text, str)]
+    words = [word.strip("`") for text in texts for word in re.findall(r"`[^`]+`|[^\W\d][\w.]*", text)]
+    return reading_of(options, ["x", "y", *texts, *words])
+
+
+class Arguments:
+    """The source, and the columns that the caller gave as x, as y and as `extras` such as the weights."""
+
+    def __init__(self, options: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
+        x, y = options.get("x"), options.get("y")
+        data: Any = options.get("data")
+        if data is None and y is None:
+            raise DataError("Give x and y, or a table as `data`.")
+        reading = _reading(options, extras)
+        self._table = None if data is None else _open(data, options.get("scheduler"), reading)
+        if self._table:
+            names = [name for name in (x if isinstance(x, list | tuple) else [x]) if isinstance(name, str)]
+            self._table = with_columns(self._table, names, data)
+        self._loose: dict[str, Any] = {}
+        self.xs = [] if x is None else self._predictors(x, y)
+        self.y = None if y is None else self._response(y)
+        if self.y in self.xs or len(set(self.xs)) < len(self.xs):
+            raise DataError(f"A column is given twice among x ({listing(self.xs)}) and y. Use each column once.")
+        self._extras = dict(extras)
+        for option, value in extras.items():
+            if not (isinstance(value, str) or is_scalar(value)):
+                self._extras[option] = self._add((None, value), option)
+        self.source: Source = self._joined(reading, frame_kind(data, x, y))
+        self.source.progress = options.get("progress")
+        self._counter = None
+        if x is None and len(self._filled_columns()) == 1:
+            self._counter = "row" if self.source.find("x") else "x"
+            self.source = Counted(self.source, self._counter)
+
+    def _filled_columns(self) -> list[str]:
+        """List the first two columns that have a name or hold anything, but for weights, keys and the like."""
+        source, names = self.source, (name for name in self.source.names if name not in self._extras.values())
+        return list(
+            islice((name for name in names if not name.startswith("column ") or source.describe(name).share >= 0), 2)
+        )
+
+    def _predictors(self, x: Any, y: Any) -> list[str]:
+        if _is_name(x):
+            return [self._named(x)]
+        if isinstance(x, list | tuple) and x and (self._table or _is_name(y)) and all(map(_is_name, x)):
+            return list(map(self._named, x))
+        if len(columns := _columns_of(x, y)) == 1:
+            return [self._add(columns[0], "x")]
+        return [self._add(column, f"x{j}") for j, column in enumerate(columns, 1)]
+
+    def _response(self, y: Any) -> str:
+        if _is_name(y):
+            return self._named(y)
+        if len(columns := _columns_of(y, None)) > 1:
+            raise DataError(f"`y` must be one column of values, but it has {len(columns)}. Fit one at a time.")
+        return self._add(columns[0], "y")
+
+    def _named(self, name: Any) -> str:
+        if self._table is None:
+            raise DataError(
+                f"{name!r} would name a column, but there is no `data`. Pass the table as data=, or pass the values."
+            )
+        return self._table.resolve(name)
+
+    def _add(self, column: Named, usual: str) -> str:
+        """Hold an array under its own name if that is free and not misleading, or else under the usual one."""
+        taken, own = [*self._loose, *self._table.names] if self._table else self._loose, column[0]
+        name = own if own and own not in taken and {usual, own} != {"x", "y"} else usual
+        while name in taken:
+            name += "_"
+        self._loose[name] = column[1]
+        return name
+
+    def _joined(self, reading: Reading, kind: str) -> Source:
+        table, loose = self._table, self._loose
+        if "dask" in sys.modules and "dask" in map(library, loose.values()):
+            from squarely.io import distributed
+
+            return distributed.from_arrays(loose, table, reading)
+        if table is None or type(table) is Memory:
+            return Memory(table.columns | loose if table else loose, reading, kind)
+        return Beside(table, Memory(loose, reading)) if loose else table
+
+    def column_of(self, extra: str) -> str:
+        return self.source.resolve(self._extras[extra])
+
+    def roles(self) -> tuple[list[str], str]:
+        """Return the columns of x and y. Unless told: those named x and y, or else the only usable ones, in order."""
+        source, xs, y = self.source, self.xs, self.y
+        if self._counter:
+            return [self._counter], self._filled_columns()[0]
+        if not xs and (found := source.find("x")) not in (None, y):
+            xs = [str(found)]
+        if not y and (found := source.find("y")) not in xs:
+            y = found
+        if xs and y:
+            return xs, y
+        busy = [source.find(name) for name in self._extras.values() if isinstance(name, str) and not name.isdecimal()]
+        columns = {name: source.describe(name) for name in source.names if name not in (*xs, y, *busy)}
+        shares = {name: column.share for name, column in columns.items()}
+        usable, needed = [name for name, share in shares.items() if share >= 0.3], (not xs) + (not y)
+        likely = [name for name in usable if not (name.startswith("__index_level_") or columns[name].form in PERIODS)]
+        usable = likely if len(likely) >= needed else usable
+        if len(usable) == needed + 1 and usable[0] in _ROW_LABELS and not usable[1].startswith("column "):
+            usable = usable[1:]
+        if source.length == 0:
+            raise DataError(f"There are no rows of data under the names {listing(source.names)}.")
+        if len(usable) > needed:
+            raise DataError(f"{_SAY_WHICH} The usable columns are {listing(usable)}.")
+        if len(usable) < needed:
+            empty = "".join(f" `{name}` is empty." for name, share in list(shares.items())[:5] if share < 0)
+            raise DataError(f"{_SAY_WHICH} Too few hold numbers or dates among {listing(source.names)}.{empty}")
+        if needed == 2 and source.holds_times(usable[1]) and not source.holds_times(usable[0]):
+            usable.reverse()
+        return xs or usable[:1], y or usable[-1]

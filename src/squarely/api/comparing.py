@@ -1,0 +1,82 @@
+"""Fitting several models to the same rows, and ranking them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from squarely.api.fitting import run
+from squarely.api.request import make_request
+from squarely.api.result import Fit
+from squarely.errors import DataError, FitError
+from squarely.inference import comparison
+from squarely.inference.fitted import Fitted
+from squarely.io.files import Files, is_file
+from squarely.io.text.reader import Text
+from squarely.models.expressions.tree import show
+from squarely.models.named import CURVES, POLYNOMIALS
+from squarely.table.added_columns import Counted, Remembered
+from squarely.table.frames import as_kind
+
+_REMEMBERED_ROWS = 3 * 10**7  # Up to here, a file is parsed once more and not once for each model.
+USUAL = ("line", "quadratic", "cubic", *(name for name in CURVES if not name.startswith("decay")))
+
+
+def label_of(fitted: Fitted) -> str:
+    model = fitted.solution.problem.model
+    if model.kind != "plain":
+        return model.kind if model.kind in CURVES else model.text or show(model.right)
+    assert model.terms
+    degree = max(model.terms.degrees, default=0)
+    name = next((name for name, known in POLYNOMIALS.items() if known == degree), f"degree {degree}")
+    return (name if model.x or not degree else f"{name} in {', '.join(model.inputs)}") + " through the origin" * (
+        not model.terms.intercept
+    )
+
+
+def comparison_frame(fits: Mapping[str, Fit] | Iterable[Fit]) -> Any:
+    import polars as pl
+
+    given = list(fits.values() if isinstance(fits, Mapping) else fits)
+    if not given or not all(isinstance(fit, Fit) for fit in given):
+        raise DataError("`compare` takes fits, as in compare(line, curve), or one list or dict of them.")
+    inner = [fit._fitted for fit in given]
+    return pl.DataFrame(
+        comparison.compare(inner, list(map(str, fits)) if isinstance(fits, Mapping) else list(map(label_of, inner))),
+        schema_overrides={"contains": pl.String},
+    )
+
+
+def compare(*fits: Any) -> Any:
+    """Rank fits of the same rows and response by AICc, best first.
+
+    The table holds model, index (among the arguments), parameters, rss, r_squared, aicc, delta_aicc and Akaike's
+    weight. Where a model contains another, it also holds that one's name and the F test against it: contains, f, p.
+    """
+    given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
+    frame = comparison_frame(given)
+    return as_kind(frame, next(iter(given.values() if isinstance(given, Mapping) else given))._fitted.frame_kind)
+
+
+def fit_models(x: Any = None, y: Any = None, *, models: Iterable[str] | None = None, **options: Any) -> dict[str, Fit]:
+    """Fit each model, with the options of `fit`, for `compare`.
+
+    Without `models`, try the line, the quadratic, the cubic and the named curves, and leave out those that cannot be
+    fitted to these rows.
+    """
+    first, *others = list(models or USUAL)
+    request = make_request({"x": x, "y": y, **options, "model": first})
+    fits = {first: Fit(run(request))}
+    # Sharing the open source lets standard input be read once.
+    table = request.source.table if isinstance(request.source, Counted) else request.source
+    shared = {"data": table} if is_file(request.options.get("data")) else {}
+    n = fits[first].n
+    if shared and n < _REMEMBERED_ROWS and isinstance(table, Text | Files):
+        shared = {"data": Remembered(table)}
+    for model in others:
+        try:
+            again = make_request(request.options | shared | {"model": model})
+            if models or n > len(again.problem.model.free) + 2:  # With fewer rows, AICc is undefined.
+                fits[model] = Fit(run(again._replace(options=request.options | {"model": model})))
+        except (FitError, DataError):
+            if models:
+                raise
+    return fits

@@ -1,0 +1,158 @@
+"""Filling a table's missing values of y from a fit of the rest."""
+
+import os
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from typing import IO, Any
+
+import numpy as np
+
+from squarely.api.fitting import run
+from squarely.api.groups import Groups
+from squarely.api.request import Request, make_request
+from squarely.api.result import Path
+from squarely.inference import prediction
+from squarely.io import writing
+from squarely.io.all_columns import spells, whole_table
+from squarely.io.text.reader import Text
+from squarely.io.text.rewriting import Edit, rewrite_text
+from squarely.kernels.lanes import Array
+from squarely.models.expressions.evaluation import is_level
+from squarely.models.expressions.inverse import undone
+from squarely.models.expressions.tree import leaves
+from squarely.present.tables import unused
+from squarely.solvers.dataset import load_rows
+from squarely.solvers.solution import Solution
+from squarely.table.added_columns import Counted, Stamped
+from squarely.table.columns import frame_columns, library
+from squarely.table.frames import as_kind
+from squarely.table.grouping import group, places_in
+from squarely.table.memory import Memory
+from squarely.table.numbers import to_numbers
+from squarely.table.rows import Rows
+
+
+class Filling:
+    """The values for a table's gaps. `places` are the gaps that could be filled, by position among the rows."""
+
+    def __init__(self, x: Any, y: Any, by: Any, level: float, options: dict[str, Any]) -> None:
+        self.groups = None if by is None else Groups(x, y, by=by, **options)
+        self.request: Request = self.groups._request if self.groups else make_request({"x": x, "y": y, **options})
+        self.fitted = None if self.groups else run(self.request)
+        problem, source = self.request.problem, self.request.source
+        self.column = leaves(problem.model.response, "column")[0]
+        self.source = source.table if isinstance(source, Stamped | Counted) else source  # what is copied
+        self.headings = [unused(name, source.names) for name in ("filled", "pi_low", "pi_high", "extrapolated")]
+        rows = load_rows(problem, source, labels=self.request.keys)
+        self.numbers, gaps = rows.number_array(), np.flatnonzero(np.isnan(rows.columns[self.column].high))
+        found = np.full((4, len(gaps)), np.nan)
+        for solution, which in self._fits_of(rows.take(gaps)):
+            some = rows.take(gaps[which])
+            known = np.ones(some.size, bool)
+            for name, levels in problem.model.levels.items():
+                known &= is_level(some.labels[name], levels).fill_null(False).to_numpy()
+            table = prediction.predict(solution, some, level)
+            with np.errstate(all="ignore"):
+                value, low, high = (
+                    undone(problem.model.response, self.column, table[name], some)
+                    for name in ("fit", "pi_low", "pi_high")
+                )
+                sound = (low - value) * (high - value) <= 0  # It is not where a reciprocal passes through zero.
+            found[:, which] = (
+                np.where(known, value, np.nan),
+                np.where(sound, np.minimum(low, high), np.nan),
+                np.where(sound, np.maximum(low, high), np.nan),
+                table["extrapolated"],
+            )
+        filled = np.isfinite(found[0])
+        self.places, self.values = gaps[filled], found[:, filled]
+        self.unfilled = int((~filled).sum()) - len(source.reading.exclude)
+
+    def _fits_of(self, gaps: Rows) -> Iterator[tuple[Solution, Array]]:
+        if self.fitted:
+            yield self.fitted.solution, np.arange(gaps.size)
+        elif self.groups and gaps.size:
+            keys, partition = group({name: gaps.labels[name] for name in self.request.keys})
+            order, fits = partition.order(), self.groups._fits
+            for k, (start, stop) in zip(places_in(fits.keys, keys).tolist(), partition.edges):
+                if not np.isnan(fits.results.figures[0, k]):
+                    yield self.groups._solution(k), order[start:stop]
+
+    def _added(self) -> dict[str, Array]:
+        added = {
+            name: np.full(len(self.numbers), blank)
+            for name, blank in zip(self.headings, (False, np.nan, np.nan, False))
+        }
+        for column, values in zip(added.values(), (True, *self.values[1:])):
+            column[self.places] = values
+        return added
+
+    def _filled_column(self) -> Array:
+        batches = self.request.source.batches([self.column])
+        values = np.concatenate([to_numbers(batch.columns[self.column]).high for batch in batches])
+        values[self.places] = self.values[0]
+        return values
+
+    def frame(self, *, as_typed: bool = False) -> Any:
+        """Return the whole table as a Polars frame."""
+        import polars as pl
+
+        table = whole_table(self.source, as_typed=as_typed)
+        new = {self.column: self._filled_column(), **self._added()}
+        filled, *added = (pl.Series(name, values, nan_to_null=True) for name, values in new.items())
+        if as_typed and spells(table[self.column], filled):
+            filled = filled.cast(str).zip_with(added[0], table[self.column])
+        index = getattr(self.request.options.get("data"), "index", None)
+        if index is not None and any(getattr(index, "names", ())):  # A named index of pandas is data too.
+            levels = whole_table(Memory(frame_columns(index.to_frame(index=False))))
+            table = levels.drop(table.columns, strict=False).hstack(table)
+        return table.with_columns(filled, *added)
+
+    def table(self) -> Any:
+        data: Any = self.request.options.get("data")
+        if library(data) != "pandas":
+            return as_kind(self.frame(), self.request.source.frame_kind)
+        copy = data.assign(**self._added())
+        copy.isetitem(self.source.names.index(self.column), self._filled_column())
+        return copy
+
+    def _rewriter(self, suffix: str) -> Callable[[Any, Edit, IO[bytes]], None] | None:
+        """Return what copies the input with only the new cells changed, if a file with this suffix can be that copy."""
+        source = self.source
+        if not isinstance(source, Text):
+            return None
+        is_same = suffix == os.path.splitext(source.file.blob.name.removesuffix(".gz"))[1].lower()
+        if type(source) is Text:
+            is_text = suffix in writing.TEXT_SUFFIXES and (suffix != ".tsv" or source.spec.delimiter == "\t")
+            return rewrite_text if is_same or is_text else None
+        from squarely.io.sheets.editing import rewrite_workbook
+
+        return rewrite_workbook if is_same and suffix in (".xlsx", ".xlsm") and source.book.is_xlsx else None  # type: ignore[attr-defined]
+
+    def write(self, path: Path) -> None:
+        source, suffix = self.source, os.path.splitext(os.fspath(path).removesuffix(".gz"))[1].lower()
+        rewrite = self._rewriter(suffix)
+        if rewrite is None:
+            return writing.write_table(self.frame(as_typed=suffix in writing.TEXT_SUFFIXES), path, source.files())
+        value, low, high, outside = self.values.tolist()
+        cells = dict(zip(self.numbers[self.places].tolist(), zip(value, repeat(True), low, high, map(bool, outside))))
+        with writing.atomic(path, source.files()) as stream:
+            rewrite(
+                source,
+                Edit(self.column, self.headings, self.numbers, (False, None, None, False), cells),
+                stream,
+            )
+
+
+def fill(
+    x: Any = None, y: Any = None, *, out: Path | None = None, by: Any = None, level: float = 0.95, **options: Any
+) -> Any:
+    """Fit the complete rows, with the options of `fit`, and fill in the missing values of y.
+
+    Return the table with four more columns: filled, pi_low, pi_high and extrapolated. With `by`, each group is filled
+    from its own fit. With `out`, write the table too: a text file or a workbook is copied with nothing else changed.
+    """
+    filling = Filling(x, y, by, level, options)
+    if out is not None:
+        filling.write(out)
+    return filling.table()

@@ -1,0 +1,351 @@
+"""`Fit`, the result of every method. Its members are calls into the layers that do the work."""
+
+import os
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from squarely.inference import estimates, prediction, statistics
+from squarely.inference.fitted import Fitted
+from squarely.kernels.lanes import Array
+from squarely.table.frames import as_kind, frame_kind
+from squarely.table.rows import FILE_STEP
+from squarely.table.units import in_unit
+
+if TYPE_CHECKING:
+    from squarely.inference.calibration import Limits
+    from squarely.inference.checks.evidence import Check
+    from squarely.present.document import Document
+    from squarely.present.results import Answer, Derived
+    from squarely.present.text import Text
+
+Path = str | os.PathLike[str]
+
+
+class Parameters(dict[str, Any]):
+    """A mapping by parameter name that cannot be changed."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("A fit's results cannot be changed. Make a copy with dict(...).")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(f"{name!r} is not a parameter. The parameters are {', '.join(self)}.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parameters, (dict(self),)
+
+
+class Fit:
+    """A fitted line or curve. It is immutable, and whatever is undefined is NaN."""
+
+    __slots__ = ("_fitted",)
+    _fitted: Fitted
+
+    def __init__(self, fitted: Fitted) -> None:
+        object.__setattr__(self, "_fitted", fitted)
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError("A Fit cannot be changed. Fit again with other options.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._fitted,)
+
+    @property
+    def params(self) -> dict[str, float]:
+        return Parameters(estimates.values(self._fitted.solution))
+
+    @property
+    def stderr(self) -> dict[str, float]:
+        return Parameters(estimates.errors(self._fitted.solution))
+
+    @property
+    def tvalues(self) -> dict[str, float]:
+        return Parameters(estimates.by_name(self._fitted.solution, estimates.t_values(self._fitted.solution).tolist()))
+
+    @property
+    def pvalues(self) -> dict[str, float]:
+        """Two-sided. One below about 1e-308 underflows to 0; `log10_pvalues` still has it."""
+        return Parameters(estimates.p_values(self._fitted.solution))
+
+    @property
+    def log10_pvalues(self) -> dict[str, float]:
+        return Parameters(estimates.log10_p_values(self._fitted.solution))
+
+    def conf_int(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+        """Return each parameter's interval: by profile for a curve, by rank for a median of slopes, or else ± t·se."""
+        return Parameters(estimates.intervals(self._fitted, level))
+
+    @property
+    def cov(self) -> Array:
+        """The parameters' covariance, in the order of `params`."""
+        return estimates.covariance(self._fitted.solution)
+
+    @property
+    def intercept(self) -> float:
+        return estimates.line_coefficients(self._fitted.solution)[0]
+
+    @property
+    def slope(self) -> float:
+        return estimates.line_coefficients(self._fitted.solution)[1]
+
+    @property
+    def r(self) -> float:
+        """Pearson's correlation for a line; otherwise the root of R²."""
+        return statistics.correlation(self._fitted.solution)
+
+    @property
+    def r_squared(self) -> float:
+        """Uncentred if a linear model has no intercept."""
+        return self._fitted.solution.r_squared
+
+    @property
+    def adj_r_squared(self) -> float:
+        return statistics.adjusted_r_squared(self._fitted.solution)
+
+    @property
+    def rss(self) -> float:
+        return self._fitted.solution.rss
+
+    @property
+    def residual_sd(self) -> float:
+        return self._fitted.solution.sigma
+
+    @property
+    def n(self) -> int:
+        return self._fitted.solution.n
+
+    @property
+    def n_dropped(self) -> int:
+        """How many rows had a missing value. Rows of zero weight count neither here nor in `n`."""
+        return self._fitted.solution.incomplete
+
+    @property
+    def n_excluded(self) -> int:
+        """How many rows `exclude` left out."""
+        return self._fitted.solution.excluded
+
+    @property
+    def df(self) -> int:
+        return self._fitted.solution.df
+
+    @property
+    def f_statistic(self) -> float:
+        return statistics.overall_f(self._fitted.solution).statistic
+
+    @property
+    def f_pvalue(self) -> float:
+        return statistics.overall_f(self._fitted.solution).p
+
+    @property
+    def chi_squared(self) -> float:
+        """Defined where `yerr` is given."""
+        return statistics.chi_square(self._fitted.solution)[0]
+
+    @property
+    def chi_squared_pvalue(self) -> float:
+        return statistics.chi_square(self._fitted.solution)[1]
+
+    @property
+    def log_likelihood(self) -> float:
+        return statistics.log_likelihood(self._fitted.solution)
+
+    @property
+    def aic(self) -> float:
+        return statistics.aic(self._fitted.solution)
+
+    @property
+    def bic(self) -> float:
+        return statistics.bic(self._fitted.solution)
+
+    @property
+    def digits(self) -> float:
+        """A lower bound on the correct digits in a linear fit's estimates and standard errors."""
+        return self._fitted.solution.digits
+
+    @property
+    def method(self) -> str:
+        return self._fitted.solution.method
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """Figures that only some methods have, such as `rho`, `scale` and the `downweighted` rows."""
+        from squarely.present.members import details
+
+        return details(self._fitted.solution)
+
+    @property
+    def notes(self) -> list[str]:
+        """Whatever else the summary has to say about this fit."""
+        from squarely.present.summary import notes
+
+        return notes(self._fitted)
+
+    @property
+    def equation(self) -> str:
+        from squarely.present.equation import equation
+
+        return equation(self._fitted.solution)
+
+    def __call__(self, x: Any) -> Any:
+        """Return the fitted value at one point, or an array of them at several."""
+        problem = self._fitted.solution.problem
+        values = self._fitted.solution.curve.values(prediction.new_rows(problem, x))
+        return float(values[0]) if len(values) == 1 and prediction.is_one_point(problem, x) else values
+
+    def predict(self, x: Any, level: float = 0.95, *, weights: Any = None, yerr: Any = None) -> Any:
+        """Return a table of fit, ci_low, ci_high, pi_low, pi_high and extrapolated.
+
+        A weighted fit's prediction interval needs the new points' `weights` or `yerr`, unless they follow from x.
+        """
+        solution = self._fitted.solution
+        rows = prediction.new_rows(solution.problem, x)
+        table = prediction.predict(solution, rows, level, weights, prediction.plain_yerr(solution.problem, yerr))
+        index = x.index if hasattr(x, "iloc") and len(x) == rows.size else None
+        return as_kind(table, frame_kind(x, default=self._fitted.frame_kind), index)
+
+    def inverse(
+        self, y: Any, level: float = 0.95, *, replicates: Any = 1, weights: Any = None, yerr: Any = None
+    ) -> Any:
+        """Read x from y. Return a table of y, x, stderr, ci_low, ci_high, extrapolated and status, a row per unknown.
+
+        Replicate readings go in an inner list, or as their mean with `replicates`.
+        """
+        from squarely.inference.calibration import invert, readings_of
+
+        solution = self._fitted.solution
+        readings = readings_of(in_unit(y, prediction.response_unit(solution.problem), "The reading"), replicates)
+        table = invert(solution, *readings, level, weights, prediction.plain_yerr(solution.problem, yerr))
+        return as_kind(table, frame_kind(y, default=self._fitted.frame_kind))
+
+    def standards(self) -> Any:
+        """Return a table of each row's x as read back from its y, and the error of that."""
+        from squarely.inference.calibration import standards
+
+        return self._by_row(standards(self._fitted.solution, self._fitted.dataset.load()))
+
+    def detection_limits(self) -> "Limits":
+        """Return the limits of detection and quantification, and the method behind them."""
+        from squarely.inference.calibration import detection_limits
+
+        return detection_limits(self._fitted.solution)
+
+    def derive(self, expression: str, level: float = 0.95) -> "Derived":
+        """Return a function of the parameters, such as "log(2)/b", with its standard error and interval."""
+        from squarely.inference.derived import derive
+        from squarely.present.results import Derived
+
+        return Derived(*derive(self._fitted.solution, expression, level))
+
+    @property
+    def residuals(self) -> Array:
+        """y less the fit, unweighted, for each row that was used."""
+        solution, observed = self._fitted.solution, self._fitted.dataset.load()
+        exact = solution.method == "least-squares" and not solution.sigma > 0 and not solution.rss
+        return np.zeros(solution.n) if exact else solution.curve.residuals(observed.rows, observed.y)
+
+    @property
+    def fitted(self) -> Array:
+        return self._fitted.solution.curve.values(self._fitted.dataset.load().rows)
+
+    @property
+    def rows(self) -> Array:
+        """The numbers of the rows that were used: from 0 in memory, and as a text editor counts lines in a file."""
+        return self._fitted.dataset.load().rows.number_array() % FILE_STEP
+
+    @property
+    def robustness_weights(self) -> Array:
+        """What a resistant method made of each row, from 0 to 1."""
+        weights = self._fitted.solution.row_weights
+        return np.ones(len(self.rows)) if weights is None else weights.copy()
+
+    def influence(self) -> Any:
+        """Return a table of row, leverage, standardized, studentized and cooks_distance."""
+        from squarely.inference.influence import influence
+
+        return self._by_row(influence(self._fitted.solution, self._fitted.dataset.load()))
+
+    def _by_row(self, table: dict[str, Any]) -> Any:
+        """Return a table of the rows that were used, under their own labels if they came from pandas."""
+        index = self._fitted.dataset.source.index()
+        return as_kind(table, self._fitted.frame_kind, None if index is None else index[table["row"]])
+
+    def anova(self) -> Any:
+        """Return the sequential analysis of variance: term, df, sum_sq, mean_sq, f and p."""
+        return as_kind(statistics.anova(self._fitted.solution), self._fitted.frame_kind)
+
+    def checks(self) -> "list[Check]":
+        """Return a verdict on each assumption: failures first, led by the likeliest cause."""
+        from squarely.inference.checks.ranking import checks
+
+        return checks(self._fitted)
+
+    def summary(self) -> "Text":
+        from squarely.present.summary import summary
+
+        return summary(self._fitted)
+
+    def steps(self) -> "Document":
+        """Return the worked solution, which has `text()`, `markdown()`, `latex()` and `html()`."""
+        from squarely.present.steps import steps
+
+        return steps(self._fitted)
+
+    def check_answer(self, answer: str) -> "Answer":
+        """Say whether a line such as "y = 1.68x + 0.94" is right to the digits given, and name any slip."""
+        from squarely.inference.answer import mark
+        from squarely.present.results import Answer
+
+        return Answer(*mark(self._fitted, answer))
+
+    def plot(self, path: Path | None = None, *, ax: Any = None, at: Any = None) -> Any:
+        """Draw the fit with its residuals and return the Matplotlib figure; or draw the fit alone on `ax`.
+
+        `path` saves it as PNG, SVG or PDF. The curve runs on, dashed, to any points in `at`.
+        """
+        from squarely.present.figures.plots import plot_fit
+
+        return plot_fit(self._fitted, path, ax, at)
+
+    def plot_diagnostics(self, path: Path | None = None) -> Any:
+        """Draw the residuals against the fit, against a normal distribution, in order, and against leverage."""
+        from squarely.present.figures.diagnostics import plot_diagnostics
+
+        return plot_diagnostics(self._fitted, path)
+
+    def report(self, path: Path, *, at: Any = None, level: float = 0.95) -> None:
+        """Write one self-contained HTML page, with predictions at any points in `at`."""
+        from squarely.present.report import write_report
+
+        write_report(self._fitted, path, at, level)
+
+    def save(self, path: Path) -> None:
+        """Write the fit, without its rows, as JSON that `load` reads."""
+        from squarely.present.saved import save
+
+        save(self._fitted, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the members as plain data for strict JSON: None for undefined, and "inf" for an infinity."""
+        from squarely.present.members import members, strict
+
+        return strict(members(self._fitted))
+
+    def __repr__(self) -> str:
+        return f"<Fit: {self.equation}>"
+
+    def __str__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        from squarely.present.report import notebook_html
+
+        return notebook_html(self._fitted)
+
+
+def load(path: Path) -> Fit:
+    """Open a saved fit. It predicts bit for bit what the original did."""
+    from squarely.present.restoring import restore
+
+    return Fit(restore(path))

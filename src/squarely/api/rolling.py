@@ -1,0 +1,158 @@
+"""One fit for each trailing window."""
+
+import datetime as dt
+import re
+from fractions import Fraction
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from squarely.api.request import Request, make_request
+from squarely.errors import DataError
+from squarely.kernels.lanes import Array
+from squarely.present.tables import results_frame, unused
+from squarely.solvers.dataset import load_rows
+from squarely.solvers.many.groups import observe_in_place
+from squarely.solvers.many.windows import fit_windows
+from squarely.table.added_columns import with_columns
+from squarely.table.clock import UNITS, ticks, unit_named
+from squarely.table.frames import as_kind
+from squarely.table.grouping import group
+from squarely.table.rows import FILE_STEP
+
+
+def _extent(window: Any) -> tuple[int | None, Fraction | None]:
+    """Return a window's count of rows or its nanoseconds. An expanding window has neither."""
+    if isinstance(window, dt.timedelta | np.timedelta64):
+        counts, length = ticks(
+            np.array([window.to_timedelta64() if hasattr(window, "to_timedelta64") else np.timedelta64(window)])
+        )
+        window = f"{int(counts[0]) * length}ns"
+    if isinstance(window, str) and re.fullmatch(r"[\d. ]+M", window):
+        raise DataError(f"{window!r} could be months or minutes. Write 'mo' or 'min'.")
+    text = str(window).strip().lower() if isinstance(window, str | Integral) and not isinstance(window, bool) else ""
+    if text == "expanding":
+        return None, None
+    if (match := re.fullmatch(r"(\d{1,30}(?:\.\d{1,9})?) ?([a-z]*)", text)) and float(match[1]):
+        if match[2]:
+            return None, Fraction(match[1]) * UNITS[unit_named(match[2])]
+        if match[1].isdecimal():
+            return min(int(match[1]), 2**62), None
+    raise DataError(
+        f"`window` must be a number of rows, a time such as '7d' or '90min', or 'expanding'; not {window!r}."
+    )
+
+
+def _times(request: Request, on: str | None) -> tuple[Array, Fraction]:
+    source = with_columns(request.source, [on] if on else [])
+    names = [source.resolve(on)] if on else list(request.problem.clocks)
+    if len(names) != 1 or not source.holds_times(names[0]):
+        raise DataError(
+            "A window of time needs a column of dates or times: as x, or named by `on`. "
+            "For a number of rows, give a whole number."
+        )
+    if names[0] not in request.problem.clocks:  # Setting a clock refuses times that start again.
+        source.clock(names[0], None, thorough=True, keys=request.keys)
+    return ticks(np.concatenate([batch.columns[names[0]] for batch in source.batches(names)]))
+
+
+def _time_starts(times: Array, span: int, groups: Array) -> Array:
+    """Return the first row of its group that is less than `span` before each row. Times ascend within groups."""
+    since = (
+        np.maximum(times, np.iinfo(np.int64).min + span) - span
+        if span < 2**63
+        else np.full_like(times, np.iinfo(np.int64).min)
+    )
+    starts = np.empty(len(times), np.int64)
+    for first, stop in groups.tolist():
+        starts[first:stop] = first + np.searchsorted(times[first:stop], since[first:stop], "right")
+    return np.minimum(starts, np.arange(1, len(times) + 1))
+
+
+def _first_rows(groups: Array, count: int) -> Array:
+    """Return the places of up to `count` rows at the head of each group."""
+    lengths = np.minimum(groups[:, 1] - groups[:, 0], count)
+    return np.arange(lengths.sum()) + np.repeat(groups[:, 0] - (np.cumsum(lengths) - lengths), lengths)
+
+
+def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int | None) -> Any:
+    problem, source, method, _, keys = request
+    count, span = _extent(window)
+    if on and span is None:
+        raise DataError(
+            "`on` names the times for a window such as '7d'. A window of rows follows the order of the rows."
+        )
+    if min_rows is not None and (not isinstance(min_rows, Integral) or not 0 < min_rows <= (count or min_rows)):
+        raise DataError(f"`min_rows` must be a whole number from 1 to the window's length, not {min_rows!r}.")
+    if count and count < len(problem.model.free):
+        raise DataError(
+            f"A window of {count} row{'s' * (count > 1)} cannot fit {len(problem.model.free)} parameters. Lengthen it."
+        )
+    rows = load_rows(problem, source, labels=keys)
+    labels, size = {name: rows.labels[name] for name in keys}, rows.size
+    rows, order, groups = (
+        rows._replace(labels={name: rows.labels[name] for name in problem.labels()}),
+        None,
+        np.array([[0, size]]),
+    )
+    if span is not None:
+        times, tick = _times(request, on)
+        order = None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
+    if keys:
+        partition = group(
+            labels if order is None else {name: series[order] for name, series in labels.items()}
+        ).partition
+        order, groups = partition.order() if order is None else order[partition.order()], partition.edges
+    lag = min(count or size, size)
+    ruler = np.arange(1 - lag, size + 1)
+    ruler[:lag] = 0
+    starts, stops = ruler[:size], ruler[lag:]
+    if span is not None:  # A row with no time sorts first, and is in no window.
+        starts = _time_starts(times if order is None else times[order], -(-span // tick), groups)
+    elif keys:
+        starts = np.maximum(starts, np.repeat(groups[:, 0], groups[:, 1] - groups[:, 0]))
+    short = _first_rows(groups, min(count - 1, size) if count and not min_rows else 0)
+    observed, places = observe_in_place(problem, rows if order is None else rows.take(order))
+    if places is not None:
+        usable_before = np.concatenate([[0], np.cumsum(np.bincount(places, minlength=size))])
+        starts, stops = usable_before[starts], usable_before[stops]
+    short = np.flatnonzero(stops - starts < min_rows) if min_rows else short
+    counts = stops[short] - starts[short]
+    if not method.sums_suffice(problem):  # Spare the slow methods the windows that will not be shown.
+        stops = stops.copy()
+        stops[short] = starts[short]
+    results = fit_windows(problem, observed, starts, stops, method)
+    results.figures[:, short], results.status[short], results.n[short] = np.nan, len(results.reasons), counts
+    results.reasons.append("the window is not full yet")
+    if order is not None:
+        back = np.empty(size, np.int64)
+        back[order] = np.arange(size)
+        results = results.take(back)
+    if source.files():
+        labels = {
+            unused(source.numbering.word, [*labels, *problem.model.names], "_number"): rows.number_array() % FILE_STEP
+        } | labels
+    return results_frame(problem, results, labels)
+
+
+def fit_rolling(
+    x: Any = None,
+    y: Any = None,
+    *,
+    window: Any,
+    by: Any = None,
+    on: str | None = None,
+    min_rows: int | None = None,
+    **options: Any,
+) -> Any:
+    """Fit the window that ends at each row, with the options of `fit`. Return a table with a row for each input row.
+
+    Args:
+        window: A number of rows; a time such as "7d", which holds the rows less than that long ago; or "expanding".
+        by: Keys of groups, each of which has windows of its own.
+        on: The column of times for a window of time, if it is not x.
+        min_rows: The fewest usable rows to fit. Unless it is given, a window of rows waits until it is full.
+    """
+    request = make_request({"x": x, "y": y, **options}, by)
+    return as_kind(rolling_frame(request, window, on, min_rows), request.source.frame_kind, request.source.index())

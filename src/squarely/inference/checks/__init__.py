@@ -1,0 +1,1 @@
+"""Whether to trust a fit: one check for each assumption."""

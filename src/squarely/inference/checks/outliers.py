@@ -1,0 +1,128 @@
+"""The check for rows that do not belong with the rest.
+
+The F test for setting k rows aside is corrected for every set that might have been chosen, so it is valid however the
+set was found. Sets come from the largest studentised residual, from a fit that ignores up to half of the rows (which
+unmasks clusters), and from the rows that lie furthest out in x (which needs far less correction).
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from squarely.inference.checks.evidence import ALPHA, Evidence, Finding
+from squarely.inference.checks.residual_tests import Test
+from squarely.inference.distributions import log_f_pvalue, t_pvalue
+from squarely.inference.influence import weighted_basis
+from squarely.inference.sample import weighted_residuals
+from squarely.kernels.lanes import Array
+from squarely.solvers.robust import scales
+
+_LARGE = 1000  # Past this many rows, one that is out by less than _WILD standard deviations does no harm.
+_WILD = 6.0
+
+
+class Suspects(NamedTuple):
+    places: Array
+    test: Test
+    failed: bool
+    gain: float
+
+
+def _log_choices(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+def _left_without(q: Array, e: Array, order: Array, counts: list[int]) -> list[float]:
+    """Return the residual sum of squares without the first k rows of an order, for each k in ascending `counts`."""
+    z, gram, sums = np.column_stack([q, e])[order], np.zeros((q.shape[1] + 1,) * 2), []
+    for start, stop in zip(counts[::-1], [len(e), *counts[:0:-1]]):
+        gram += z[start:stop].T @ z[start:stop]
+        explained = gram[-1, :-1] @ np.linalg.lstsq(gram[:-1, :-1], gram[-1, :-1], rcond=1e-13)[0]
+        sums.append(max(gram[-1, -1] - explained, 1e-14 * gram[-1, -1], 1e-300))
+    return sums[::-1]
+
+
+def _remoteness(evidence: Evidence) -> Array:
+    """Measure how far out each row lies among the predictors, in a way that a distant cluster cannot mask."""
+    distances = np.zeros(evidence.n)
+    for x in evidence.predictors():
+        away = np.abs(x - np.median(x))
+        distances += (away / (np.median(away) or away.mean() or 1.0)) ** 2
+    return distances
+
+
+def _leading(
+    evidence: Evidence, e: Array, ranking: Array, log_choices: dict[int, float], share: float, least: float = 0.0
+) -> Iterator[Suspects]:
+    """Test the k highest-ranking rows, for each k in `log_choices`, with a share of the chance of a false alarm.
+
+    Each of the rows must be at least `least` standard deviations out in `e`, which are residuals from any fit.
+    """
+    n, df, total, order = evidence.n, evidence.df, evidence.e @ evidence.e, np.argsort(-ranking, kind="stable")
+    for k, left in zip(log_choices, _left_without(evidence.q, e, order, list(log_choices))):
+        f = max(total - left, 0) / k / (left / (df - k))
+        log_p = log_f_pvalue(f, k, df - k) + log_choices[k]
+        far = np.abs(e[order[:k]]).min() >= (_WILD if n > _LARGE else least) * math.sqrt(left / (df - k))
+        name, statistic = ("t", math.copysign(math.sqrt(f), evidence.e[order[0]])) if k == 1 else ("F", f)
+        # The gain of a mixture, in which these rows come from a normal that is sqrt(f) times as wide.
+        gain = n / 2 * math.log(total / left) - log_choices[k] - k * (1 + math.log(max(f, 1))) / 2
+        test = Test(f"Bonferroni {name}", statistic, math.exp(min(log_p, 0)))
+        yield Suspects(order[:k], test, far and log_p < math.log(ALPHA * share), gain)
+
+
+def _suspects(evidence: Evidence) -> Iterator[Suspects]:
+    q, e, n, free = evidence.q, evidence.e, evidence.n, evidence.leverage < 1 - 1e-9
+    drops = np.where(free, e * e / (1 - evidence.leverage), 0)
+    if evidence.df >= 8:
+        e = e - scales.s_search(np.ascontiguousarray(q.T), e, 60, 2) @ q.T
+    yield from _leading(evidence, e, drops, {1: math.log(n)}, 0.6)
+    if evidence.df >= 8:
+        clear = int(np.sum(np.abs(e) > 3.5 * scales.median_scale(e)))
+        tried = {*range(2, 11), *np.geomspace(10, n, 12).astype(int).tolist(), clear}
+        sizes = sorted(k for k in tried if 2 <= k <= evidence.df * 0.4)
+        yield from _leading(evidence, e, np.abs(e), {k: _log_choices(n, k) + math.log(k * (k - 1)) for k in sizes}, 0.2)
+        remote = [k for k in sizes if k <= n // 4]
+        yield from _leading(evidence, e, _remoteness(evidence), dict.fromkeys(remote, math.log(len(remote))), 0.2, 2.5)
+
+
+def _far_rows(evidence: Evidence) -> tuple[Array, Test] | None:
+    """Find the wild rows among all of a long table's, judging by the scatter of the sample's own residuals."""
+    solution, wild = evidence.solution, evidence.wild
+    if wild is None or not solution.sigma:
+        return None
+    # A row that is wild enough drags the whole fit, so measure from the sample's fit.
+    usual = weighted_residuals(solution, evidence.observed) * evidence.evening(evidence.observed)
+    roots = evidence.evening(wild)
+    drag, basis = np.linalg.lstsq(evidence.basis, usual)[0], weighted_basis(solution, wild) * roots[:, None]
+    scale = scales.median_scale(usual - evidence.basis @ drag).item() or evidence.sigma
+    rounding = 2.0**-50 * np.abs(wild.y.high * wild.root_weights())
+    reach = np.sqrt(1 + np.sum((basis @ np.linalg.pinv(np.linalg.qr(evidence.basis, mode="r"))) ** 2, axis=1))
+    scatter = reach * np.maximum(max(scale, 0.7 * min(evidence.sigma, 2 * scale)), rounding)
+    sizes = np.nan_to_num(np.abs(weighted_residuals(solution, wild) * roots - basis @ drag) / scatter)
+    p = solution.n * t_pvalue(sizes, math.inf)
+    far = (sizes > _WILD) & (p < ALPHA / 4)
+    return (wild.rows.number_array()[far], Test("Bonferroni z", sizes.max(), p.min())) if far.any() else None
+
+
+def outliers(evidence: Evidence) -> Finding:
+    solution = evidence.solution
+    if solution.resistant:
+        return Finding(True, "This method resists outliers.", rows=solution.details["downweighted"])
+    suspects, far = [] if evidence.blind else list(_suspects(evidence)), _far_rows(evidence)
+    failed = [each for each in suspects if each.failed]
+    if not failed and not far:
+        return evidence.blind or Finding(True, "No row stands apart from the rest.", suspects[0].test)
+    gain, numbers = 0.0, np.zeros(0, int)
+    if failed:
+        evidence.suspects, test, _, gain = max(failed, key=lambda each: each.gain)
+        numbers = evidence.observed.rows.number_array()[evidence.suspects]
+    if far:
+        numbers, test = np.union1d(numbers, far[0]), far[1]
+        if solution.sigma > 1.05 * evidence.sigma:
+            gain = max(gain, solution.n * math.log(solution.sigma / (evidence.sigma or 1e-300)))
+    rows = sorted(numbers.tolist())
+    who, verb = evidence.fitted.numbering.several(rows), "is an outlier" if len(rows) == 1 else "are outliers"
+    message = f"{who[0].upper()}{who[1:]} {verb}, far from the trend of the rest."
+    return Finding(False, message, test, evidence.resistant_remedy(), gain, rows)

@@ -1,0 +1,84 @@
+"""A second look at the residuals, free of what the method already allows for.
+
+Sandwich errors allow for a fan, whose wide end looks like outliers. Newey-West errors allow for correlated rows,
+which wander like a curve. With errors in x, the mean of y does bend against x as measured.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from squarely.inference.checks import residual_tests as tests
+from squarely.inference.checks.evidence import ALPHA, Evidence, Finding
+from squarely.inference.influence import orthonormal
+from squarely.kernels.lanes import Array
+from squarely.solvers.problem import Observed
+from squarely.table.rows import Numbers
+
+
+def _evening(evidence: Evidence) -> Callable[[Observed], Array] | None:
+    """Return a function that gives the roots of weights that even out a clear trend in the scatter, if there is one."""
+
+    def along(observed: Observed) -> Array:
+        x = evidence.model.x
+        return observed.rows.columns[x].high if x else evidence.solution.curve.values(observed.rows)
+
+    z, e = along(evidence.observed), evidence.e
+    trend = tests.spread_trend(np.abs(e), z)
+    if not trend or trend.p > ALPHA:
+        return None
+    places = tests.ranks(z) / evidence.n
+    powers = np.polynomial.chebyshev.chebvander(2 * places - 1, min(evidence.n // 500, 8))
+    smooth = orthonormal(np.column_stack([powers, tests.standardised(z), np.log(places)]))
+    for _ in range(3):  # Logs keep an outlier from passing for a fan.
+        logs = np.log(np.abs(e) + 1e-3 * np.quantile(np.abs(e), 0.1) + 1e-12)
+        roots = np.exp(logs.mean() - smooth @ (logs @ smooth))
+        q = orthonormal(evidence.q * roots[:, None])
+        e = evidence.e - q @ (evidence.e * roots @ q) / roots
+    order = np.argsort(z)
+    return lambda observed: np.interp(along(observed), z[order], roots[order])
+
+
+def _correlation(evidence: Evidence) -> float:
+    """Estimate the correlation from row to row that is left once a cubic is taken out."""
+    z = tests.standardised(evidence.along())
+    q = orthonormal(np.column_stack([evidence.q, z**2, z**3]))
+    rho = tests.durbin_watson(q, evidence.e - q @ (evidence.e @ q)).effect
+    return float(np.clip(rho * (1 + 10 / evidence.n), -0.98, 0.98))  # Fitting has taken some of it away.
+
+
+def _true_positions(evidence: Evidence, observed: Observed) -> Observed:
+    """Move each row along the line to where its true x most likely lies. Its residual stays as it was."""
+    solution, name = evidence.solution, str(evidence.model.x)
+    slope, residuals = solution.params[1], solution.curve.residuals(observed.rows, observed.y)
+    if solution.method == "york":
+        from squarely.solvers.errors_in_x import york_errors
+
+        sx, sy, correlation = york_errors(solution.problem, observed)
+    else:
+        ratio = evidence.fitted.options.get("variance_ratio", 1.0) if solution.method == "deming" else slope**2
+        sx, sy, correlation = np.ones(1), np.sqrt([ratio]), np.zeros(1)
+    shared = correlation * sx * sy
+    step = residuals * (slope * sx**2 - shared) / (sy**2 + (slope * sx) ** 2 - 2 * slope * shared)
+    columns = {**observed.rows.columns, name: Numbers(observed.rows.columns[name].high + step)}
+    return observed._replace(rows=observed.rows._replace(columns=columns), y=Numbers(observed.y.high + slope * step))
+
+
+def second_looks(evidence: Evidence, findings: Mapping[str, Finding]) -> Iterator[tuple[Evidence, list[str]]]:
+    """Yield other views of the same rows, each with the checks that it should decide."""
+    fitted, solution, model = evidence.fitted, evidence.solution, evidence.model
+    failed = {name for name, found in findings.items() if found.passed is False}
+    swayed = ["linearity", "normality", "outliers"]
+    if solution.cov_type != "classical" and failed.intersection(swayed) and (evening := _evening(evidence)):
+        yield Evidence(fitted, evening=evening), swayed
+    if solution.cov_type == "hac" and "linearity" in failed and evidence.df > 5:
+        yield Evidence(fitted, rho=_correlation(evidence)), ["linearity"]
+    along_x = sorted(failed & {"linearity", "equal-variance", "independence"})
+    plain_bend = (bend := findings["linearity"].test) and bend.effect > 0.3  # too much for errors in x to make
+    if (
+        along_x
+        and not plain_bend
+        and solution.method in ("york", "deming", "passing-bablok")
+        and not model.inner_inputs
+    ):
+        yield Evidence(fitted, moved=lambda observed: _true_positions(evidence, observed)), along_x

@@ -1,0 +1,235 @@
+"""A table's header: the line that holds the names that were asked for, or else the nearest one of the table's width."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from squarely.errors import Choice, DataError
+from squarely.io.text.lines import COMMENT_MARK, DELIMITERS, SPACES, TOKENS, WIDE_SPACES, Line, split
+from squarely.io.text.shapes import Shape
+from squarely.table.cells.kinds import NUMBER, SPOILT, TIME, WORD, count_values, kinds_of
+from squarely.table.reading import Reading
+from squarely.table.source import folded
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[/%°‰$€£²³^].*|#|\d+[sdn]|(?:[\d.]+ ?)?(?:[pnuµμmcdhkMG]?"
+    r"(?:m|s|g|[lL]|V|A|W|Wh|J|N|Pa|Hz|K|M|mol|bar|Ω|[oO]hm|eV|B|T)|C|F|h|d|"
+    r"(?i:min|secs?|hrs?|yrs?|(?:second|minute|hour|day|week|month|year|count|unit|degree|volt|lb|mile)s?|deg ?[cf]?|"
+    r"rad|pp[mbt]|m?a\.?u\.?|abs|od|cps|rpm|psi|atm|in|ft|mi|mp[gh]|gal|oz|db|usd|eur|gbp|utc|hh:mm.*|yyyy.*|-+))"
+)
+_LABEL_HEADING = re.compile(
+    r"(?i)(?:sample|site|subject|group|country|region|label|well|probe)?[ _]?(?:name|id)?(?<=.)"
+)
+_CAPTION = re.compile(r"\s*[^\W\d][\w ]*:\s+")  # as in "Data:  y  x"
+_STACK = 2  # lines above a header that may belong to it
+_NEAR = 8  # lines above the rows, among which a header lies unless the names that were asked for show another
+
+
+class Header(NamedTuple):
+    line: Line | None = None
+    names: Sequence[str] = ()
+    others: Sequence[Sequence[str]] = ()  # the neighbouring lines of the same width, whose cells can name columns too
+    units: Sequence[str] = ()
+    lines: Sequence[Line] = ()  # all of those, which may come again among the rows
+    misfit: Line | None = None  # a line of names that cannot be matched to the columns
+
+    def count(self, names: Sequence[str]) -> int:
+        """Count how many of some names are here."""
+        rows = [self.names, *self.others, self.misfit.cells if self.misfit else ()]
+        return len({folded(name) for name in names} & {folded(cell) for row in rows for cell in row})
+
+
+def _blanked(text: str, count: int) -> str:
+    """Set aside a text's first characters, and leave the others in their positions."""
+    return " " * count + text[count:]
+
+
+def _mostly_overlap(a: tuple[int, int], b: tuple[int, int]) -> bool:
+    return 2 * (min(a[1], b[1]) - max(a[0], b[0])) > min(a[1] - a[0], b[1] - b[0])
+
+
+class Rows(NamedTuple):
+    """A table's first rows, against which the lines above it are matched."""
+
+    lines: Sequence[Line]
+    shape: Shape
+    delimiter: str
+
+    def names_in(self, line: Line, *, is_known: bool = False) -> list[str] | None:
+        """Return a line's name for each column, if it has the table's width once a leading mark is set aside.
+
+        A comment, or a line that `is_known` to hold names, may part them by spaces whatever parts the rows.
+        """
+        bare = line.text
+        if (mark := COMMENT_MARK.match(bare.lstrip())) and (line.cells[0] != "#" or self.delimiter in TOKENS):
+            bare = _blanked(bare, len(bare) - len(bare.lstrip()) + mark.end())
+        caption = _CAPTION.match(bare) if self.delimiter in TOKENS or line.is_marked else None
+        texts = [_blanked(bare, caption.end() if caption else 0), bare, line.text]
+        for names in (
+            names for text in dict.fromkeys(texts) for names in self._splittings(text, is_known or line.is_marked)
+        ):
+            if any(names):
+                return [" ".join(name.removeprefix("#").split()) if line.is_marked else name for name in names]
+        return None
+
+    def _splittings(self, text: str, by_spaces: bool) -> Iterator[list[str]]:
+        cells, width = split(text, self.delimiter), self.shape.width
+        if len(cells) == width - 1 and self.lines[0].text.startswith('"') and self.lines[0].cells[-1]:
+            yield from [["", *cells]] if 0 in self.shape.values and self._has_row_labels() else ()
+        if self.delimiter in TOKENS:
+            yield from self._by_position(text, WIDE_SPACES) if len(split(text, WIDE_SPACES)) > 1 else ()
+        elif len(cells) > max(self.shape.values, default=0) and all(cells[j] for j in self.shape.values[1:2]):
+            yield cells
+        if len(cells) == width:
+            yield cells
+        stands_over_labels = self.delimiter in TOKENS and "  " in text and len(text) - len(text.lstrip()) < 2
+        if len(cells) == width - 1 and self._has_row_labels() and not stands_over_labels:
+            yield ["", *cells]
+        for delimiter in (mark for mark in DELIMITERS if by_spaces or mark != SPACES):
+            others = list(filter(None, split(text, delimiter)))
+            if len(others) == width and (self.delimiter in (*TOKENS, delimiter) or self.delimiter not in text):
+                yield others
+        if self.delimiter in TOKENS:
+            yield from self._by_position(text, SPACES)
+
+    def _by_position(self, text: str, delimiter: str) -> Iterator[list[str]]:
+        """Give each name to the one column that stands under it, if each has its own."""
+        rows = [list(TOKENS[self.delimiter].finditer(row.text)) for row in self.lines[:_NEAR]]
+        columns = list(zip(*(row for row in rows if len(row) == self.shape.width)))
+        spans = [(min(cell.start() for cell in column), max(cell.end() for cell in column)) for column in columns]
+        names = [""] * self.shape.width
+        for name in TOKENS[delimiter].finditer(text):
+            under = [j for j, (start, end) in enumerate(spans) if start < name.end() and name.start() < end]
+            if len(under) != 1 or names[under[0]] or not _mostly_overlap(name.span(), spans[under[0]]):
+                return
+            names[under[0]] = name[0].strip('"')
+        if 2 * sum(map(bool, names)) >= max(len(names), 3):
+            yield names
+
+    def _has_row_labels(self) -> bool:
+        """Spot the labels that R and pandas write before each row, with no name above them."""
+        labels = [row.cells[0] for row in self.lines[:_NEAR]]
+        counted = labels[0] in ("0", "1") and all(map(str.isdecimal, labels))
+        quoted = self.lines[0].text.startswith('"') and self.lines[0].kinds[0] != TIME
+        return 0 not in self.shape.values or (self.delimiter != "," and (counted or quoted))
+
+
+def _are_units(names: Sequence[str]) -> bool:
+    words = list(filter(None, names))
+    return 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words) + (len(words) == len(names) > 2)
+
+
+def _are_names(names: Sequence[str], shape: Shape) -> bool:
+    """Tell names from the rows of units, formats or repeated words that often lie under them."""
+    distinct = {names[j] for j in shape.values if j < len(names)} - {""}
+    return 2 * len(distinct) > len(shape.values) and not _are_units(names) and not names[0].endswith(":")
+
+
+def asked_names(reading: Reading, width: int) -> list[str]:
+    """Return what was asked for by name, and not by position. 'Date Time' may be two columns."""
+    names = [name for name in reading.asked if not (re.fullmatch(r"[1-9]\d{0,7}", name) and int(name) <= width)]
+    return names + [half for name in names if name.count(" ") == 1 for half in name.split() if not half.isdecimal()]
+
+
+def _wordy(above: Sequence[Line], rows: Rows) -> Iterator[tuple[Line, list[str]]]:
+    """Yield the lines of words that have the table's width, nearest first, up to one that holds values."""
+    lines = (line for line in reversed(above) if not line.is_blank and line.text.strip("# \t\r\n"))
+    for distance, line in enumerate(islice(lines, _NEAR)):
+        names = None if line.is_marked and distance > 1 else rows.names_in(line)
+        own = rows.shape.own(kinds_of(names)) if names else ""
+        if names and not count_values(own) and (WORD in own or SPOILT in own or not rows.shape.values):
+            yield line, names
+        elif count_values(line.kinds) and not line.is_marked and WORD not in rows.shape.own(line.kinds)[1:]:
+            return
+
+
+def _named(above: Sequence[Line], rows: Rows, wanted: Sequence[str]) -> tuple[Line, list[str] | None] | None:
+    """Return the line that holds the most of some names, with its name for each column if it can be matched to them."""
+    keys = {folded(name) for name in wanted}
+    found = []
+    for line in reversed(above) if keys else ():
+        if any(key in text for text in [folded(line.text.replace('""', '"'))] for key in keys):
+            names = rows.names_in(line, is_known=True)
+            if count := len(keys & {folded(cell) for cell in names or line.cells}):
+                found.append(((names is not None, count), line, names))
+    return max(found, key=lambda each: each[0])[1:] if found else None
+
+
+def _is_title(names: Sequence[str]) -> bool:
+    return len(names) > 1 and not any(names[1:])
+
+
+def header_at(line: Line, names: list[str], above: Sequence[Line], rows: Rows) -> Header:
+    near = [pair for pair in _wordy(above, rows) if pair[0] is not line and pair[0].number >= line.number - _STACK]
+    under = [(other, cells) for other, cells in reversed(near) if other.number > line.number]
+    units = next((cells for _, cells in under if _are_units(cells)), ())
+    for other, cells in near:  # A column with no name here takes the one beside it.
+        if abs(other.number - line.number) == 1 and (other.number > line.number or _is_title(names)):
+            names = [name or beside for name, beside in zip(names, [*cells, *names[len(cells) :]])]
+    others = [*(cells for _, cells in near), *([line.cells] if len(line.cells) == len(names) else [])]
+    over = [other for other, cells in near if not (other.is_marked or line.is_marked or _is_title(cells))]
+    return Header(line, names, others, units, [line, *(other for other, _ in under), *over])
+
+
+def find_header(above: Sequence[Line], rows: Rows, reading: Reading) -> Header:
+    near = [(line, names) for line, names in _wordy(above, rows) if not _is_title(names)]
+    asked = _named(above, rows, asked_names(reading, rows.shape.width))
+    if asked and asked[1]:
+        return header_at(asked[0], asked[1], above, rows)
+    if near:
+        hinted = _named([line for line, _ in reversed(near)], rows, reading.hints)
+        line, names = hinted or next((pair for pair in near if _are_names(pair[1], rows.shape)), near[0])
+        return header_at(line, names or [], above, rows)
+    last = next((line for line in above[-1:] if line.kinds.count(WORD) == len(line.kinds) > 1), None)
+    is_short = last and not last.is_marked and rows.delimiter not in TOKENS and len(last.cells) < rows.shape.width
+    return Header(misfit=asked[0] if asked else last if is_short else None)
+
+
+def first_row_is_header(rows: Rows, header: Header, reading: Reading) -> bool | None:
+    """Say whether names such as `country,2023,2024` have passed for a row, or return None if there is no telling."""
+    first, rest, shape = rows.lines[0], [row for row in rows.lines[1:20] if rows.shape.holds(row)], rows.shape
+    wanted = asked_names(reading, shape.width)
+    if Header(names=[first.cells[j] for j in shape.values if j < len(first.cells)]).count(wanted):
+        return Header(names=first.cells).count(wanted) > header.count(wanted)
+    if len(rest) < 2 or not shape.holds(first):
+        return False
+    if not header.line:
+        over_numbers = {first.kinds[j] for j in shape.values if all(row.kinds[j] == NUMBER for row in rest)}
+        from_pandas = len(first.cells) > 2 and first.cells == ["", *map(str, range(len(first.cells) - 1))]
+        if from_pandas or TIME in over_numbers:
+            return True
+        is_heading = _LABEL_HEADING.fullmatch(first.cells[0]) and rest[0].cells[0] != first.cells[0]
+        is_worded = WORD in over_numbers or (SPOILT in over_numbers and not shape.hits(first))
+        if is_heading or is_worded or _dwarfs(first, rest, shape):
+            return None
+    return None if _numbers_may_be_names(first, rest, shape, header) else False
+
+
+def _dwarfs(first: Line, rest: Sequence[Line], shape: Shape) -> bool:
+    """Spot codes, such as a station's number, that are a hundred times the numbers under them in half the columns."""
+
+    def digits(cell: str) -> int:
+        return len(re.sub(r"^\W*|[.,eE].*", "", cell))
+
+    larger = sum(digits(first.cells[j]) >= max(digits(row.cells[j]) for row in rest) + 2 for j in shape.values)
+    return larger >= max(2, len(shape.values) / 2) and "e" not in first.text.lower()
+
+
+def _numbers_may_be_names(first: Line, rest: Sequence[Line], shape: Shape, header: Header) -> bool:
+    """Spot rising whole numbers that are unlike those under them: years, or a count beside labels."""
+    if len(shape.values) < 2 or not all(first.cells[j].isdecimal() for j in shape.values):
+        return False
+    heads = [int(first.cells[j]) for j in shape.values]
+    below = [(row.cells[j], first.cells[j]) for row in rest for j in shape.values]
+    unlike = all(not cell.isdecimal() or len(cell) != len(head) for cell, head in below)
+    labelled = len(shape.values) < len(list(filter(None, first.cells))) or heads == list(range(len(heads)))
+    years = all(1900 <= head <= 2100 for head in heads)
+    return heads == sorted(set(heads)) and unlike and (years or (labelled and not header.line))
+
+
+def doubtful_header(line: Line) -> DataError:
+    return DataError(
+        f"Line {line.number} ({', '.join(line.cells[:4])}) could be the column names or the first row of data.",
+        [Choice({"header": line.number}, "it names the columns"), Choice({"header": 0}, "it is data")],
+    )

@@ -1,0 +1,175 @@
+"""Data as people type them: pairs, lists with or without labels, and tables that run sideways."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from squarely.errors import Choice, DataError
+from squarely.io.text.lines import TOKENS, Line, find_delimiter, split_lines
+from squarely.table.cells.kinds import EMPTY, MISSING, VALUES, WORD, kinds_of
+from squarely.table.cells.times import MONTH_NAME
+from squarely.table.memory import Memory
+from squarely.table.reading import Reading
+from squarely.table.source import folded, unique_names
+
+MAX_TYPED = 2**20  # characters
+_OPENING = 1000  # characters, within which the first label stands
+_FEW_LINES = 12  # A longer table runs sideways only if the names that were asked for open its lines.
+_LEAST_VALUES = 3  # in each line of one that does
+_GROUP = re.compile(r"[(\[{]([^()\[\]{}]*)[)\]}]")
+_LABEL = re.compile(r"""(?:^|(?<=[\s,;{]))["']?([^\W\d][^:=\n,;"'\[\]]{0,60}?)["']?\s*(?:[:=]|<-)""")
+_THOUSANDS = re.compile(r"[-+$]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?|[^,]*")
+
+
+class Typed(Memory):
+    """Columns of text, whose values are counted from 1."""
+
+    def __init__(self, columns: Mapping[str, Sequence[str]], reading: Reading, how: str, files: list[str]) -> None:
+        super().__init__({name: list(cells) for name, cells in columns.items()}, reading)
+        self.first_number, self._how, self._files = 1, how, files
+
+    def files(self) -> list[str]:
+        return self._files
+
+    def notes(self) -> list[str]:
+        return [self._how, *super().notes()]
+
+
+def items_of(text: str, reading: Reading) -> list[str] | None:
+    """Split a list of at least two values, or return None if the text is not one."""
+    text = text.strip().strip(",;").strip()
+    if re.search(r"[;|]", text):
+        items = re.split(r"[;|]", text)
+    elif "," not in text or reading.decimal == ",":
+        items = re.split(r",?\s+", text)
+    else:
+        items = re.split(r",\s+", text)
+        in_thousands = len(items) > 1 and all(map(_THOUSANDS.fullmatch, items))
+        items = [item.replace(",", "") for item in items] if in_thousands else text.split(",")
+    items = [item.strip().strip("\"'") for item in items]
+    values = sum(
+        kind in VALUES + MISSING or bool(re.match(MONTH_NAME, item)) for item, kind in zip(items, kinds_of(items))
+    )
+    return items if len(items) > 1 and 2 * values > len(items) else None
+
+
+def _names(labels: Sequence[str]) -> list[str]:
+    unlabelled = ["y"] if len(labels) == 1 else ["x", "y"] if len(labels) == 2 else [""] * len(labels)
+    return unique_names([label.strip(" :=") or usual for label, usual in zip(labels, unlabelled)])
+
+
+def _bracketed(text: str, reading: Reading) -> list[tuple[str, list[str]]]:
+    """Return each list in brackets with its label, or nothing if any number stands outside one."""
+    found, end = [], 0
+    for group in _GROUP.finditer(text):
+        if items := items_of(group[1], reading):
+            before, end = text[end : group.start()], group.end()
+            label = next(reversed(list(_LABEL.finditer(before))), None)
+            if re.search(r"\d", before[: label.start()] + before[label.end() :] if label else before):
+                return []
+            found.append((label[1] if label else "", items))
+    return [] if re.search(r"\d", text[end:]) else found
+
+
+def _labelled(text: str, reading: Reading) -> list[tuple[str, list[str]]]:
+    """Return each list that follows a label on its line, or nothing if the text holds anything else."""
+    if not _LABEL.search(text[:_OPENING]):
+        return []
+    before, *pieces = _LABEL.split(text)
+    lists = [None if "\n" in piece.strip() else items_of(piece, reading) for piece in pieces[1::2]]
+    return [] if re.search(r"\d", before) or not all(lists) else list(zip(pieces[::2], filter(None, lists)))
+
+
+def _on_one_line(text: str, reading: Reading) -> list[tuple[str, list[str]]]:
+    """Return the lists in text such as `1,3; 2,4` or `1,3 2,4`."""
+    if "\n" in (text := text.strip()) or (reading.decimal == "," and "," in text):
+        return []
+    lists = [items_of(piece, reading) for piece in (text.strip(";").split(";") if ";" in text else text.split())]
+    return [("", items) for items in lists if items] if len(lists) > 1 and all(lists) else []
+
+
+def typed_lists(text: str, reading: Reading, files: list[str]) -> Typed | None:
+    """Read pairs such as (1,3), (2,4), or lists such as x: 1, 2, 4. Return None if the text is neither."""
+    found = _bracketed(text, reading) or _labelled(text, reading) or _on_one_line(text, reading)
+    if not found:
+        return None
+    labels, lists = zip(*found)
+    are_pairs = all(len(items) == 2 for items in lists) and not (len(lists) <= 2 and all(labels))
+    if not are_pairs and (all(labels) or len(lists) <= 2):
+        return Typed(dict(zip(_names(labels), lists)), reading, "typed lists" if lists[1:] else "a typed list", files)
+    if odd := next((k for k, items in enumerate(lists) if len(items) != len(lists[0])), None):
+        raise DataError(
+            f"Point {odd + 1} has {len(lists[odd])} values, but the first has {len(lists[0])}. "
+            "If commas are decimal marks, write points as in (1,5; 2,5)."
+        )
+    return Typed(dict(zip(_names([""] * len(lists[0])), zip(*lists))), reading, "typed points", files)
+
+
+class Series(NamedTuple):
+    """One line of a table that runs sideways."""
+
+    number: int
+    label: str
+    cells: list[str]  # up to the last that holds anything
+    width: int  # with the empty cells after that
+
+
+def _series(line: Line, delimiter: str) -> Series | None:
+    """Split a line into its label and its values, or return None if it has none."""
+    words = len(line.kinds) - len(line.kinds.lstrip(WORD + EMPTY))
+    months = [j for j, cell in enumerate(line.cells) if re.match(MONTH_NAME, cell)]
+    start = months[0] if len(months) > 2 else words
+    if start == len(line.cells) or (delimiter not in TOKENS and line.kinds[:start].count(WORD) > 1):
+        return None
+    label = " ".join(filter(None, line.cells[:start])).strip(" :=")
+    return Series(line.number, label, line.cells[start : len(line.kinds.rstrip(EMPTY))], len(line.cells) - start)
+
+
+def _columns(series: Sequence[Series]) -> dict[str, list[str]]:
+    length = max(len(each.cells) for each in series)
+    padded = [each.cells + [""] * (min(length, each.width) - len(each.cells)) for each in series]
+    return dict(zip(_names([each.label for each in series]), padded))
+
+
+def _named_block(series: Sequence[Series], reading: Reading) -> list[Series]:
+    """Return the labelled lines among which all the wanted names stand. The first to come again opens another block."""
+    wanted = {folded(name) for name in reading.asked or "xy"}
+    series = [each for each in series if each.label]
+    named = [k for k, each in enumerate(series) if folded(each.label) in wanted]
+    starts = [k for k in named[1:] if series[k].label == series[named[0]].label]
+    blocks = [series[start:stop] for start, stop in pairwise([0, *starts, len(series)])]
+    blocks = [block for block in blocks if wanted <= {folded(each.label) for each in block}]
+    if len(blocks) < 2 or (isinstance(reading.table, int) and reading.table <= len(blocks)):
+        return blocks[reading.table - 1 if blocks[1:] and isinstance(reading.table, int) else 0] if blocks else []
+    choices = [Choice({"table": k}, f"lines {b[0].number} to {b[-1].number}") for k, b in enumerate(blocks, 1)]
+    raise DataError(f"There are {len(blocks)} tables that run sideways and could be meant.", choices)
+
+
+def _lone_block(series: Sequence[Series], others: Sequence[Line], reading: Reading) -> Sequence[Series]:
+    """Return one or two lines of values, if they have no header above them and both or neither have labels."""
+    has_header = any(len(line.kinds.replace(EMPTY, "")) >= len(each.cells) for line in others for each in series)
+    is_alone = len(series) <= 2 and not has_header and len({bool(each.label) for each in series}) == 1
+    return series if is_alone and set(reading.asked) <= {"x", "y"} else []
+
+
+def sideways(text: str, delimiter: str | None, reading: Reading, files: list[str]) -> Typed | None:
+    """Read a table whose x and y run along its lines. Return None for any other."""
+    opens_lines = reading.asked and all(re.search(rf"(?im)^\W*{re.escape(name)}(?!\w)", text) for name in reading.asked)
+    if reading.lines or reading.header is not None or not (opens_lines or text.count("\n") <= _FEW_LINES):
+        return None
+    texts = text.split("\n")
+    delimiter = delimiter or find_delimiter(texts)
+    lines = split_lines((f"{line}\n" for line in texts), delimiter)
+    found = [(line, _series(line, delimiter)) for line in lines if not (line.is_blank or line.is_marked)]
+    series, others = [each for _, each in found if each], [line for line, each in found if not each]
+    block = _named_block([each for each in series if len(each.cells) >= _LEAST_VALUES], reading)
+    block = block or list(_lone_block(series, others, reading))
+    if not block or any(len(each.cells) < _LEAST_VALUES for each in block):
+        return None
+    return Typed(_columns(block), reading, "a table that runs sideways" if block[1:] else "a typed list", files)
+
+
+def is_typed(text: str) -> bool:
+    """Say whether text that names no file is data: several numbers, and no file's suffix."""
+    return bool(re.search(r"\d[\s,;|]+\D*\d|\d[)\]]\D+\d", text)) and not re.search(r"\.[A-Za-z*]\w*$|^\.{0,2}/", text)

@@ -1,0 +1,1 @@
+"""The sums of a linear fit, their merging and their solution."""

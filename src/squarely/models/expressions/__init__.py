@@ -1,0 +1,1 @@
+"""Expressions as trees: parsing, differentiating and evaluating them."""

@@ -1,0 +1,95 @@
+"""Evaluating trees on arrays: fast in float64, or in twice precision for the terms of linear fits."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from squarely.kernels import twice
+from squarely.kernels.lanes import Array
+from squarely.models.expressions.calculus import FUNCTIONS
+from squarely.models.expressions.tree import Node, leaves
+from squarely.table.columns import level_names
+from squarely.table.rows import Numbers, Rows
+
+_OPERATIONS: dict[str, Any] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "neg": np.negative,
+}
+_OPERATIONS |= {name: function.compute for name, function in FUNCTIONS.items()}
+OPERATORS = {op: 1 if op == "neg" else FUNCTIONS[op].arity if op in FUNCTIONS else 2 for op in _OPERATIONS}
+
+
+class Program:
+    """Several trees as one list of steps, in which a shared part is computed once."""
+
+    def __init__(self, trees: Sequence[Node]) -> None:
+        slots: dict[tuple[str, Any], int] = {}
+        seen: dict[int, int] = {}
+
+        def place(node: Node) -> int:
+            if id(node) not in seen:
+                key = (node.op, tuple([place(arg) for arg in node.args]) if node.args else node.value)
+                seen[id(node)] = slots.setdefault(key, len(slots))
+            return seen[id(node)]
+
+        self._outputs = [place(tree) for tree in trees]
+        self._steps = list(slots)
+
+    def __call__(self, columns: Mapping[Any, Any], parameters: Mapping[str, Any]) -> list[Any]:
+        """Return each tree's value. Arrays broadcast, and a tree without columns may give a scalar."""
+        values: list[Any] = []
+        with np.errstate(all="ignore"):
+            for op, what in self._steps:
+                if op in _OPERATIONS:
+                    values.append(_OPERATIONS[op](*[values[slot] for slot in what]))
+                else:
+                    values.append(what if op == "number" else parameters[what] if op == "parameter" else columns[what])
+        return [values[slot] for slot in self._outputs]
+
+
+def is_level(labels: Any, levels: Sequence[str]) -> Any:
+    """Say which labels are among some levels. Only the distinct labels need be written out."""
+    distinct = labels.unique()
+    matching = distinct.filter(level_names(distinct).is_in(levels))
+    return labels == matching if len(matching) == 1 else labels.is_in(matching.implode())
+
+
+def float_columns(rows: Rows, node: Node) -> dict[Any, Array]:
+    """Return what a tree's leaves stand for in these rows."""
+    columns: dict[Any, Array] = {name: rows.columns[name].high for name in leaves(node, "column")}
+    for name, level in leaves(node, "level"):
+        columns[name, level] = is_level(rows.labels[name], [level]).cast(float).to_numpy()
+    return columns
+
+
+def evaluate(node: Node, rows: Rows) -> Numbers:
+    """Evaluate a tree without parameters in float64. A lone column comes back as it is."""
+    if node.op == "column":
+        return rows.columns[node.value]
+    return Numbers(np.broadcast_to(Program([node])(float_columns(rows, node), {})[0], rows.size))
+
+
+def evaluate_twice(node: Node, rows: Rows) -> Numbers:
+    """Like `evaluate`, but keep twice the precision through sums, products, quotients and whole powers."""
+    if not node.args:
+        return evaluate(node, rows)
+    whole_power = node.op == "^" and node.args[1].op == "number" and node.args[1].value in range(1, 65)
+    if node.op not in ("+", "-", "*", "/", "neg") and not whole_power:
+        return evaluate(node, rows)
+    a, b = (evaluate_twice(arg, rows).pair() for arg in (node.args[0], node.args[0] if whole_power else node.args[-1]))
+    with np.errstate(all="ignore"):
+        if whole_power:
+            result = a
+            for _ in range(int(node.args[1].value) - 1):
+                result = twice.multiply(result, a)
+        elif node.op in ("*", "/"):
+            result = twice.multiply(a, b if node.op == "*" else twice.reciprocal(b))
+        else:
+            result = (-a[0], -a[1]) if node.op == "neg" else twice.add(a, b if node.op == "+" else (-b[0], -b[1]))
+        high, low = twice.two_sum(*result)
+    return Numbers(high, low if low.any() else None)

@@ -1,0 +1,1 @@
+"""Plots, with what is drawn kept apart from the drawing."""

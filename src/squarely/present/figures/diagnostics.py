@@ -1,0 +1,61 @@
+"""The diagnostic figure: four looks at the residuals."""
+
+from typing import Any
+
+import numpy as np
+
+from squarely.inference.checks.residual_tests import normal_scores
+from squarely.inference.fitted import Fitted
+from squarely.inference.influence import influence
+from squarely.inference.sample import sample_of
+from squarely.present.figures.canvas import ACCENT, WARNING, new_figure, saved, scatter, styled
+from squarely.solvers.dataset import join
+from squarely.table.rows import FILE_STEP
+
+
+def draw(fitted: Fitted, shown: bool) -> Any:
+    solution, (observed, wild) = fitted.solution, sample_of(fitted)
+    observed = join([observed, wild]) if wild else observed
+    table = influence(solution, observed)
+    residuals, numbers = np.nan_to_num(table["standardized"]), observed.rows.number_array()
+    order = np.argsort(residuals, kind="stable")
+    scores = np.empty(len(order))
+    scores[order] = normal_scores(len(order))
+    marked = [
+        i
+        for i in np.argsort(
+            -np.nan_to_num(table["cooks_distance"], nan=np.inf * (solution.sigma > 0 and solution.df > 0))
+        )[:3]
+        if abs(residuals[i]) > 2.5 or table["leverage"][i] > 0.9
+    ]
+    panels = (
+        ("Curved, or fanning out?", "fitted value", solution.curve.values(observed.rows)),
+        ("Normal?", "normal quantile", scores),
+        (
+            "Drifting in order?",
+            fitted.numbering.word,
+            numbers * 1.0 if numbers.max() < FILE_STEP else np.argsort(np.argsort(numbers)) * 1.0,
+        ),
+        ("Pulling the fit?", "leverage", table["leverage"]),
+    )
+    with styled():
+        figure = new_figure((6.4, 5.2), shown)
+        for ax, (title, label, x) in zip(figure.subplots(2, 2, sharey=True).flat, panels):
+            scatter(ax, x, residuals)
+            ax.axline((0, 0), slope=1, color=ACCENT, lw=1) if x is scores else ax.axhline(0, color=ACCENT, lw=1)
+            ax.set(title=title, xlabel=label)
+            for i in marked:
+                ax.annotate(
+                    str(table["row"][i]),
+                    (x[i], residuals[i]),
+                    (4, 2),
+                    textcoords="offset points",
+                    color=WARNING,
+                    fontsize=8,
+                )
+        figure.supylabel("standardised residual" + " (of a sample)" * bool(wild), fontsize=10)
+    return figure
+
+
+def plot_diagnostics(fitted: Fitted, path: Any) -> Any:
+    return saved(draw(fitted, path is None), path, fitted.inputs)

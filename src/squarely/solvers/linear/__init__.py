@@ -1,0 +1,1 @@
+"""Models that are linear in their parameters, solved exactly from sums."""

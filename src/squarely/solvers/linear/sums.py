@@ -1,0 +1,190 @@
+"""Linear least squares: sum the rows, solve, and take a second pass if the fit is too close for the sums to tell."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from squarely.errors import DataError, FitError
+from squarely.kernels import twice
+from squarely.kernels.lanes import Array
+from squarely.kernels.linear import solve as solved
+from squarely.kernels.linear import state as summed
+from squarely.kernels.linear.blocks import DEVIATIONS, FLOAT_ROUNDING, UNWEIGHTED, WEIGHTS
+from squarely.kernels.linear.sums import accumulate
+from squarely.models.model import Terms
+from squarely.solvers.linear.curve import LinearCurve, kernel_columns, variables_of
+from squarely.solvers.linear.dependence import dependence
+from squarely.solvers.problem import Observed, Problem, check_defined
+from squarely.solvers.solution import Solution, ranges_of
+from squarely.table.rows import Numbers, Rows
+from squarely.table.source import Batch, Source
+
+_FIRST = np.zeros(1, np.int64)
+
+
+class Sums(NamedTuple):
+    """All that a linear fit keeps of some rows."""
+
+    states: Array  # one state
+    incomplete: int
+    weightless: int
+    ranges: dict[str, tuple[float, float]]  # of the inputs that are not variables themselves
+
+
+def terms_of(problem: Problem) -> Terms:
+    assert problem.model.terms
+    return problem.model.terms
+
+
+def weighting_of(observed: Observed) -> int:
+    return DEVIATIONS if observed.yerr else WEIGHTS if observed.weights else UNWEIGHTED
+
+
+def checked_variables(terms: Terms, observed: Observed) -> list[Numbers | None]:
+    """Return the weight and the variables of sound rows, and refuse a term that is undefined in one."""
+    variables = variables_of(terms, observed.rows, observed.y)
+    for node, values in zip((*terms.variables, terms.offset), variables):
+        if node and values and (node.op != "column" or node is terms.offset):
+            check_defined(node, values, observed.rows)
+    return [observed.yerr or observed.weights, *variables]
+
+
+def sum_segments(
+    terms: Terms, variables: list[Numbers | None], weighting: int, edges: Array, curves: Array | None = None
+) -> Array | None:
+    states = accumulate(kernel_columns(variables), terms.layout, terms.intercept, weighting, edges, curves)
+    for v, variable in enumerate(variables):
+        if states is not None and v and variable and variable.rounding != FLOAT_ROUNDING:
+            states[:, summed.ROUNDING, v] *= variable.rounding / FLOAT_ROUNDING
+    return states
+
+
+def sum_observed(problem: Problem, observed: Observed, curves: Array | None = None) -> Sums:
+    terms = terms_of(problem)
+    edges = np.array([[0, observed.rows.size]])
+    states = sum_segments(terms, checked_variables(terms, observed), weighting_of(observed), edges, curves)
+    if states is None:
+        raise FitError("The residuals are too large for float64. Rescale y.")
+    return Sums(states, observed.incomplete, observed.weightless, ranges_of(observed.rows, problem.model.inner_inputs))
+
+
+def sum_unsifted(problem: Problem, rows: Rows, edges: Array, curves: Array | None) -> Array | None:
+    """Sum stretches of rows as they come, if they hold nothing worse than gaps. Otherwise return None.
+
+    Only in a column is a NaN sure to be a gap. In an expression it may be an undefined value, which must be refused.
+    """
+    terms, errors = terms_of(problem), problem.yerr or problem.weights
+    if problem.model.kind != "plain" or (errors and errors.args and rows.usable() is not None):
+        return None
+    observed = problem.unchecked(rows)
+    weights = observed.yerr or observed.weights
+    if errors and errors.args and weights and np.isnan(weights.high.max(initial=0)):
+        return None
+    return sum_segments(terms, [weights, *variables_of(terms, rows, observed.y)], weighting_of(observed), edges, curves)
+
+
+def sum_rows(problem: Problem, rows: Rows, curves: Array | None = None) -> Sums:
+    states = sum_unsifted(problem, rows, np.array([[0, rows.size]]), curves)
+    if states is None:
+        return sum_observed(problem, problem.observe(rows), curves)
+    return Sums(states, rows.size - int(states[0, summed.TALLY, summed.COUNT]), 0, {})
+
+
+def sum_batch(problem: Problem, curves: Array | None, batch: Batch) -> Sums:
+    return sum_rows(problem, batch.rows(problem.clocks), curves)
+
+
+def combine(terms: Terms, parts: list[Sums]) -> Sums:
+    """Merge sums in order. The parts are left as they were."""
+    states = parts[0].states.copy()
+    for part in parts[1:]:
+        summed.merge(states, _FIRST, part.states.copy(), terms.layout, terms.intercept)
+    ranges = {
+        name: (min(p.ranges[name][0] for p in parts), max(p.ranges[name][1] for p in parts)) for name in parts[0].ranges
+    }
+    return Sums(states, sum(p.incomplete for p in parts), sum(p.weightless for p in parts), ranges)
+
+
+def sum_source(problem: Problem, source: Source, curves: Array | None = None) -> Sums:
+    job = partial(sum_batch, problem, curves)
+    return source.reduce(job, partial(combine, terms_of(problem)), problem.numeric(), problem.labels())
+
+
+def too_few(n: int, needed: int, left_out: int = 0) -> DataError:
+    why = f" ({left_out:,} more had a missing value or were left out)" if left_out else ""
+    return DataError(
+        f"There {'is 1 usable row' if n == 1 else f'are {n} usable rows'}{why}, but {needed} "
+        f"{'are' if needed > 1 else 'is'} needed to fit {needed} coefficient{'s' * (needed > 1)}. "
+        "Add rows, or fit a simpler model."
+    )
+
+
+def _pearson(state: Array) -> float:
+    """Return the correlation of x and y from sums about zero, or NaN if they cannot resolve it."""
+    with np.errstate(all="ignore"):
+        share = twice.reciprocal(summed.load(state, 0, 0))
+        xx, xy, yy = (
+            twice.subtract_product(
+                summed.load(state, i, j), twice.multiply(summed.load(state, 0, i), share), summed.load(state, 0, j)
+            )[0]
+            for i, j in ((1, 1), (1, 2), (2, 2))
+        )
+    resolved = xx > 1e-22 * summed.load(state, 1, 1)[0] and yy > 1e-22 * summed.load(state, 2, 2)[0]
+    return max(-1.0, min(float(xy / math.sqrt(xx * yy)), 1.0)) if resolved else math.nan
+
+
+def solve_sums(problem: Problem, sums: Sums, again: Callable[[Array], Sums] | None, absolute: bool) -> Solution:
+    """Solve. `again` sums the same rows' residuals from a curve, where a second pass is possible."""
+    terms, state = terms_of(problem), sums.states[0]
+    n, size, first = int(state[summed.TALLY, summed.COUNT]), state.shape[1], 1 - terms.intercept
+    df = n - len(terms.columns)
+    if df < 0:
+        raise too_few(n, len(terms.columns), sums.incomplete + sums.weightless)
+    answers = solved.solve(sums.states, terms.layout, terms.intercept, absolute)
+    if answers[0, solved.DEPENDENT, 0]:
+        raise dependence(problem, terms, state, int(answers[0, solved.DEPENDENT, 0]))
+    if again and answers[0, solved.ERROR, 0] > solved.SECOND_PASS:
+        answers = solved.solve(again(answers).states, terms.layout, terms.intercept, absolute, answers)
+    answer, own = answers[0], slice(first, size - 1)
+    params, stderr = answer[solved.PARAM, own], answer[solved.STDERR, own]
+    root = answer[solved.MATRICES + size :][own, own]
+    if terms.factors:
+        params, stderr, root = params / terms.factors, stderr / np.abs(terms.factors), root / terms.factors
+    if not all(map(math.isfinite, params.tolist())) or not all(root.diagonal().tolist()):
+        raise FitError("A coefficient is too large or too small for float64. Change the units of x or y.")
+    r_squared, error, _, _, rss = answer[solved.SCALARS : solved.MATRICES, 0].tolist()
+    sigma = float(answer[solved.EFFECT, -1]) / math.sqrt(df) if df else math.nan
+    lows, highs = state[summed.LOW].tolist(), state[summed.HIGH].tolist()
+    ranges = {node.value: (lows[v], highs[v]) for v, node in enumerate(terms.variables, 1) if node.op == "column"}
+    curve = LinearCurve(terms, answer[: solved.CURVE], answer[solved.MATRICES :][own, own], root)
+    details = {} if terms.intercept or not terms.is_line else {"r": _pearson(state)}
+    return Solution(
+        problem,
+        curve,
+        params,
+        stderr,
+        1.0 if absolute else sigma,
+        n,
+        df,
+        math.inf if absolute else df,
+        sigma,
+        rss,
+        r_squared,
+        ranges | sums.ranges,
+        sums.incomplete,
+        sums.weightless,
+        float(state[summed.TALLY, summed.LOG_WEIGHT]),
+        answer[solved.EFFECT, own],
+        -math.log10(min(max(error, 2**-53), 1.0)) + 0.0,
+        details=details,
+    )
+
+
+def solve_observed(problem: Problem, observed: Observed) -> Solution:
+    """Fit rows that are all in memory."""
+    return solve_sums(
+        problem, sum_observed(problem, observed), partial(sum_observed, problem, observed), observed.yerr is not None
+    )

@@ -1,0 +1,149 @@
+"""Many fits of one model, each to a stretch of the same rows. One that fails gets a status and stops nothing."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from squarely.errors import SquarelyError
+from squarely.kernels.lanes import Array
+from squarely.kernels.linear import solve as solved
+from squarely.kernels.linear import state as summed
+from squarely.kernels.threads import in_parallel, spans
+from squarely.solvers.linear.sums import checked_variables, sum_segments, terms_of, weighting_of
+from squarely.solvers.methods import Method, solve
+from squarely.solvers.problem import Observed, Problem
+
+OK, TOO_FEW, CONSTANT, COLLINEAR, OVERFLOW, TOO_CLOSE, FEW_DIGITS = range(7)
+_PIECE = 2048  # states whose answers fit in cache
+
+
+class Results(NamedTuple):
+    """A column for each fit. The figures are each free parameter followed by its standard error, and then R²."""
+
+    n: Array
+    figures: Array
+    status: Array  # places in `reasons`
+    reasons: list[str]
+
+    def take(self, order: Array) -> "Results":
+        return self._replace(n=self.n[order], figures=self.figures.take(order, axis=1), status=self.status[order])
+
+
+def blank_results(problem: Problem, n: Array, spare: int = 0) -> Results:
+    model = problem.model
+    x = f"`{model.x}`" if model.x else "a predictor"
+    reasons = [
+        "ok",
+        f"too few rows: {len(model.free)} needed",
+        f"{x} is constant",
+        f"too few distinct values of {x}" if model.x else "the predictors are collinear",
+        "a coefficient is too large for float64",
+        "ok, but so close a fit that its standard errors are rounding error",
+        "ok, but so ill-conditioned that under 10 digits can be trusted",
+    ]
+    return Results(n, np.empty((2 * len(model.free) + 1 + spare, len(n))), np.zeros(len(n), np.int32), reasons)
+
+
+def judge(problem: Problem, n: Array, figures: Array, dependent: Array) -> Array:
+    """Return the status of each linear fit. The figures of failures become NaN, and the rest get their factors."""
+    terms, status = terms_of(problem), np.zeros(len(n), np.int32)
+    if terms.factors:
+        figures[:-1] /= np.column_stack([terms.factors, np.abs(terms.factors)]).reshape(-1, 1)
+    odd = np.flatnonzero((dependent != 0) | (n < len(terms.columns)) | ~np.isfinite(figures[:-1:2]).all(axis=0))
+    if not len(odd):
+        return status
+    status[odd] = np.select(
+        [n[odd] < len(terms.columns), dependent[odd] == 1, dependent[odd] != 0],
+        [TOO_FEW, CONSTANT, COLLINEAR],
+        OVERFLOW,
+    )
+    figures[:, odd] = np.nan
+    return status
+
+
+def segment_states(problem: Problem, observed: Observed, edges: Array, curves: Array | None = None) -> Array:
+    terms = terms_of(problem)
+    variables, weighting = checked_variables(terms, observed), weighting_of(observed)
+    states = summed.empty_states(len(edges), int(terms.layout.sum()))
+
+    def piece(span: slice) -> None:
+        found = sum_segments(terms, variables, weighting, edges[span], None if curves is None else curves[span])
+        states[span] = np.nan if found is None else found
+
+    in_parallel(piece, spans(len(edges), max(len(edges) // _PIECE, min(observed.rows.size // 2**17, 16))))
+    return states
+
+
+def solve_states(
+    problem: Problem, states: Array, again: Callable[[Array, Array], Array]
+) -> tuple[Results, dict[int, Array]]:
+    """Solve every state. `again` sums some of their residuals from their curves; those sums are returned too."""
+    terms, absolute = terms_of(problem), problem.yerr is not None
+    results, own = (
+        blank_results(problem, np.nan_to_num(states[:, summed.TALLY, summed.COUNT]).astype(np.int64)),
+        slice(1 - terms.intercept, -1),
+    )
+
+    def record(which: Array | slice, answers: Array) -> None:
+        figures = np.empty((len(results.figures), len(answers)))
+        figures[:-1:2], figures[1::2], figures[-1] = (
+            answers[:, solved.PARAM, own].T,
+            answers[:, solved.STDERR, own].T,
+            answers[:, solved.R_SQUARED, 0],
+        )
+        results.status[which] = judge(problem, results.n[which], figures, answers[:, solved.DEPENDENT, 0])
+        results.figures[:, which] = figures
+
+    def piece(span: slice) -> tuple[Array, Array]:
+        answers = solved.solve(states[span], terms.layout, terms.intercept, absolute)
+        record(span, answers)
+        close = np.flatnonzero((results.status[span] == OK) & (answers[:, solved.ERROR, 0] > solved.SECOND_PASS))
+        return span.start + close, answers[close]
+
+    close, before = map(np.concatenate, zip(*in_parallel(piece, spans(len(states), len(states) // _PIECE))))
+    if not len(close):
+        return results, {}
+    second = again(close, before)
+    record(close, after := solved.solve(second, terms.layout, terms.intercept, absolute, before))
+    results.status[close[(after[:, solved.ERROR, 0] > 1e-10) & (results.status[close] == OK)]] = FEW_DIGITS
+    return results, dict(zip(close.tolist(), second))
+
+
+def fit_linear(problem: Problem, observed: Observed, edges: Array) -> Results:
+    return solve_states(
+        problem,
+        segment_states(problem, observed, edges),
+        lambda which, curves: segment_states(problem, observed, edges[which], curves),
+    )[0]
+
+
+def fit_each(problem: Problem, observed: Observed, edges: Array, method: Method) -> Results:
+    """Fit any model by any method: curves as one batch where that settles them, and the rest one at a time."""
+    if method.sums_suffice(problem):
+        return fit_linear(problem, observed, edges)
+    results = blank_results(problem, edges[:, 1] - edges[:, 0])
+    results.figures[:] = np.nan
+    results.status[results.n < len(problem.model.free)] = TOO_FEW
+    todo, reasons = np.flatnonzero(results.status == OK), {reason: k for k, reason in enumerate(results.reasons)}
+    if (
+        not problem.model.terms
+        and method.name == "least-squares"
+        and not (method.cov or problem.cluster)
+        and len(todo) > 12
+    ):
+        from squarely.solvers.curves.batch import fit_batch
+
+        settled, figures = fit_batch(problem, observed, edges[todo], method.start)
+        results.figures[:, todo[settled]], todo = figures[:, settled], todo[~settled]
+    for k in todo:
+        try:
+            solution = solve(problem, observed.take(slice(*edges[k])), method)
+        except SquarelyError as error:
+            reason = str(error).partition(". ")[0]
+        else:
+            results.figures[:, k] = [*np.column_stack([solution.params, solution.stderr]).flat, solution.r_squared]
+            stuck = ", ".join(f"`{name}`" for name in solution.details.get("at_bound", ()))
+            reason = f"{stuck} stuck at a bound" if stuck else "ok"
+        results.status[k] = reasons.setdefault(reason, len(reasons))
+    return results._replace(reasons=list(reasons))

@@ -1,0 +1,70 @@
+"""One fit for each trailing window of rows."""
+
+import numpy as np
+
+from squarely.kernels.lanes import Array
+from squarely.kernels.linear import solve as solved
+from squarely.kernels.linear import state as summed
+from squarely.kernels.linear.blocks import WEIGHTS
+from squarely.kernels.linear.windows import roll
+from squarely.kernels.threads import in_parallel, spans
+from squarely.solvers.linear.curve import kernel_columns
+from squarely.solvers.linear.sums import checked_variables, terms_of, weighting_of
+from squarely.solvers.many import segments
+from squarely.solvers.many.segments import Results
+from squarely.solvers.methods import Method
+from squarely.solvers.problem import Observed, Problem
+from squarely.table.rows import Numbers
+
+# Windows that the running sums cannot settle are fitted afresh, up to this many rows in all or this many for each.
+_REFITTED_ROWS, _REFITTED_EACH = 2 * 10**8, 200
+_AT_ONCE, _PIECE = 50_000, 32_768
+
+
+def _usual(variables: list[Numbers | None], weighting: int) -> Array:
+    """Return a scale and a rounding for the weight and for each variable, judged from some of the rows."""
+    usual = np.zeros((summed.SUMS, len(variables)))
+    usual[summed.SCALE] = 1.0
+    for v, variable in enumerate(variables):
+        if variable:
+            some = variable.high[:: len(variable.high) // 1000 + 1]
+            size = float(np.median(np.abs(some)) or np.abs(some).max() or 1.0)
+            usual[summed.SCALE, v] = summed.scale_for(size if v else size**0.5 if weighting == WEIGHTS else 1 / size)
+            usual[summed.ROUNDING, v] = variable.rounding * bool((some % 1).any() or size > 2**53)
+    return usual
+
+
+def fit_windows(problem: Problem, observed: Observed, starts: Array, stops: Array, method: Method) -> Results:
+    """Fit the rows from each start to its stop. Neither ever falls."""
+    if not method.sums_suffice(problem) or not observed.rows.size:
+        return segments.fit_each(problem, observed, np.column_stack([starts, stops]), method)
+    terms, weighting = terms_of(problem), weighting_of(observed)
+    variables = checked_variables(terms, observed)
+    usual, columns = _usual(variables, weighting), kernel_columns(variables)
+    count, options = len(starts), (terms.intercept, weighting, problem.yerr is not None)
+    results, doubts = segments.blank_results(problem, np.empty(count, np.int64)), np.zeros(count, bool)
+    # Only an unweighted line's constant x is sure from these sums; other dependence may come from a far pivot.
+    sure = not weighting and terms.is_line
+
+    def piece(span: slice) -> None:
+        n = np.subtract(stops[span], starts[span], out=results.n[span])
+        out = roll(columns, terms.layout, options, starts[span], stops[span], usual)
+        figures, (error, dependent) = out[:-2], out[-2:]
+        status = results.status[span] = segments.judge(problem, n, figures, dependent)
+        results.figures[:, span], doubts[span] = figures, ~(error <= solved.SECOND_PASS)
+        odd = np.flatnonzero(status)
+        doubts[span.start + odd] = (status[odd] != segments.TOO_FEW) & ~(sure & (dependent[odd] == 1))
+
+    step = count // 1000 + 1  # Each piece sums its first window afresh, so pieces should be several windows long.
+    piece_length = max(8 * int((stops[::step] - starts[::step]).max()), _PIECE)
+    in_parallel(piece, spans(count, max(min(count // piece_length, 4096), 1 + (count > 30_000))))
+    doubtful = np.flatnonzero(doubts)
+    doubtful = doubtful[np.argsort(results.n[doubtful], kind="stable")]
+    afforded = np.searchsorted(np.cumsum(results.n[doubtful]), max(_REFITTED_ROWS, _REFITTED_EACH * count))
+    for first in range(0, afforded, _AT_ONCE):
+        which = doubtful[first : min(first + _AT_ONCE, afforded)]
+        afresh = segments.fit_linear(problem, observed, np.column_stack([starts[which], stops[which]]))
+        results.figures[:, which], results.status[which] = afresh.figures, afresh.status
+    left = doubtful[afforded:]
+    results.status[left[results.status[left] == segments.OK]] = segments.TOO_CLOSE
+    return results
