@@ -77,3 +77,11 @@ def small_chunks(monkeypatch):
     """Stream even a modest file from disk in several chunks."""
     monkeypatch.setattr(reader, "CHUNK", 70_000)
     monkeypatch.setattr(blob, "HELD_BYTES", 1000)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    """Close the figures that a test drew."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

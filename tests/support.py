@@ -6,9 +6,13 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+from hypothesis import strategies as st
 
 import squarely as sq
+from squarely.io.files import open_files
+from squarely.table.reading import reading_of
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -107,3 +111,81 @@ def offered(*arguments, **options):
 
 def csv_rows(*columns, delimiter=","):
     return "".join(delimiter.join(map(str, row)) + "\n" for row in zip(*columns))
+
+
+CLEAN_ROWS = "1.5,3\n2,4.25\n4,8\n6,10\n8,15\n"
+CLEAN_CSV = "x,y\n" + CLEAN_ROWS
+CLEAN_PARAMS = rational_fit([[1.5, 2, 4, 6, 8]], [3, 4.25, 8, 10, 15])[0]
+
+
+def read_column(path, name, **reading):
+    return np.concatenate([batch.columns[name] for batch in open_files(path, reading_of(reading)).batches([name])])
+
+
+def example_fit(name):
+    return sq.fit(data=EXAMPLES / f"{name}.csv")
+
+
+def one_line(text):
+    return " ".join(str(text).split())
+
+
+def normal_noise(seed, n):
+    return np.random.default_rng(seed).normal(size=n)
+
+
+def row_of(fit):
+    return [fit.n, *np.column_stack([listed(fit.params), listed(fit.stderr)]).flat, fit.r_squared]
+
+
+def plain_row(frame, **options):
+    try:
+        return row_of(sq.fit("x", "y", data=frame, **options))
+    except sq.SquarelyError:
+        return None
+
+
+def row_agrees(row, expected, rel=3e-15):
+    values = list(row.values())[list(row).index("n") : list(row).index("status")]
+    if not expected:
+        return np.isnan(values[1:]).all() and row["status"] != "ok"
+    # Beside a spike of 1e18, a coefficient can be 1e-18 of its own error. Twice precision resolves it to 1e-29 of that.
+    floors = np.nan_to_num([0, *np.repeat(expected[2:-1:2], 2), 0]) * 1e-29
+    return row["status"] == "ok" and all(
+        a == close(b, rel) or abs(a - b) < f for a, b, f in zip(values, expected, floors)
+    )
+
+
+@st.composite
+def awkward_tables(draw):
+    random, n = np.random.default_rng(draw(st.integers(0, 2**32))), draw(st.integers(1, 60))
+    steps = np.arange(n) if draw(st.booleans()) else random.integers(4, size=n)
+    x = draw(
+        st.sampled_from(
+            [steps / 10, 1.7e9 + steps, 2**60 + 1000 * steps, random.normal(size=n) * 1e-40, steps.astype("f4")]
+        )
+    )
+    y = draw(
+        st.sampled_from(
+            [
+                random.normal(size=n),
+                1e15 + random.integers(9, size=n),
+                0.3 * steps + 1,
+                np.where(random.random(n) < 0.1, 1e18, steps + random.random(n)),
+            ]
+        )
+    )
+    frame = pl.DataFrame(
+        {
+            "x": x,
+            "y": np.where(random.random(n) < draw(st.sampled_from([0, 0.2])), np.nan, y),
+            "w": random.integers(5, size=n) / 3,
+            "g": random.integers(3, size=n),
+        }
+    )
+    return frame, draw(
+        st.sampled_from([{}, {}, {"degree": 2}, {"weights": "w"}, {"yerr": "w + 1"}, {"intercept": False}])
+    )
+
+
+LINE_OF_Y = [2.380952380952381, 0.19318510229584262, 0.962000962000962]  # slope, its standard error and R², against i

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import close, csv_rows, listed, offered, rational_fit
+from support import CLEAN_CSV, CLEAN_PARAMS, close, csv_rows, listed, offered, rational_fit
 
 import squarely as sq
 
@@ -69,3 +69,60 @@ def test_a_total_still_counts_the_rows_that_are_excluded(write):
     x, y = measured(7)
     path = write("id,x,y\n" + csv_rows("abcdefg", x, y) + f"Total,{x.sum():.2f},{y.sum():.2f}\n")
     assert sq.fit(data=path, exclude=[3]).n == 6
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "x,y\n1,2\n2,4\n3,6\nTotal,12\n",
+        *(f"id,x,y\na,1,2\nb,2,4\nc,3,6\n{label},6,13\n" for label in ("Total", "Sum", "Mean", "Average")),
+    ],
+)
+def test_a_footer_is_dropped_and_named(write, contents):
+    fit = sq.fit(data=write(contents))
+    assert (fit.n, fit.slope) == (3, 2) and "footer on line 5" in fit.notes[-1]
+
+
+def test_a_label_that_the_data_use_is_no_footer(write):
+    assert sq.fit(data=write("kind,x,y\nTotal,1,2\nFree,2,4\nTotal,3,6\n")).n == 3
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Mean,2,4\nSD,1,2\nCV%,50,50\nn,3,3\n",
+        "Total 2024,6,13\n",
+        ",6,12\n",
+        "Min,1,2\nMean,2,5\nSlope,2,0\n\nChecked\n",
+    ],
+)
+def test_a_footer_of_several_statistics(write, footer):
+    fit = sq.fit(data=write("id,x,y\n#1,1,2\n#2,2,4\n#3,3,6\n" + footer))
+    assert (fit.n, fit.slope) == (3, 2) and "footer on line 5" in fit.notes[-1]
+
+
+def test_rows_that_only_resemble_a_footer_are_kept(write):
+    assert sq.fit(data=write("state,x,y\nND,1,2\nSC,2,4\nSD,3,6\n")).n == 3
+    assert sq.fit(data=write("x,y\n0,0\n1,2\n1,2\n2,4\n4,8\n8,16\n")).n == 6
+    assert listed(sq.fit(data=write(CLEAN_CSV + "21.5,40.25\n")).params) == close(CLEAN_PARAMS)
+
+
+@pytest.mark.parametrize("summary", ["A Total,7,12.5", "Subtotal,7,12.5", "Mean,2.33,4.2", "Summe A,7,12.5"])
+def test_a_subtotal_is_not_fitted_as_data(write, summary):
+    later = "".join(f"B,{k},{2 * k}\n" for k in range(5, 15))
+    path = write(f"site,x,y\nA,1,2\nA,2,4.5\nA,4,6\n{summary}\n{later}")
+    fit = sq.fit(data=path)
+    assert fit.n == 13 and "summaries in line 5" in fit.notes[-1]
+    assert sq.fit_groups(data=path, by="site").filter(site="B")["slope"].item() == 2
+
+
+def test_a_name_that_only_sounds_like_a_total_is_data(write):
+    later = "".join(f"firm {k},{k},{2 * k}\n" for k in range(5, 15))
+    assert sq.fit(data=write(f"firm,x,y\nShell,1,2\nBP,2,4\nTotal SA,40,80\n{later}")).n == 13
+
+
+def test_a_grade_called_average_is_data(write):
+    scores = np.random.default_rng(0).integers(2, 5, size=(200, 2))
+    grades = {2: "Poor", 3: "Average", 4: "Good"}
+    rows = "".join(f"{grades[x]},{x},{y}\n" for x, y in [(2, 2), (4, 4), (3, 3), *scores])
+    assert sq.fit(data=write(f"grade,x,y\n{rows}")).n == 203

@@ -172,3 +172,23 @@ def test_an_unused_column_of_an_odd_type_does_no_harm(tmp_path, odd):
 def test_a_folder_of_hive_partitions(tmp_path):
     grouped("a", "b c").to_parquet(tmp_path, partition_cols=["g"])
     assert sq.fit_groups(by="g", data=tmp_path).select("g", "slope").rows() == [("a", 2.5), ("b c", 2.5)]
+
+
+def test_rows_indexes_record_batches_and_nullable_integers_keep_their_meaning():
+    frame = pd.DataFrame({"a": [1, 2, 4, 6], "b": [1, 0, 3, 2], "y": [13, 5, 39, 33]})  # y = 1 + 2a + 10b
+    fit, row = sq.fit(["a", "b"], "y", data=frame), frame[["b", "a"]].iloc[1]
+    assert (fit(row), fit.predict(row)["fit"].tolist()) == (5, [5])
+    assert sq.fit("a", "y", data=frame.set_index("a")).params == sq.fit("a", "y", data=frame).params
+    assert sq.fit(["a", "b"], "y", data=pa.RecordBatch.from_pandas(frame)).params == fit.params
+    stamps = pd.array([17 * 10**17 + 100 * k for k in range(3)] + [None], "Int64")
+    assert sq.fit(stamps, [0, 1, 2, 3]).slope == 0.01
+    with pytest.raises(sq.DataError, match="is a dict"):
+        sq.fit("a", "y", data=frame.to_dict())
+
+
+def test_new_points_in_an_index():
+    frame = pd.DataFrame({"y": [2, 4, 6]}, pd.Index([1, 2, 3], name="t"))
+    fit = sq.fit("t", "y", data=frame)
+    assert fit(frame).tolist() == [2, 4, 6]
+    with pytest.raises(sq.DataError, match="no column `t`"):
+        fit(frame.reset_index(drop=True))

@@ -1,7 +1,6 @@
 """Linear fits of small inputs that other tools get wrong. The expected values are exact, from rational arithmetic."""
 
 import math
-import pickle
 from decimal import Decimal
 from fractions import Fraction
 
@@ -10,11 +9,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import EXAMPLES, W, Y, Z, close, i, listed, rational_fit
+from support import EXAMPLES, LINE_OF_Y, W, Y, Z, close, i, listed, rational_fit
 
 import squarely as sq
-
-BASE = [2.380952380952381, 0.19318510229584262, 0.962000962000962]
 
 
 def figures(fit):
@@ -31,9 +28,9 @@ def test_textbook_cases():
     assert cars(0) < 0
 
 
-def test_base(either_path):
+def test_a_small_line_has_its_exact_values(either_path):
     fit = sq.fit(i, Y)
-    assert [fit.intercept, *figures(fit)] == close([2.4166666666666667, *BASE])
+    assert [fit.intercept, *figures(fit)] == close([2.4166666666666667, *LINE_OF_Y])
     assert fit.pvalues["slope"] == close(1.7396246688523691e-5, 1e-13)
 
 
@@ -62,7 +59,7 @@ def test_base(either_path):
     ],
 )
 def test_offsets_scales_and_types_keep_every_digit(x, y):
-    assert figures(sq.fit(x, y)) == close(BASE)
+    assert figures(sq.fit(x, y)) == close(LINE_OF_Y)
 
 
 def test_timestamps(either_path):
@@ -107,7 +104,9 @@ def test_a_p_that_underflows_is_a_bound():
 
 def test_no_intercept_is_labelled_uncentred():
     fit = sq.fit(i, Y + 100, intercept=False)
-    assert [fit.slope, fit.r_squared, fit.r] == close([22.864285714285714, 0.74399807436494705, math.sqrt(BASE[2])])
+    assert [fit.slope, fit.r_squared, fit.r] == close(
+        [22.864285714285714, 0.74399807436494705, math.sqrt(LINE_OF_Y[2])]
+    )
     assert "uncentred" in fit.summary()
 
 
@@ -135,10 +134,10 @@ def test_masks(y):
 def test_dates(unit):
     x = (np.datetime64("2024-02-26") + i).astype(f"M8[{unit}]")
     fit = sq.fit(x, Y)
-    assert figures(fit) == close(BASE)
+    assert figures(fit) == close(LINE_OF_Y)
     assert "per day" in fit.summary() and "days since 2024-02-26" in fit.summary()
-    assert fit("2024-03-05") == fit(np.datetime64("2024-03-05")) == close(2.4166666666666667 + 8 * BASE[0])
-    assert sq.fit(x, Y, per="hour").slope == close(BASE[0] / 24)
+    assert fit("2024-03-05") == fit(np.datetime64("2024-03-05")) == close(2.4166666666666667 + 8 * LINE_OF_Y[0])
+    assert sq.fit(x, Y, per="hour").slope == close(LINE_OF_Y[0] / 24)
     x[3] = "NaT"
     assert sq.fit(x, Y).slope == close(2.3732876712328767)
 
@@ -146,7 +145,7 @@ def test_dates(unit):
 def test_zones_count_elapsed_time():
     x = pd.Series(pd.date_range("2024-03-30 22:00", periods=8, freq="h", tz="Europe/Paris"))  # The clocks go forward.
     for column in (x, pl.from_pandas(x), x.dt.to_pydatetime().tolist(), x - x[0]):
-        assert sq.fit(column, Y, per="hour").slope == close(BASE[0])
+        assert sq.fit(column, Y, per="hour").slope == close(LINE_OF_Y[0])
     fit = sq.fit(x, Y, per="hour")
     assert fit("2024-03-30 22:00") == fit("2024-03-30T21:00Z") == close(fit.intercept)
 
@@ -235,62 +234,3 @@ def test_an_ill_conditioned_design_says_how_many_digits_it_has():
     fit = sq.fit(x, Y, degree=2, intercept=False)
     assert 3 < fit.digits < 14 and "digits" in fit.summary()
     assert listed(fit.params) == close(rational_fit([x], Y, 2, False)[0], 10**-fit.digits)
-
-
-@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_tables_come_back_as_the_frames_went_in(kind):
-    frame = kind({"a": i, "b": Z, "y": Y})
-    fit = sq.fit(["a", "b"], "y", data=frame)
-    assert list(fit.params) == ["intercept", "a", "b"]
-    assert {type(table) for table in (fit.predict(frame), fit.predict([[1, 2]]), fit.anova(), fit.influence())} == {
-        type(frame)
-    }
-    assert fit([1, 2]) == fit({"b": 2, "a": 1}) == close(sum(c * v for c, v in zip(listed(fit.params), (1, 1, 2))))
-
-
-def test_a_fit_is_immutable_and_picklable():
-    fit = sq.fit(i, Y)
-    with pytest.raises(AttributeError):
-        fit.slope = 0
-    with pytest.raises(TypeError):
-        fit.params["slope"] = 0
-    fit.cov[:] = 0
-    fit.residuals[:] = 0
-    copy = pickle.loads(pickle.dumps(fit))
-    assert copy.cov[1, 1] == close(BASE[1] ** 2) and copy.residuals @ copy.residuals == close(fit.rss)
-
-
-@pytest.mark.parametrize("options", [{}, {"method": "huber"}, {"model": "y = a*exp(b*x)"}])
-def test_changed_data_never_give_other_residuals(options):
-    random = np.random.default_rng(0)
-    for n in (100, 30_000):
-        x = random.random(n)
-        y = np.exp(x) + random.normal(size=n)
-        fit = sq.fit(x, y, **options)
-        before = fit.residuals
-        y[n // 3 + 1] += 1
-        if n == 100:  # A small fit keeps its own copy.
-            assert (fit.residuals == before).all()
-        else:
-            with pytest.raises(sq.DataError, match="changed"):
-                _ = fit.residuals
-
-
-def test_more_of_pandas_and_arrow():
-    frame = pd.DataFrame({"a": [1, 2, 4, 6], "b": [1, 0, 3, 2], "y": [13, 5, 39, 33]})  # y = 1 + 2a + 10b
-    fit, row = sq.fit(["a", "b"], "y", data=frame), frame[["b", "a"]].iloc[1]
-    assert (fit(row), fit.predict(row)["fit"].tolist()) == (5, [5])
-    assert sq.fit("a", "y", data=frame.set_index("a")).params == sq.fit("a", "y", data=frame).params
-    assert sq.fit(["a", "b"], "y", data=pa.RecordBatch.from_pandas(frame)).params == fit.params
-    stamps = pd.array([17 * 10**17 + 100 * k for k in range(3)] + [None], "Int64")
-    assert sq.fit(stamps, [0, 1, 2, 3]).slope == 0.01
-    with pytest.raises(sq.DataError, match="is a dict"):
-        sq.fit("a", "y", data=frame.to_dict())
-
-
-def test_new_points_in_an_index():
-    frame = pd.DataFrame({"y": [2, 4, 6]}, pd.Index([1, 2, 3], name="t"))
-    fit = sq.fit("t", "y", data=frame)
-    assert fit(frame).tolist() == [2, 4, 6]
-    with pytest.raises(sq.DataError, match="no column `t`"):
-        fit(frame.reset_index(drop=True))

@@ -1,18 +1,12 @@
-"""Calibration, derived quantities and the scikit-learn adapter."""
+"""Reading x from y, and the limits of a calibration."""
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy import optimize, stats
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
-from support import D, W, Y, Z, close, i, rational_fit
+from support import D, Y, Z, close, i
 
 import squarely as sq
-from squarely.present.text import plus_minus
-from squarely.sklearn import LeastSquares
 
 T = stats.t(6).ppf(0.975)
 
@@ -84,56 +78,3 @@ def test_standards_and_limits():
     weighted = sq.fit(i + 1, Y, weights="1/x^2")
     assert weighted.detection_limits().lod == close(3.3 * weighted.stderr["intercept"] / weighted.slope, 1e-12)
     assert "intercept" in weighted.detection_limits().method and "ICH" in fit.detection_limits().method
-
-
-def test_derive():
-    b, error = 0.50191995881220217, 0.0041951394222964243
-    half_life = sq.fit(i, D, model="decay").derive("half_life = log(2)/b")
-    value, spread = np.log(2) / b, np.log(2) / b**2 * error
-    assert list(half_life[1:5]) == close([value, spread, value - T * spread, value + T * spread], 1e-11)
-    assert str(half_life) == "half_life = 1.381 ± 0.012 (95% interval 1.353 to 1.409)"
-    peer = sm.WLS(Y, sm.add_constant(i), W).fit().t_test([1, 3])
-    assert sq.fit(1e6 + i, Y, weights=W).derive("intercept + 1000003*slope").stderr == close(peer.sd.item(), 1e-9)
-    with pytest.raises(sq.DataError, match="`k` is not a parameter"):
-        sq.fit(i, Y).derive("1/k")
-
-
-@pytest.mark.parametrize(
-    ("value", "error", "text"),
-    [
-        (429.31, 14.2, "429 ± 14"),
-        (12345.6, 996, "12300 ± 1000"),
-        (-0.001, 0.25, "0.00 ± 0.25"),
-        (6.6261e-34, 1.2e-37, "6.6261e-34 ± 0.0012e-34"),
-        (2.5, 0, "2.5 ± 0"),
-    ],
-)
-def test_results_print_rounded_to_their_uncertainty(value, error, text):
-    assert plus_minus(value, error) == text
-
-
-def test_check_estimator():
-    results = check_estimator(LeastSquares(), on_skip=None)
-    assert len(results) > 40 and {result["status"] for result in results} <= {"passed", "skipped"}
-
-
-def test_pipelines_grid_searches_and_collinear_features():
-    x = np.linspace(-3, 3, 60)[:, None]
-    search = GridSearchCV(make_pipeline(StandardScaler(), LeastSquares()), {"leastsquares__degree": [1, 2, 6]}).fit(
-        x, x[:, 0] ** 2 + np.sin(99 * x[:, 0]) / 9
-    )
-    assert search.best_params_ == {"leastsquares__degree": 2}
-    model = LeastSquares().fit(np.column_stack([i, 2 * i, Z]), Y, sample_weight=W)
-    c, a, b = rational_fit([i, Z], Y, weights=W)[0]
-    assert [model.intercept_, *model.coef_] == close([c, a, 0, b]) and model.dropped_ == [1]
-
-
-def test_a_rule_for_yerr_carries_over_to_a_transformed_response():
-    x = np.arange(1, 21.0)
-    y = 2 * x**0.8 * np.exp(0.03 * np.random.default_rng(0).normal(size=20))
-    ruled, logged = (
-        sq.fit(x, y, model="log(y) = a + b*log(x)", yerr="0.03*y"),
-        sq.fit(x, np.log(y), model="logarithmic", yerr=0.03),
-    )
-    assert ruled.inverse([2.0])["ci_low"][0] == pytest.approx(logged.inverse([2.0])["ci_low"][0])
-    assert ruled.predict([4])["pi_high"][0] == pytest.approx(logged.predict([4])["pi_high"][0])

@@ -1,0 +1,99 @@
+"""Rolling fits agree with plain fits of the same rows."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import Y, awkward_tables, close, i, plain_row, row_agrees, row_of
+
+import squarely as sq
+
+NAN = float("nan")
+
+
+@given(awkward_tables(), st.sampled_from([3, 4, 9, 25, "expanding"]), st.booleans())
+def test_windows_agree_with_plain_fits(either_path, case, window, grouped):
+    frame, options = case
+    table = sq.fit_rolling("x", "y", window=window, by="g" if grouped else None, data=frame, **options)
+    assert len(table) == len(frame)
+    for k, row in list(enumerate(table.iter_rows(named=True)))[::-3]:
+        rows = frame.head(k + 1).filter(pl.col("g") == frame["g"][k] if grouped else True)
+        assert row_agrees(
+            row,
+            plain_row(rows, **options)
+            if window == "expanding"
+            else len(rows) >= window and plain_row(rows.tail(window), **options),
+        )
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "slopes"),
+    [
+        (i, Y, [2.2, 2.8, 1.6, 2.3, 2.6]),
+        (1.7e9 + i, Y, [2.2, 2.8, 1.6, 2.3, 2.6]),
+        (np.where(i, i, 1e12), Y, [-4.0000000000013333e-12, 2.8, 1.6, 2.3, 2.6]),
+        (i, np.where(i, Y, 1e18), [-3e17, 2.8, 1.6, 2.3, 2.6]),
+        (np.where(i, i, 1e200), np.where(i, Y, 1e300), [1e100, 2.8, 1.6, 2.3, 2.6]),
+        (
+            [0.3, 0.7, 0.1, 0.1, 0.1, 0.1, 0.1, 0.9],
+            Y,
+            [-7.5000000000000006, -10.000000000000001, NAN, NAN, 7.4999999999999998],
+        ),
+    ],
+)
+def test_a_spike_leaves_no_trace(either_path, x, y, slopes):
+    assert sq.fit_rolling(x, y, window=4)["slope"].to_list() == close([NAN] * 3 + slopes)
+
+
+def test_an_infinity_is_refused():
+    with pytest.raises(sq.DataError, match=r"`y` is infinite .* row 1"):
+        sq.fit_rolling(i, np.where(i == 1, np.inf, Y), window=4)
+
+
+@pytest.mark.parametrize("window", [50, 30_000, "expanding"])
+def test_long_rolling_fits_agree_across_their_pieces(window):
+    random = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": 1.7e9 + np.arange(80_000), "y": random.normal(size=80_000).cumsum()})
+    table = sq.fit_rolling(data=frame, window=window)
+    for k in (29_999, 39_999, 40_000, 40_001, 60_017, 79_999):
+        assert row_agrees(
+            table.row(k, named=True), plain_row(frame.head(k + 1).tail(window if window != "expanding" else k + 1))
+        )
+
+
+def test_windows_of_time_on_unsorted_pandas_rows():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "t": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.permutation(400)[:90] * 6, "h"),
+            "y": random.normal(size=90),
+            "g": random.choice(["a", "b"], 90),
+        },
+        index=np.arange(90) * 2,
+    )
+    table = sq.fit_rolling("t", "y", window="7d", by="g", data=frame)
+    assert table.index.equals(frame.index) and table.equals(
+        sq.fit_rolling("t", "y", window=dt.timedelta(7), by="g", data=frame)
+    )
+    for label, row in frame.iterrows():
+        rows = frame[(frame.g == row.g) & (frame.t <= row.t) & (frame.t > row.t - pd.Timedelta(days=7))]
+        assert [table.n[label], table.slope[label]] == close(
+            [len(rows), sq.fit("t", "y", data=rows).slope if len(rows) > 1 else NAN]
+        )
+
+
+@pytest.mark.parametrize("noise", [1, 1e-3, 1e-6, 1e-9])
+@pytest.mark.parametrize(("offset", "intercept", "unit"), [(0, 0, 1), (1.7e9, 5, 1e-80), (1e13, 1e6, 1), (3, 0, 1e95)])
+def test_rolling_lines_are_exact_on_both_sides_of_the_quick_formulas_limits(
+    either_path, noise, offset, intercept, unit
+):
+    random = np.random.default_rng(0)
+    x = offset + random.normal(size=60)
+    y = (intercept + 2 * (x - offset) + noise * random.normal(size=60)) * unit
+    table = sq.fit_rolling(x, y, window=20)
+    for k in range(20, 61, 3):
+        assert row_agrees(table.row(k - 1, named=True), row_of(sq.fit(x[k - 20 : k], y[k - 20 : k])))

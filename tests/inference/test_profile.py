@@ -1,0 +1,39 @@
+"""Profile intervals solve the equation that defines them."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import Y, close, i, normal_noise, rational_fit
+
+import squarely as sq
+
+
+def test_profile_interval_solves_its_equation():
+    fit = sq.fit(i, Y, model="y = a*x/(k + x)")
+    for end in fit.conf_int(0.6)["k"]:
+        rss = float(rational_fit([i / (end + i)], Y, intercept=False)[2])
+        assert np.sqrt(rss - fit.rss) / fit.residual_sd == close(stats.t(6).ppf(0.8), 1e-7)
+    assert fit.conf_int(0.999)["k"][1] == np.inf  # A straight line fits nearly as well.
+
+
+def test_profile_limits_far_from_the_estimate():
+    x = np.linspace(300, 330, 6)
+    y = 1e13 * np.exp(-1e5 / 8.314 / x) + 1e-4 * normal_noise(4, 6)
+    fit = sq.fit(x, y, model="y = A*exp(-E/(8.314*x))")
+    # A profile interval does not depend on how the parameter is written.
+    logs = sq.fit(x, y, model="y = exp(a - E/(8.314*x))").conf_int()["a"]
+    assert fit.conf_int()["A"] == pytest.approx(np.exp(logs), 1e-4)
+
+    x = np.linspace(0, 9, 10)
+    y = 10 / (1 + np.exp(-0.8 * (x - 8))) + 0.3 * normal_noise(4, 10)
+    fit = sq.fit(x, y, model="logistic")
+    limit, ends = fit.rss * (1 + stats.t.ppf(0.975, 7) ** 2 / 7), fit.conf_int()
+    # With its midpoint at infinity, a logistic curve is an exponential.
+    assert sq.fit(x, y, model="exponential").rss < limit and ends["midpoint"][1] == np.inf
+    assert sq.fit(x, y, model="exponential", fixed={"b": ends["rate"][0]}).rss == pytest.approx(limit)
+
+    x = np.linspace(0, 10, 12)
+    assert (
+        sq.fit(x, 3 * np.exp(-((x - 5) ** 2) / 2) + normal_noise(3, 12) / 2, model="gaussian").conf_int()["sigma"][0]
+        == 0
+    )

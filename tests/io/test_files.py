@@ -1,0 +1,61 @@
+"""Other formats, and several files read as one table."""
+
+import polars as pl
+import pytest
+from support import CLEAN_CSV, CLEAN_PARAMS, CLEAN_ROWS, Y, close, i, listed
+
+import squarely as sq
+from squarely.io import blob
+
+
+@pytest.mark.parametrize("form", ["parquet", "ipc", "ipc_stream", "ndjson", "excel"])
+def test_formats(tmp_path, form):
+    path = tmp_path / "table.xlsx"  # The contents say what a file is, not its name.
+    getattr(pl.read_csv(CLEAN_CSV.encode()), f"write_{form}")(path)
+    assert listed(sq.fit(data=path).params) == close(CLEAN_PARAMS)
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(sq.DataError, match="truncated"):
+        sq.fit(data=path)
+
+
+def test_several_files_may_differ_in_dialect_and_order(write, tmp_path):
+    write("x,y\n1.5,3\n2,4.25\n", "a1.csv"), write("Y;X\n8;4\n10;6\n15;8\n", "a2.csv")
+    assert listed(sq.fit(data=tmp_path / "a*.csv").params) == close(CLEAN_PARAMS)
+    write("x,y\n1,2\n3,inf\n", "a3.csv")
+    with pytest.raises(sq.DataError, match=r"line 3 of .*a3\.csv"):
+        sq.fit(data=tmp_path / "a*.csv")
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_name_with_brackets_is_not_a_glob(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(blob, "HELD_BYTES", 1)
+    for name, y in (("a[1]", Y), ("a1", -Y)):
+        getattr(pl.DataFrame({"x": i, "y": y}), f"write_{form}")(tmp_path / f"{name}.{form}")
+    assert sq.fit(data=tmp_path / f"a[1].{form}").slope == 100 / 42
+
+
+def test_a_changed_file_is_noticed(write, small_chunks):
+    fit = sq.fit(data=write(CLEAN_CSV + CLEAN_ROWS * 100))
+    write(CLEAN_CSV + CLEAN_ROWS * 101)
+    with pytest.raises(sq.DataError, match="changed"):
+        fit.checks()
+
+
+@pytest.mark.parametrize("second", ["x,y\ns,mV\n3,6000\n4,8000\n", "x,y\n3,6%\n4,8%\n"])
+def test_files_in_different_units_are_not_pooled(write, second):
+    with pytest.raises(sq.DataError, match="in the first file"):
+        sq.fit(data=[write("x,y\ns,V\n1,2\n2,4\n", "a.csv"), write(second, "b.csv")])
+
+
+def test_later_files_follow_the_first_that_has_rows(write):
+    texts = ("x\ty\n", "x\ty\n1\t800,0\n2\t900\n", "x\ty\n4\t1.100\n5\t1.200\n")
+    assert sq.fit(data=[write(text, f"{k}.tsv") for k, text in enumerate(texts)]).slope == 100
+
+
+def test_python_writes_nan_in_json(write):
+    assert sq.fit(data=write('{"x": 1, "y": 2}\n{"x": 2, "y": NaN}\n{"x": 3, "y": 6}\n')).n_dropped == 1
+
+
+def test_a_file_with_another_delimiter_keeps_its_own_decimal_mark(write):
+    paths = [write("x;y\n1;2,125\n2;4,1250\n", "a.csv"), write("x\ty\n3\t6.125\n4\t8.125\n", "b.csv")]
+    assert sq.fit(data=paths).slope == 2

@@ -1,0 +1,140 @@
+"""Dates and times as people write them."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import read_column
+
+import squarely as sq
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        *(
+            (text, "2024-03-14")
+            for text in (
+                "2024-03-14",
+                "2024/3/14",
+                "14/03/2024",
+                "3/14/2024",
+                "14.03.2024",
+                "14.3.24",
+                "14-Mar-24",
+                "14 March 2024",
+                "Mar 14, 2024",
+                "Thursday, March 14th, 2024",
+            )
+        ),
+        ("2024-03", "2024-03-01"),
+        ("Sept 2024", "2024-09-01"),
+        ("1500-01-02", "1500-01-02"),
+        ("3/14/2024 2:05 PM", "2024-03-14T14:05"),
+        ("2024-03-14T01:02:03.123456789", "2024-03-14T01:02:03.123456789"),
+        ("14.03.2024 01:02:03,5", "2024-03-14T01:02:03.5"),
+        ("2024-03-14 01:02:03+05:30", "2024-03-13T19:32:03"),
+        ("2024-03-14T01:02Z", "2024-03-14T01:02"),
+        ("2024-03-14 01:02:03 UTC", "2024-03-14T01:02:03"),
+    ],
+)
+def test_dates_as_people_write_them(write, text, meaning):
+    found = read_column(write(f"t\ty\n{text}\t1\nNA\t2\n{text}\t3\n"), "t")
+    assert found[0] == np.datetime64(meaning) and np.isnat(found[1])
+
+
+def test_times_of_day_and_compact_dates(write):
+    assert sq.fit(data=write("t,y\n9:30,1\n10:00:00,2\n1:00 PM,8\n"), per="hour").slope == 2
+    assert sq.fit(data=write("date,y\n20240131,1\n20240201,2\n20240202,3\n")).slope == 1
+
+
+def test_short_years_compact_stamps_and_logger_files_give_their_times(write):
+    assert sq.fit(data=write("t,y\n24-03-11,1\n24-03-12,2\n"), dates="ymd").slope == 1
+    for mark in ("", "T"):
+        assert sq.fit(data=write(f"date,y\n20231231{mark}120000,1\n20240101{mark}000000,2\n")).slope == 2
+    logger = "TOA5,site,CR1000\nstamp,record,temp\nTS,RN,degC\n,,Avg\n2024-01-01,1,5\n2024-01-02,2,7\n"
+    assert sq.fit("stamp", "temp", data=write(logger), header=2).slope == 2
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", dt.timezone(dt.timedelta(hours=-3.5))])
+def test_a_new_time_without_a_zone_is_local_in_every_format(tmp_path, zone):
+    frame = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=5, freq="h", tz=zone), "y": range(5)})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    assert [sq.fit(data=data)("2024-01-02") for data in (frame, tmp_path / "a.csv")] == [24, 24]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("31DEC2023", "01JAN2024"),
+        ("31DEC2023:10:00:00", "01JAN2024:10:00:00"),
+        ("31dec2023 10:00:00", "1jan2024 10:00:00"),
+        ("Sun Dec 31 10:00:00 2023", "Mon Jan  1 10:00:00 2024"),
+        ("Sun Dec 31 10:00:00 UTC 2023", "Mon Jan  1 10:00:00 UTC 2024"),
+        ("Sun Dec 31 10:00:00 +0000 2023", "Mon Jan 01 11:00:00 +0100 2024"),
+    ],
+)
+def test_dates_as_statistics_packages_and_logs_write_them(write, times):
+    assert sq.fit(data=write(f"t,y\n{times[0]},1\n{times[1]},4\n")).slope == 3
+
+
+@pytest.mark.parametrize("periods", [5, 27, 60])
+def test_a_date_and_a_time_in_two_columns(write, periods):
+    times = pd.date_range("2024-01-01 21:00", periods=periods, freq="h")
+    path = write("Date,Time,T\n" + "".join(f"{t:%Y-%m-%d,%H:%M},{k}\n" for k, t in enumerate(times)))
+    for data in (path, pd.read_csv(path)):
+        with pytest.raises(sq.DataError, match=r"past midnight.*'Date Time'"):
+            sq.fit("Time", "T", data=data)
+        fit = sq.fit(["Date Time"], "T", data=data, per="hour")
+        assert (fit.slope, fit("2024-01-02 00:00")) == (1, 3)
+        assert fit(data).tolist() == pytest.approx(list(range(periods)))
+        assert list(sq.fill("Date Time", "T", data=data).columns)[:4] == ["Date", "Time", "T", "filled"]
+        daily = sq.fit("Time", "T", data=data, per="hour", dates="none")
+        assert daily.slope == pytest.approx(np.polyfit(times.hour, range(periods), 1)[0])
+        assert len(daily(data)) == periods
+
+
+def test_each_group_may_start_its_day_afresh(write):
+    path = write("g,t,y\n" + "".join(f"{g},{k}:00,{k}\n" for g in "ab" for k in range(24)))
+    assert sq.fit_groups("t", "y", by="g", data=path, per="hour")["slope"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("start", "count", "step", "form"),
+    [
+        ("2023-12-01", 60, "D", "%y/%m/%d"),
+        ("2023-12-01", 60, "D", "%y.%m.%d"),
+        ("2024-03-05", 6000, "min", "%y/%m/%d %H:%M"),
+        ("2023-10-01", 5, "MS", "%y-%m-%d"),
+        ("2024-01-01", 5, "MS", "%y/%m/%d"),
+        ("2017-09-24", 12, "91D", "%y-%m-%d"),
+    ],
+)
+def test_dates_that_may_open_with_the_year(write, start, count, step, form):
+    times = pd.date_range(start, periods=count, freq=step)
+    path = write("d,y\n" + "".join(f"{t:{form}},{k}\n" for k, t in enumerate(times)))
+    with pytest.raises(sq.DataError, match="order of year, day and month"):
+        sq.fit(data=path)
+    assert (read_column(path, "d", dates="ymd") == times).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "form"),
+    [
+        ("t", "D", "%d/%m/%y"),
+        ("t", "D", "%m-%d-%y"),
+        ("t", "ME", "%d/%m/%y"),
+        ("t", "D", "%Y年%m月%d日"),
+        ("t", "D", "%Y. %m. %d."),
+        ("t", "D", "%Y%m%d %H:%M"),
+        ("stamp", "D", "%Y%m%d%H%M"),
+        ("t", "MS", "%b-%y"),
+        ("t", "MS", "%m.%Y"),
+        ("month", "MS", "%Y%m"),
+    ],
+)
+def test_a_run_of_dates_settles_its_own_format(write, name, step, form):
+    times = pd.date_range("2023-10-01", periods=120, freq=step)
+    path = write(f"{name};y\n" + "".join(f"{t:{form}};{k}\n" for k, t in enumerate(times)))
+    assert (read_column(path, name) == times).all()

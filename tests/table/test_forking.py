@@ -1,0 +1,27 @@
+"""Reading in a forked process."""
+
+import multiprocessing
+import os
+
+import pytest
+from support import EXAMPLES, Y, i
+
+import squarely as sq
+
+
+def in_a_child(kind):
+    if kind == "groups":
+        return sq.fit_groups(i, Y, by=i // 4)["slope"].to_list()
+    if kind == "windows":
+        return sq.fit_rolling(i, Y, window=4)["slope"].to_list()[3::4]
+    return sq.fit(data=EXAMPLES / "five.csv").slope
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_fits_or_refuses_but_never_hangs():
+    in_a_child("file")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(in_a_child, ["groups", "windows"]).get(60) == [[2.2, 2.6]] * 2
+        with pytest.raises(sq.DataError, match="spawn"):
+            pool.map_async(in_a_child, ["file"]).get(60)

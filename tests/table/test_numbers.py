@@ -1,0 +1,28 @@
+"""Numbers as people write them."""
+
+from support import read_column
+
+
+def read_cells(write, *values, **reading):
+    return read_column(write("v\ty\n" + "".join(f"{value}\t1\n" for value in values)), "v", **reading).tolist()
+
+
+def test_numbers_as_people_write_them(write):
+    assert read_cells(write, "−1.5", "1.2D-3", " 7 ", "+4", "1,234.5", "1 234 567", "(8)", "9-", "1E3", ".5") == [
+        -1.5,
+        0.0012,
+        7,
+        4,
+        1234.5,
+        1234567,
+        -8,
+        -9,
+        1000,
+        0.5,
+    ]
+    assert read_cells(write, "1.234,5", "2,5", "1.000") == [1234.5, 2.5, 1000]
+    assert read_cells(write, "$1,200.00", "-$3.50", "$ 4", "($2)") == [1200, -3.5, 4, -2]
+    assert read_cells(write, "12,5 %", "3%") == [12.5, 3]
+    assert read_cells(write, "1,234", "5,678", decimal=".") == [1234, 5678]
+    assert read_cells(write, "1,234", "5,678", decimal=",") == [1.234, 5.678]
+    assert read_cells(write, 2**60 + 1, 2**60 + 2) == [2**60 + 1, 2**60 + 2]
