@@ -2,40 +2,25 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from squarely.models.expressions.tree import (
-    ONE,
-    TWO,
-    ZERO,
-    Node,
-    call,
-    leaves,
-    minus,
-    negate,
-    number,
-    over,
-    plus,
-    power,
-    times,
-)
+from squarely.kernels.lanes import Array
+from squarely.models.expressions.tree import ONE, TWO, ZERO, Node, call, minus, negate, number, over, plus, power, times
 
 
 class Function(NamedTuple):
-    compute: Callable[..., Any]
-    slope: Callable[[Node, Node], Node] | None = None  # from the argument and the function's own value
+    compute: Callable[..., Array]
+    slope: Callable[[Node, Node], Node] | None = None  # from the argument u and the function's own value f
     arity: int = 1
 
 
-def _special(name: str) -> Callable[..., Any]:
-    def compute(value: Any) -> Any:
-        from scipy import special
+def _special(name: str, value: Array) -> Array:
+    from scipy import special
 
-        return getattr(special, name)(value)
-
-    return compute
+    return getattr(special, name)(value)
 
 
 def _square(u: Node) -> Node:
@@ -65,12 +50,30 @@ FUNCTIONS = {
     "sinh": Function(np.sinh, lambda u, f: call("cosh", u)),
     "cosh": Function(np.cosh, lambda u, f: call("sinh", u)),
     "tanh": Function(np.tanh, lambda u, f: minus(ONE, _square(f))),
-    "erf": Function(_special("erf"), lambda u, f: _bell(u)),
-    "erfc": Function(_special("erfc"), lambda u, f: negate(_bell(u))),
+    "erf": Function(partial(_special, "erf"), lambda u, f: _bell(u)),
+    "erfc": Function(partial(_special, "erfc"), lambda u, f: negate(_bell(u))),
     "min": Function(np.minimum, arity=2),
     "max": Function(np.maximum, arity=2),
 }
 SYNONYMS = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
+
+
+def _power_rule(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    lowered = number(b.value - 1) if b.op == "number" else minus(b, ONE)
+    return plus(times(times(b, power(a, lowered)), da), times(times(f, call("log", a)), db))
+
+
+# The derivative of f = a op b, from those of a and b. min and max equal (a + b -/+ |a - b|) / 2.
+_RULES: dict[str, Callable[[Node, Node, Node, Node, Node], Node]] = {
+    "neg": lambda f, a, b, da, db: negate(da),
+    "+": lambda f, a, b, da, db: plus(da, db),
+    "-": lambda f, a, b, da, db: minus(da, db),
+    "*": lambda f, a, b, da, db: plus(times(da, b), times(a, db)),
+    "/": lambda f, a, b, da, db: over(minus(da, times(f, db)), b),
+    "^": _power_rule,
+    "min": lambda f, a, b, da, db: over(minus(plus(da, db), times(call("sign", minus(a, b)), minus(da, db))), TWO),
+    "max": lambda f, a, b, da, db: over(plus(plus(da, db), times(call("sign", minus(a, b)), minus(da, db))), TWO),
+}
 
 
 def derivative(node: Node, leaf: Node) -> Node:
@@ -82,26 +85,9 @@ def derivative(node: Node, leaf: Node) -> Node:
     db = derivative(b, leaf) if len(node.args) > 1 else ZERO
     if da == db == ZERO:
         return ZERO
-    match node.op:
-        case "neg":
-            return negate(da)
-        case "+":
-            return plus(da, db)
-        case "-":
-            return minus(da, db)
-        case "*":
-            return plus(times(da, b), times(a, db))
-        case "/":
-            return over(minus(da, times(node, db)), b)
-        case "^":
-            lowered = number(b.value - 1) if b.op == "number" else minus(b, ONE)
-            return plus(times(times(b, power(a, lowered)), da), times(times(node, call("log", a)), db))
-        case "min" | "max":  # They equal (a + b -/+ |a - b|) / 2.
-            kink = times(call("sign", minus(a, b)), minus(da, db))
-            return over((plus if node.op == "max" else minus)(plus(da, db), kink), TWO)
-    slope = FUNCTIONS[node.op].slope
-    assert slope
-    return times(slope(a, node), da)
+    if node.op in FUNCTIONS and (slope := FUNCTIONS[node.op].slope):
+        return times(slope(a, node), da)
+    return _RULES[node.op](node, a, b, da, db)
 
 
 def separate(node: Node, linear: Collection[str]) -> dict[str | None, Node] | None:
@@ -129,8 +115,7 @@ def separate(node: Node, linear: Collection[str]) -> dict[str | None, Node] | No
 def linear_parameters(node: Node, candidates: Sequence[str]) -> list[str]:
     """Choose parameters that are linear together. In `a*(x + b)` either is, but not both."""
     chosen: list[str] = []
-    present = leaves(node, "parameter")
     for name in candidates:
-        if name in present and separate(node, [*chosen, name]) is not None:
+        if name in (separate(node, [*chosen, name]) or ()):
             chosen.append(name)
     return chosen

@@ -1,6 +1,7 @@
 """Recovering a column from a transformed response, such as y from log(y)."""
 
 from collections.abc import Callable
+from operator import add, mul, sub, truediv
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _UNDO: dict[str, Callable[[Array], Array]] = {
     "neg": np.negative,
     "sqrt": lambda v: np.maximum(v, 0) ** 2,
 }
+# Given v = a op b, these find a from (v, b), and b from (v, a).
+_SOLVE_LEFT: dict[str, Callable[[Array, Array], Array]] = {"+": sub, "-": add, "*": truediv, "/": mul}
+_SOLVE_RIGHT = _SOLVE_LEFT | {"-": lambda v, a: a - v, "/": lambda v, a: a / v}
 
 
 def undone(node: Node, name: str, values: Array, rows: Rows) -> Array:
@@ -27,16 +31,12 @@ def undone(node: Node, name: str, values: Array, rows: Rows) -> Array:
         return values
     if node.op in _UNDO:
         return undone(node.args[0], name, _UNDO[node.op](values), rows)
-    sides = [name in leaves(arg, "column") for arg in node.args]
-    if node.op not in ("+", "-", "*", "/") or all(sides):
+    left, right = node.args[0], node.args[-1]
+    in_left, in_right = name in leaves(left, "column"), name in leaves(right, "column")
+    if node.op not in _SOLVE_LEFT or (in_left and in_right):
         raise DataError(
             f"`{name}` cannot be recovered from {show(node)}. Fit `{name}` itself, or a log, root or ratio of it."
         )
-    other = evaluate(node.args[sides[0]], rows).high
-    solved = {
-        "+": values - other,
-        "*": values / other,
-        "-": values + other if sides[0] else other - values,
-        "/": values * other if sides[0] else other / values,
-    }
-    return undone(node.args[sides[1]], name, solved[node.op], rows)
+    if in_left:
+        return undone(left, name, _SOLVE_LEFT[node.op](values, evaluate(right, rows).high), rows)
+    return undone(right, name, _SOLVE_RIGHT[node.op](values, evaluate(left, rows).high), rows)

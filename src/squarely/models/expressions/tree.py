@@ -14,7 +14,7 @@ class Node(NamedTuple):
 
     op: str
     args: tuple["Node", ...] = ()
-    value: Any = None
+    value: Any = None  # a float, a name, or (column, label), as `op` says
 
 
 def number(value: float) -> Node:
@@ -64,8 +64,9 @@ def power(a: Node, b: Node) -> Node:
 
 def added(terms: Sequence[Node]) -> Node:
     """Add terms in a balanced tree, which stays shallow however many there are."""
-    half = len(terms) // 2
-    return plus(added(terms[:half]), added(terms[half:])) if half else terms[0] if terms else ZERO
+    if half := len(terms) // 2:
+        return plus(added(terms[:half]), added(terms[half:]))
+    return terms[0] if terms else ZERO
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -115,24 +116,27 @@ def quoted(name: str) -> str:
     return name if all(part.isidentifier() for part in name.split(".")) else f"`{name}`"
 
 
-_BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 2, "^": 4}
+# How tightly each operator binds. A part is bracketed if it binds less tightly than its place needs.
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)
+_BINDING = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "neg": _PRODUCT, "^": _POWER}
 
 
-def show(node: Node, leaf: Callable[[Node], str | None] = lambda node: None, need: int = 0) -> str:
+def show(node: Node, leaf: Callable[[Node], str | None] = lambda node: None, need: int = _SUM) -> str:
     """Write a tree as text, with no more brackets than it needs. `leaf` may supply the text of any leaf."""
-    binding = _BINDING.get(node.op, 5)
+    binding = _BINDING.get(node.op, _ATOM)
     if not node.args:
         text = leaf(node) or _show_leaf(node)
-        binding = 2 if text.startswith("-") and node.op != "column" else 5
+        binding = _PRODUCT if text.startswith("-") and node.op != "column" else _ATOM
     elif node.op == "neg":
-        inner = show(node.args[0], leaf, 2)
+        inner = show(node.args[0], leaf, _PRODUCT)
         text = inner[1:] if inner.startswith("-") else f"-{inner}"
-    elif node.op in ("+", "-"):
-        left, right = show(node.args[0], leaf, 1), show(node.args[1], leaf, 1 if node.op == "+" else 2)
-        flipped = right.startswith("-")
-        text = f"{left} {'+' if (node.op == '+') != flipped else '-'} {right[flipped:]}"
-    elif binding < 5:
-        text = show(node.args[0], leaf, 5 if node.op == "^" else 2) + node.op + show(node.args[1], leaf, binding + 1)
+    elif binding == _SUM:
+        right = show(node.args[1], leaf, _SUM if node.op == "+" else _PRODUCT)
+        sign = "-" if (node.op == "-") != right.startswith("-") else "+"  # a + -b is written a - b.
+        text = f"{show(node.args[0], leaf)} {sign} {right.removeprefix('-')}"
+    elif binding < _ATOM:
+        left = show(node.args[0], leaf, _ATOM if binding == _POWER else _PRODUCT)
+        text = left + node.op + show(node.args[1], leaf, binding + 1)
     else:
         text = f"{node.op}({', '.join(show(arg, leaf) for arg in node.args)})"
     return f"({text})" if binding < need else text
