@@ -4,8 +4,8 @@ import numpy as np
 
 from squarely.inference.distributions import t_quantile
 from squarely.solvers.curves.marquardt import marquardt
+from squarely.solvers.curves.minima import sample_rows
 from squarely.solvers.curves.minimising import LONG, data_of, surface_for
-from squarely.solvers.curves.search import sample_rows
 from squarely.solvers.problem import Observed
 from squarely.solvers.solution import Solution
 

@@ -1,8 +1,19 @@
 """Levenberg-Marquardt on a batch of problems, within bounds.
 
-Steps are damped in Moré's scaling, by each derivative's greatest length so far, so no unit of x, y or a parameter
-matters. Progress is measured by the offset: the part of the residual that a full Gauss-Newton step would remove.
-Unlike the sum of squares, it can be resolved right down to rounding error (Bates and Watts 1981).
+`Surface.linearise` reduces a problem at `theta` to a triangle `r`. Call its block for the searched parameters J, and
+the part of its last column that lies beside that block f. To first order, a step s changes the sum of squares from
+|f|² + c to |f - J s|² + c, where c is beyond the reach of any step. Each iteration is then:
+
+1. `propose_step` minimises |f - J s|² + damping |scales * s|², and predicts a fall of (J s) . (2 f - J s). No damping
+   gives the Gauss-Newton step, and much gives a short step downhill. The scales follow the sizes of J's columns, so
+   that no unit of x, y or a parameter matters (Moré 1978).
+2. `accept_step` takes the step if the sum of squares fell. The gain is that fall over the predicted one.
+3. `update_damping` damps less after a high gain, and more after a low gain or a refusal.
+
+Progress is measured by the offset |f|, which is zero at a minimum. Unlike the sum of squares, it can be resolved right
+down to rounding error (Bates and Watts 1981), so it also judges a step whose fall is lost in rounding.
+
+Only `_evaluate` calls the model. The other steps are arithmetic on arrays whose first axis is the problem.
 """
 
 from typing import NamedTuple
@@ -11,17 +22,31 @@ import numpy as np
 
 from squarely.kernels.lanes import Array
 from squarely.solvers.curves.surface import Data, Surface, back_substitute, triangle
-from squarely.solvers.solution import norm
 
-EPSILON = 2.0**-52
+_EPSILON = 2.0**-52
+_CONVERGED = 1e-3  # of a standard error: a step this short changes no conclusion
+_NOISE_MARGIN = 4  # `noise` is an estimate, and true rounding error may be this many times more
+_NOISE_FLOOR = 0.02  # It may also be far less, so descent goes on until the offset is this share of it.
+_SWAMPED = 1e-2  # Terms whose rounding passes this share of y can seem to leave no residual at all.
+_CLEAR_CHANGE = 1e-3  # A sum of squares that moves by this share has truly moved, unless it is all rounding.
+_CLEAR_ROOM = 100  # A squared offset of this many resolutions is a fall that could be measured.
+_FAR_DAMPING = 1e-3  # Marquardt's usual first value
+_CLOSE_DAMPING = 1e-14  # Gauss-Newton, in effect
+_LEAST_DAMPING = 1e-30  # near epsilon squared, below which it changes nothing
+_SCALE_MEMORY = 0.5  # Old scales fade, so that one steep point does not damp a parameter for good.
+_GAINS = np.array([0.25, 0.6, 0.9])  # These part the gains into poor, fair, good and excellent,
+_DAMPING_FACTORS = np.array([2, 1, 0.25, 0.03])  # after which the damping is multiplied by these.
+_REFUSAL_FACTOR = 3.0  # The k-th refusal in a row multiplies the damping by this to the power of k,
+_MOST_POWER = 8  # up to this power.
+_MOST_REFUSALS = 12  # By then the damping has grown by 1e32, so no step helps.
 
 
 class Points(NamedTuple):
-    """Where each problem stands."""
+    """Where each problem of a batch stands."""
 
     theta: Array
-    r: Array  # see `surface`
-    rss: Array
+    r: Array  # the triangle from `Surface.linearise`
+    rss: Array  # infinite where the model is undefined
     offset: Array
     noise: Array  # the length of the rounding error in the residuals
     held: Array  # which parameters a bound holds back
@@ -34,42 +59,84 @@ class Points(NamedTuple):
             field[which] = new
 
     def converged(self, df: Array | int) -> Array:
-        """Say whether what is left of the step is under a thousandth of a standard error, or is rounding error."""
-        return np.isfinite(self.rss) & (self.offset <= 1e-3 * np.sqrt(self.rss / np.maximum(df, 1)) + 4 * self.noise)
+        """Say whether what is left of the step is negligible beside a standard error, or is rounding error."""
+        sigma = np.sqrt(self.rss / np.maximum(df, 1))
+        return np.isfinite(self.rss) & (self.offset <= _CONVERGED * sigma + _NOISE_MARGIN * self.noise)
 
 
-def _step(r: Array, split: int, held: Array, damping: Array) -> tuple[Array, Array]:
-    """Return the damped step in the searched parameters, and the length of the residual that it removes."""
-    q = r.shape[1] - 1 - split
-    stack = np.zeros((q + 1, len(r), 2 * q))
-    stack[:, :, :q] = r[:, split:-1, split:].transpose(2, 0, 1)
-    stack[:q][held[:, split:].T] = 0
-    stack[np.arange(q), :, q + np.arange(q)] = damping.T
+def _damped_solve(r: Array, split: int, held: Array, diagonal: Array) -> tuple[Array, Array]:
+    """Return the s that minimises |f - J s|² + |diagonal * s|², and the length of the residual that it removes."""
+    size = r.shape[1] - 1 - split
+    stack = np.zeros((size + 1, len(r), 2 * size))  # the columns of [J, f] above those of [diagonal, 0]
+    stack[:, :, :size] = r[:, split:-1, split:].transpose(2, 0, 1)
+    stack[:size][held[:, split:].T] = 0
+    stack[np.arange(size), :, size + np.arange(size)] = diagonal.T
     reduced = triangle(stack)
-    return back_substitute(reduced, reduced[:, :q, q]), np.sqrt(np.vecdot(reduced[:, :q, q], reduced[:, :q, q]))
+    removed = reduced[:, :size, size]
+    return back_substitute(reduced, removed), np.sqrt(np.vecdot(removed, removed))
 
 
-def _stand(
-    surface: Surface, theta: Array, data: Data, low: Array, high: Array, y_length: Array, reproject: bool
-) -> Points:
-    split = surface.split
-    if reproject and split:
-        theta = surface.project(theta, data)[0]
-    r = surface.linearise(theta, data)
+def measure(theta: Array, r: Array, split: int, low: Array, high: Array, y_length: Array) -> Points:
+    """Read the state of each problem from its triangle, with the linear parameters at their best."""
     theta = theta.copy()
     theta[:, :split] += back_substitute(r, r[:, :split, -1])
-    along = r[:, split:-1, -1]
-    offset = np.sqrt(np.vecdot(along, along))
+    f = r[:, split:-1, -1]
+    offset = np.sqrt(np.vecdot(f, f))
     held = (theta <= low) | (theta >= high)
-    if held.any():
-        downhill = np.einsum("kij,ki->kj", r[:, split:-1, :-1], along)
+    if held.any():  # A bound holds a parameter only while the way down leads out, and then the offset is the others'.
+        downhill = np.einsum("kij,ki->kj", r[:, split:-1, :-1], f)
         held = ((theta <= low) & (downhill <= 0)) | ((theta >= high) & (downhill >= 0))
-        offset = _step(r, split, held, np.zeros_like(along))[1]
+        offset = _damped_solve(r, split, held, np.zeros_like(f))[1]
     rss = np.vecdot(r[:, split:, -1], r[:, split:, -1])
-    noise = EPSILON * (y_length + np.abs(r[:, :, :-1] * theta[:, None]).max(axis=1).sum(axis=1))
-    # Terms so large that their rounding swamps y can seem to leave no residual at all.
-    meaningful = np.isfinite(rss + noise) & ((noise <= 1e-2 * y_length) | (y_length == 0))
-    return Points(theta, r, np.where(meaningful, rss, np.inf), offset, noise, held)
+    # Rounding y, or any parameter, moves the residuals by epsilon times its part in them.
+    noise = _EPSILON * (y_length + np.abs(r[:, :, :-1] * theta[:, None]).max(axis=1).sum(axis=1))
+    meaningful = np.isfinite(rss + noise) & ((noise <= _SWAMPED * y_length) | (y_length == 0))
+    return Points(theta=theta, r=r, rss=np.where(meaningful, rss, np.inf), offset=offset, noise=noise, held=held)
+
+
+def unfinished(now: Points, refusals: Array, tolerance: float) -> Array:
+    """Say which problems need another step. Within rounding error of a minimum, one refusal ends the descent."""
+    far = now.offset > tolerance * np.sqrt(now.rss) + _NOISE_FLOOR * now.noise
+    return far & np.isfinite(now.rss) & (refusals < np.where(now.offset < now.noise, 1, _MOST_REFUSALS))
+
+
+def propose_step(old: Points, split: int, diagonal: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """Return the next parameters to try, cut back to their bounds, and the fall that is predicted there."""
+    step, _ = _damped_solve(old.r, split, old.held, diagonal)
+    trial = old.theta.copy()
+    trial[:, split:] = np.clip(old.theta[:, split:] + step, low[:, split:], high[:, split:])
+    change = np.einsum("kij,kj->ki", old.r[:, :-1, split:-1], (trial - old.theta)[:, split:])
+    trial[:, :split] -= back_substitute(old.r, change[:, :split])  # The linear parameters follow.
+    return trial, np.vecdot(change[:, split:], 2 * old.r[:, split:-1, -1] - change[:, split:])
+
+
+def accept_step(old: Points, new: Points, predicted: Array, damping: Array, refusals: Array) -> tuple[Array, Array]:
+    """Return which steps to take, and their gains."""
+    resolution = _NOISE_MARGIN * old.noise * (np.sqrt(old.rss) + old.noise)  # how far rounding moves a sum of squares
+    clear_change = _CLEAR_CHANGE * old.rss + (_NOISE_MARGIN * old.noise) ** 2
+    tied = np.abs(new.rss - old.rss) <= np.minimum(resolution, clear_change)
+    # The offset breaks a tie. Halving it counts as a gain of 1.
+    accepted = np.where(tied, new.offset < old.offset, new.rss < old.rss)
+    gain = np.where(tied, 1.5 - new.offset / old.offset, (old.rss - new.rss) / predicted)
+    # In a very narrow valley, damping can shrink a step until its fall is lost in rounding. Then damp less.
+    overdamped = tied & (predicted < resolution) & (old.offset**2 > _CLEAR_ROOM * resolution)
+    overdamped &= (refusals == 0) & (damping > 10 * _LEAST_DAMPING)
+    return accepted | overdamped, np.where(overdamped, 1.0, gain)
+
+
+def update_damping(damping: Array, refusals: Array, accepted: Array, gain: Array) -> tuple[Array, Array]:
+    """Return the next damping, and the number of steps that have now been refused in a row."""
+    refusals = np.where(accepted, 0, refusals + 1)
+    after_success = np.maximum(damping * _DAMPING_FACTORS[_GAINS.searchsorted(gain)], _LEAST_DAMPING)
+    after_refusal = damping * _REFUSAL_FACTOR ** np.minimum(refusals, _MOST_POWER)
+    return np.where(accepted, after_success, after_refusal), refusals
+
+
+def _evaluate(surface: Surface, theta: Array, data: Data, close: bool) -> tuple[Array, Array]:
+    """Return the parameters and their triangles. Far from a minimum, the linear ones are first solved for afresh."""
+    if surface.split and not close:
+        theta = surface.project(theta, data)[0]
+    return theta, surface.linearise(theta, data)
 
 
 @np.errstate(all="ignore")
@@ -88,43 +155,23 @@ def marquardt(
     `close` says that the starts are near their minima, which saves damping and a projection in each step.
     `box` gives each problem bounds of its own.
     """
-    split = surface.split
+    split, count = surface.split, len(theta)
     low, high = (np.broadcast_to(edge, theta.shape) for edge in box or (surface.low, surface.high))
-    squares = np.vecdot(data.y, data.y) * data.weights[:, 0] ** 2 if data.weights.shape[1] == 1 else np.inf
-    y_length = np.broadcast_to(
-        np.sqrt(squares) if np.all(np.isfinite(squares)) else norm(data.y * data.weights), len(theta)
-    )
-    now = _stand(surface, np.clip(theta, low, high), data, low, high, y_length, not close)
-    scales = np.zeros((len(theta), theta.shape[1] - split))
-    damping, refusals = np.full(len(theta), 1e-14 if close else 1e-3), np.zeros(len(theta))
+    y_length = np.broadcast_to(data.y_lengths(), count)
+    now = measure(*_evaluate(surface, np.clip(theta, low, high), data, close), split, low, high, y_length)
+    scales = np.zeros_like(now.theta[:, split:])
+    damping = np.full(count, _CLOSE_DAMPING if close else _FAR_DAMPING)
+    refusals = np.zeros(count)
     for _ in range(iterations):
-        going = (now.offset > tolerance * np.sqrt(now.rss) + 0.02 * now.noise) & (
-            refusals < np.where(now.offset < now.noise, 1, 12)
-        )
-        if not len(active := np.flatnonzero(going & np.isfinite(now.rss))):
+        active = np.flatnonzero(unfinished(now, refusals, tolerance))
+        if not len(active):
             break
-        old = now if len(active) == len(theta) else now.take(active)
-        scales[active] = np.maximum(0.5 * scales[active], np.abs(old.r[:, split:-1, split:-1]).max(axis=1))
-        step, _ = _step(old.r, split, old.held, np.sqrt(damping[active])[:, None] * scales[active])
-        trial = old.theta.copy()
-        trial[:, split:] = np.clip(old.theta[:, split:] + step, low[active, split:], high[active, split:])
-        change = np.einsum("kij,kj->ki", old.r[:, :-1, split:-1], (trial - old.theta)[:, split:])
-        trial[:, :split] -= back_substitute(old.r, change[:, :split])
-        hoped = np.vecdot(change[:, split:], 2 * old.r[:, split:-1, -1] - change[:, split:])
-        some = data if len(active) == len(theta) else data.sets(active)
-        new = _stand(surface, trial, some, low[active], high[active], y_length[active], not close)
-        blur = 4 * old.noise * (np.sqrt(old.rss) + old.noise)  # how far rounding can move a sum of squares
-        unclear = np.abs(new.rss - old.rss) <= np.minimum(blur, 1e-3 * old.rss + 16 * old.noise**2)
-        better = np.where(unclear, new.offset < old.offset, new.rss < old.rss)
-        gain = np.where(unclear, 1.5 - new.offset / old.offset, (old.rss - new.rss) / hoped)
-        # In a very narrow valley, damping can shrink a step until its gain is lost in rounding. Then damp less.
-        timid = unclear & (hoped < blur) & (old.offset**2 > 100 * blur) & (refusals[active] == 0)
-        timid &= damping[active] > 1e-29
-        better, gain = better | timid, np.where(timid, 1.0, gain)
-        refusals[active] = np.where(better, 0, refusals[active] + 1)
-        eased = damping[active] * np.where(gain > 0.9, 0.03, np.where(gain > 0.6, 0.25, np.where(gain > 0.25, 1, 2)))
-        damping[active] = np.where(
-            better, np.maximum(eased, 1e-30), damping[active] * 3.0 ** np.minimum(refusals[active], 8)
-        )
-        now.put(active[better], new.take(better))
+        k = slice(None) if len(active) == count else active  # A slice copies nothing.
+        old = now.take(k)
+        scales[k] = np.maximum(_SCALE_MEMORY * scales[k], np.abs(old.r[:, split:-1, split:-1]).max(axis=1))
+        trial, predicted = propose_step(old, split, np.sqrt(damping[k])[:, None] * scales[k], low[k], high[k])
+        new = measure(*_evaluate(surface, trial, data.sets(k), close), split, low[k], high[k], y_length[k])
+        accepted, gain = accept_step(old, new, predicted, damping[k], refusals[k])
+        damping[k], refusals[k] = update_damping(damping[k], refusals[k], accepted, gain)
+        now.put(active[accepted], new.take(accepted))
     return now

@@ -1,43 +1,72 @@
-"""Judging where a descent has stopped: whether it is a sound minimum, and if not, why."""
+"""Judging where a descent has stopped: whether it is a sound minimum, whether a better may exist, and why it failed.
+
+The j-th diagonal entry of a triangle is the part of the j-th derivative that the earlier ones cannot imitate. A
+minimum is sound if it has converged and no such part vanishes, for then the data determine every parameter.
+"""
 
 import numpy as np
 
 from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.solvers.curves.marquardt import Points
-from squarely.solvers.curves.search import sample_rows, unexplained
 from squarely.solvers.curves.surface import Data, Surface, triangle
 from squarely.solvers.solution import norm
 from squarely.table.source import listing
 
+ROUNDING = 1e3  # Residuals within this many times their `noise` may be nothing but rounding error.
+_PATTERN_SIGMAS = 4.5  # Noise has a serial correlation of about 1/sqrt(n), and is seldom this many times more.
+_PATTERN_CORRELATION = 0.7  # is a pattern, however few the rows
+_MUCH_LEFT = 0.7  # A curve that leaves this share of the variation may have missed the feature.
+_FEW_ROWS, _MUCH_LEFT_OF_FEW = 30, 0.05  # Few rows cannot show a pattern, so they must fit far better.
+_INDEPENDENT = 1e-4  # Derivatives that each keep this share of their length are not cancelling.
+_NUDGE = 1e-4  # Relative steps this small leave only rounding error in a fourth difference,
+_FOURTH_DIFFERENCE = 8  # which magnifies it by about sqrt(1 + 16 + 36 + 16 + 1).
+_JITTER_OF_RESIDUAL, _JITTER_OF_NOISE = 0.01, 1e4  # Rounding past both of these matters, and is unexplained.
+_INVOLVED = 0.02  # A message names the parameters with this share in the direction that is least determined.
 
+
+def sample_rows(data: Data, most: int) -> Data:
+    """Keep a seeded random sample of a long data set. Unlike every k-th row, it cannot alias a frequency."""
+    n = data.y.shape[1]
+    if n <= most:
+        return data
+    return data.rows(np.sort(np.random.default_rng(0).choice(n, most, replace=False, shuffle=False)))
+
+
+@np.errstate(all="ignore")
 def free_triangle(points: Points) -> Array:
     """Return the triangles of the derivatives that no bound holds back."""
-    with np.errstate(all="ignore"):
-        stack = points.r.transpose(2, 0, 1).copy()
-        stack[:-1][points.held.T] = 0
-        return (triangle(stack) if points.held.any() else points.r)[:, :-1, :-1]
+    stack = points.r.transpose(2, 0, 1).copy()
+    stack[:-1][points.held.T] = 0
+    return (triangle(stack) if points.held.any() else points.r)[:, :-1, :-1]
 
 
-def confounded(points: Points, precision: float) -> Array:
+def _confounded(surface: Surface, points: Points) -> Array:
     """Say which parameters do nothing that the earlier ones cannot do."""
     r = free_triangle(points)
-    return ~(np.abs(np.diagonal(r, axis1=1, axis2=2)) > precision * np.abs(r).max(axis=1)) & ~points.held
+    independent = np.abs(np.diagonal(r, axis1=1, axis2=2)) > surface.shape.precision * np.abs(r).max(axis=1)
+    return ~independent & ~points.held
 
 
 def sound(surface: Surface, points: Points, df: Array | int) -> Array:
-    return points.converged(df) & ~confounded(points, surface.shape.precision).any(axis=1)
+    return points.converged(df) & ~_confounded(surface, points).any(axis=1)
+
+
+def leaves_pattern(data: Data, residuals: Array) -> Array:
+    """Say of each data set whether the residuals, in order of x, are far smoother than noise would be."""
+    if not (np.diff(data.x, axis=1) >= 0).all():
+        residuals = np.take_along_axis(residuals, np.argsort(data.x, axis=1, kind="stable"), axis=1)
+    correlation = np.vecdot(residuals[:, 1:], residuals[:, :-1]) / np.vecdot(residuals, residuals)
+    return correlation > min(_PATTERN_SIGMAS / np.sqrt(residuals.shape[1]), _PATTERN_CORRELATION)
 
 
 @np.errstate(all="ignore")
 def doubtful(surface: Surface, points: Points, data: Data) -> Array:
     """Say whether minima may be only local ones: they leave a pattern, or explain little."""
     residuals = surface.residuals(points.theta, data)
-    left = np.vecdot(residuals, residuals)
-    rough = np.sqrt(left) > 1e3 * points.noise
-    return rough & (
-        unexplained(data, residuals) | (left > (0.7 if data.y.shape[1] > 30 else 0.05) * data.total_squares())
-    )
+    rss = np.vecdot(residuals, residuals)
+    much = (_MUCH_LEFT if data.y.shape[1] > _FEW_ROWS else _MUCH_LEFT_OF_FEW) * data.total_squares()
+    return (np.sqrt(rss) > ROUNDING * points.noise) & (leaves_pattern(data, residuals) | (rss > much))
 
 
 def lost_in_rounding(surface: Surface, points: Points, data: Data) -> bool:
@@ -46,31 +75,30 @@ def lost_in_rounding(surface: Surface, points: Points, data: Data) -> bool:
     Then the residuals are mostly rounding error, far more of it than the sizes of the terms would explain.
     """
     lengths = norm(points.r[0, :-1, :-1], axis=0)
-    if (np.abs(np.diag(points.r[0]))[:-1] > 1e-4 * lengths).all():
+    if (np.abs(np.diag(points.r[0]))[:-1] > _INDEPENDENT * lengths).all():
         return False
-    # Steps this small leave only rounding error in a fourth difference.
-    nudge = min(1e-4 * np.sqrt(data.total_squares()[0]) / (lengths @ np.abs(points.theta[0])), 1e-4)
-    nudged = points.theta * (1 + nudge * np.arange(5)[:, None])
-    jitter = norm(np.diff(surface.residuals(nudged, sample_rows(data, 200)), 4, axis=0)[0]) / 8
-    return bool(jitter > max(0.01 * np.sqrt(points.rss[0]), 1e4 * points.noise[0]))
+    nudge = min(_NUDGE * np.sqrt(data.total_squares()[0]) / (lengths @ np.abs(points.theta[0])), _NUDGE)
+    residuals = surface.residuals(points.theta * (1 + nudge * np.arange(5)[:, None]), sample_rows(data, most=200))
+    jitter = norm(np.diff(residuals, 4, axis=0)[0]) / _FOURTH_DIFFERENCE
+    return bool(jitter > max(_JITTER_OF_RESIDUAL * np.sqrt(points.rss[0]), _JITTER_OF_NOISE * points.noise[0]))
 
 
-def failure(surface: Surface, points: Points, df: int) -> FitError:
+def failure(surface: Surface, points: Points) -> FitError:
+    """Explain why a descent found no sound minimum."""
     values = ", ".join(f"{name} = {value:.4g}" for name, value in zip(surface.names, points.theta[0]))
-    tied = confounded(points, surface.shape.precision)[0]
+    confounded = _confounded(surface, points)[0]
     r = points.r[0, :-1, :-1]
     lengths = norm(r, axis=0)
-    if (idle := tied & ~(lengths > 0)).any():
+    if (idle := confounded & ~(lengths > 0)).any():
         names = listing([name for name, flag in zip(surface.names, idle) if flag])
         return FitError(
             f"{names} cannot be determined: at the best fit ({values}) the curve does not depend on it. "
             "Fix it, or simplify the model."
         )
-    direction = np.abs(np.linalg.svd(np.nan_to_num(r / lengths))[2][-1])
-    names = listing(
-        [name for name in surface.shape.names if direction[surface.names.index(name)] > 0.02 * direction.max()]
-    )
-    if tied.any():
+    weakest = np.abs(np.linalg.svd(np.nan_to_num(r / lengths)).Vh[-1])
+    involved = dict(zip(surface.names, weakest > _INVOLVED * weakest.max()))
+    names = listing([name for name in surface.shape.names if involved[name]])
+    if confounded.any():
         return FitError(
             f"{names} cannot be told apart: a change in one is undone by the others (near {values}). "
             "Fix one with `fixed`, or use a simpler model."

@@ -11,8 +11,8 @@ from squarely.models.model import Model
 from squarely.models.shape import Shape, shape_of
 from squarely.solvers.curves.curve import NonlinearCurve
 from squarely.solvers.curves.marquardt import Points, marquardt
-from squarely.solvers.curves.minima import doubtful, failure, free_triangle, lost_in_rounding, sound
-from squarely.solvers.curves.search import Search, sample_rows
+from squarely.solvers.curves.minima import doubtful, failure, free_triangle, lost_in_rounding, sample_rows, sound
+from squarely.solvers.curves.search import Search
 from squarely.solvers.curves.surface import Data, Surface
 from squarely.solvers.curves.symmetry import conventional
 from squarely.solvers.linear.sums import too_few
@@ -177,7 +177,7 @@ def minimise(
             return surface, points, tuple(notes)
         best = best or points
     assert best
-    raise failure(surface, best, df)
+    raise failure(surface, best)
 
 
 @np.errstate(all="ignore")

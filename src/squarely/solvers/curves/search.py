@@ -1,8 +1,9 @@
-"""The global search for a curve's least squares.
+"""The global search for a curve's least squares. The seed is fixed, so results repeat.
 
-Each round draws many candidates, runs Levenberg-Marquardt on the most promising as one batch, and halves the field
-as it goes. Later rounds also redraw one component of the best curve at a time, near where it fits worst. That is
-what separates overlapping peaks and finds a second frequency. The seed is fixed, so results repeat.
+A round draws many candidates, and keeps a field of those with the least sums of squares. In each heat the field takes
+a few steps of Levenberg-Marquardt as one batch, and its worse half is dropped. The survivors descend on more rows,
+and join the finalists. Later rounds also redraw one component of the best curve at a time, near where it fits worst,
+which separates overlapping peaks and finds a second frequency. The search ends when rounds stop improving the best.
 """
 
 from collections.abc import Mapping
@@ -10,153 +11,131 @@ from collections.abc import Mapping
 import numpy as np
 
 from squarely.kernels.lanes import Array
-from squarely.models.expressions.evaluation import Program
-from squarely.models.expressions.tree import added, leaves, terms_of, walk
-from squarely.solvers.curves.candidates import PERIODIC, Draw, most_cycles, periodogram
+from squarely.models.expressions.tree import leaves
+from squarely.solvers.curves.candidates import Draw
+from squarely.solvers.curves.frequencies import Frequencies
 from squarely.solvers.curves.marquardt import Points, marquardt
+from squarely.solvers.curves.minima import ROUNDING, leaves_pattern, sample_rows
 from squarely.solvers.curves.surface import Data, Surface
 
-_FIELD_ROWS = 250
-_FINAL_ROWS = 5000
 _MOST_ROUNDS = 12
+_FINAL_ROWS = 5000  # enough to rank the minima of any longer table
+_FIELD_ROWS = 250  # enough to tell a promising candidate from a poor one
+_UNSAMPLED_ROWS = 300  # Sampling so few would save too little.
+_RANDOM_ROWS, _WORST_ROWS = 0.85 * _FIELD_ROWS, _FIELD_ROWS // 7  # The worst keep a narrow peak in the sample.
+_LEAST_WORST_WEIGHT = 0.25  # Those are over-represented, so they weigh less, but no less than this.
+_DRAWS, _MOST_DRAWS = 100, 1200  # times the square of the number of parameters drawn, up to a limit
+_FIELD, _MOST_FIELD = 8, 40  # times the number of parameters drawn, up to a limit
+_BLIND_EFFORT = 2  # A Python function gives the draws no guidance, so it gets this many times more.
+_LAST_HEAT, _SURVIVORS = 16, 4  # A field this small is cut straight down to the survivors.
+_FINALISTS = 6  # the runners-up stand in if the best proves degenerate
+_SAME_MINIMUM = 1e-7  # Sums of squares that agree this closely belong to one minimum.
+_IMPROVEMENT = 1e-4  # A round that lowers the best by less than this share has found nothing new.
+_TRAVEL_POWER = 0.02  # so that excess travel costs 5% at most, and only breaks near ties
+_NEGLIGIBLE = 1e-9  # No curve can beat one that leaves only rounding error, if that is under this share of y's spread.
 
 
-def sample_rows(data: Data, most: int) -> Data:
-    """Keep a seeded random sample of a long data set. Unlike every k-th row, it cannot alias a frequency."""
-    n = data.y.shape[1]
-    return (
-        data
-        if n <= most
-        else data.rows(np.sort(np.random.default_rng(0).choice(n, most, replace=False, shuffle=False)))
-    )
-
-
-def components(surface: Surface) -> list[list[str]]:
+def _components(surface: Surface) -> list[list[str]]:
     """List the sets of searched parameters that shape one term each; or else each parameter alone."""
     found = [leaves(part, "parameter") for part in surface.shape.parts(surface.linear)]
     found = [names for k, names in enumerate(found) if names and names not in found[:k]]
-    searched = surface.names[surface.split :]
     if len(found) > 1:
         return found
-    pairs = [] if surface.shape.tree or len(searched) < 4 else [searched[k : k + 2] for k in range(len(searched) - 1)]
-    return pairs or ([[name] for name in searched] if len(searched) > 1 else [])
+    searched = surface.searched
+    if not surface.shape.tree and len(searched) >= 4:  # A function's neighbouring arguments often shape one peak.
+        return [searched[k : k + 2] for k in range(len(searched) - 1)]
+    return [[name] for name in searched] if len(searched) > 1 else []
 
 
 class Search:
+    """A search of one data set. Some candidates of its first round keep the values in `start`."""
+
     def __init__(self, surface: Surface, data: Data, start: Mapping[str, float]) -> None:
-        """Some candidates keep the values in `start`."""
-        self.surface, self.data, self.random = surface, sample_rows(data, _FINAL_ROWS), np.random.default_rng(0)
-        tree = surface.shape.tree
-        turning = (
-            [node.args[0] for node in walk(tree) if node.op in PERIODIC and leaves(node, "column")] if tree else []
-        )
-        self._given = {name: value for name, value in start.items() if name in surface.names[surface.split :]}
-        self._cycle_limit = 0.0
-        if turning or tree is None:  # A random sample sees all the frequencies that the whole table does.
-            self._cycle_limit = most_cycles(data.x[0]) * np.ptp(self.data.x) / (np.ptp(data.x) or 1.0) * (1 + 1e-6)
-        # A start, or a bound on both sides, is the user's word that a frequency is possible.
-        vouched = {*self._given, *np.array(surface.names)[np.isfinite(surface.high - surface.low)]}
-        rates = [[t for _, t in terms_of(angle) if leaves(t, "column")] for angle in turning]
-        turning = [a for a, terms in zip(turning, rates) if vouched.isdisjoint(leaves(added(terms), "parameter"))]
-        self._angles = Program(turning) if turning else None
-
-    def _aliased(self, theta: Array) -> Array:
-        """Say which candidates turn faster than the rows can show. On an even grid they tie with slower ones."""
-        if self._angles is None:
-            return np.zeros(len(theta), bool)
-        ends = self.data.rows([self.data.x.argmin(), self.data.x.argmax()])
-        turns = [
-            np.abs(angle[..., 1] - angle[..., 0]) for angle in self._angles(ends.columns, self.surface.values(theta))
-        ]
-        return np.any([turn > 2 * np.pi * self._cycle_limit for turn in np.broadcast_arrays(*turns)], axis=0)
-
-    def _wiggle(self, theta: Array) -> Array | float:
-        """Compare how far a function travels between the rows with how far it does from row to row.
-
-        A Python function shows no angles, so this is how its aliases are told from the slowest curve that ties.
-        """
-        if self.surface.shape.tree or len(self.data.columns) > 1 or not len(theta):
-            return 1.0
-        x = np.unique(self.data.x)[:60]
-        fine = np.append(x[:-1, None] + np.diff(x)[:, None] * np.sqrt(np.arange(7) / 7.3), x[-1])
-        values = self.surface.shape.value(dict.fromkeys(self.data.columns, fine[None]), self.surface.values(theta))
-        travel = [np.abs(np.diff(values[:, ::step])).sum(axis=1) for step in (1, 7)]
-        return np.nan_to_num(travel[0] / travel[1], nan=1.0).clip(1, 10)
+        self.surface = surface
+        self.data = sample_rows(data, _FINAL_ROWS)
+        self.random = np.random.default_rng(0)
+        self.start = {name: value for name, value in start.items() if name in surface.searched}
+        self.frequencies = Frequencies(surface, data, self.data, self.start)
 
     def _ranked(self, points: Points) -> Array:
-        """Order the sound candidates from best to worst, keeping one of any that have met."""
-        outside = np.any((points.theta < self.surface.low) | (points.theta > self.surface.high), axis=1)
-        rss = np.where(self._aliased(points.theta) | outside, np.inf, points.rss)
-        order = np.argsort(rss * self._wiggle(points.theta) ** 0.02, kind="stable")
-        distinct = np.abs(np.diff(rss[order], prepend=-np.inf)) > 1e-7 * rss[order]
+        """Order the admissible candidates from best to worst, keeping one of any that have met."""
+        admissible = self.surface.within_bounds(points.theta) & ~self.frequencies.aliased(points.theta)
+        rss = np.where(admissible, points.rss, np.inf)
+        order = np.argsort(rss * self.frequencies.excess_travel(points.theta) ** _TRAVEL_POWER, kind="stable")
+        distinct = np.abs(np.diff(rss[order], prepend=-np.inf)) > _SAME_MINIMUM * rss[order]
         return order[distinct & np.isfinite(rss[order])]
 
     def _field_rows(self, residuals: Array) -> Data:
-        """Sample the rows, with those that fit worst among them, so that a narrow line is not missed."""
+        """Sample the rows, with those that fit worst among them."""
         n = len(residuals)
-        if n <= _FIELD_ROWS * 1.2:
+        if n <= _UNSAMPLED_ROWS:
             return self.data
-        chosen = self.random.random(n) < 0.85 * _FIELD_ROWS / n
-        worst = np.argsort(-np.abs(residuals), kind="stable")[: _FIELD_ROWS // 7]
-        weights = np.full(n, 1.0)
-        chosen[worst], weights[worst] = True, np.sqrt(max(_FIELD_ROWS / n, 0.25))
+        chosen = self.random.random(n) < _RANDOM_ROWS / n
+        worst = np.argsort(-np.abs(residuals), kind="stable")[:_WORST_ROWS]
+        chosen[worst] = True
+        weights = np.ones(n)
+        weights[worst] = np.sqrt(max(_FIELD_ROWS / n, _LEAST_WORST_WEIGHT))
         return self.data._replace(weights=self.data.weights * weights).rows(np.flatnonzero(chosen))
 
-    def _round(self, givens: list[Mapping[str, float]], residuals: Array, effort: float) -> Array:
-        """Draw candidates about each set of given values, and return the few best after descent."""
-        surface, rows = self.surface, self._field_rows(residuals)
-        spectrum = periodogram(self.data.x[0], residuals, self._cycle_limit) if self._cycle_limit else None
+    def _shortlist(self, theta: Array, rows: Data, size: int) -> Array:
+        """Choose among draws. The very best often share one basin, so a third are picked from the best third."""
+        theta, rss = self.surface.project(theta, rows)
+        order = np.argsort(rss, kind="stable")[: np.isfinite(rss).sum()]
+        leaders = size - size // 3
+        others = self.random.permutation(order[leaders : max(len(order) // 3, size)])[: size // 3]
+        return theta[np.concatenate([order[:leaders], others])]
+
+    def _round(self, givens: list[Mapping[str, float]], residuals: Array) -> Array:
+        """Draw candidates that keep each set of given values, and return the survivors of the heats."""
+        surface = self.surface
+        rows = self._field_rows(residuals)
+        spectrum = self.frequencies.periodogram(residuals)
+        effort = 1 if surface.shape.tree else _BLIND_EFFORT
         field = []
         for given in givens:
-            drawn = len(surface.names) - surface.split - len(given)
-            count, kept = int(effort * min(100 * drawn**2, 1200)) + 1, int(effort * min(8 * drawn, 40)) + 1
+            drawn = len(surface.searched) - len(given)
+            count = effort * min(_DRAWS * drawn**2, _MOST_DRAWS) + 1
             theta = Draw(surface, self.data, count, self.random, residuals[None], spectrum)(given)
-            theta, rss = surface.project(theta, rows)
-            order = np.argsort(rss, kind="stable")[: np.isfinite(rss).sum()]
-            # The very best draws often share one basin, so a third of the field comes from further down.
-            rest = order[kept - kept // 3 : max(len(order) // 3, kept)]
-            field += [theta[order[: kept - kept // 3]], theta[self.random.permutation(rest)[: kept // 3]]]
+            field.append(self._shortlist(theta, rows, effort * min(_FIELD * drawn, _MOST_FIELD) + 1))
         theta = np.concatenate(field)
-        while len(theta) > 4:
-            points = marquardt(surface, theta, rows, 6, 1e-4)
-            theta = points.theta[self._ranked(points)[: max(len(theta) // 2 if len(theta) > 16 else 0, 4)]]
+        while len(theta) > _SURVIVORS:
+            points = marquardt(surface, theta, rows, iterations=6, tolerance=1e-4)
+            kept = len(theta) // 2 if len(theta) > _LAST_HEAT else _SURVIVORS
+            theta = points.theta[self._ranked(points)[:kept]]
         return theta
+
+    def _finished(self, best: Points, residuals: Array, spread: float, idle_rounds: int) -> bool:
+        """Say whether to stop. Many parameters, a drifting best or a pattern in its residuals earn more rounds."""
+        converged = best.converged(len(residuals) - len(self.surface.names))[0]
+        if converged and np.sqrt(best.rss[0]) < ROUNDING * best.noise[0] < _NEGLIGIBLE * spread:
+            return True
+        patience = 1 if len(self.surface.searched) < 3 else 2
+        patience += 0 if converged else 1
+        patience += 2 if leaves_pattern(self.data, residuals[None])[0] else 0
+        return idle_rounds >= patience
 
     @np.errstate(all="ignore")
     def __call__(self) -> Points:
         """Return the best minima found, best first."""
-        surface, data, given = self.surface, self.data, self._given
-        searched = surface.names[surface.split :]
-        givens: list[Mapping[str, float]] = [{}, given] if given else [{}]
-        centred = data.y - np.median(data.y)
-        residuals, best = (centred * data.weights)[0], np.inf
-        finalists, idle = marquardt(surface, np.zeros((1, len(surface.names))), data, 0, 0).take(slice(0)), 0
+        surface, data = self.surface, self.data
+        givens: list[Mapping[str, float]] = [{}, self.start] if self.start else [{}]
+        residuals = ((data.y - np.median(data.y)) * data.weights)[0]
+        spread = float(np.linalg.norm(residuals))
+        finalists = marquardt(surface, np.zeros((1, len(surface.names))), data, 0, 0).take(slice(0))  # none yet
+        least, idle_rounds = np.inf, 0
         for _ in range(_MOST_ROUNDS):
-            theta = self._round(givens, residuals, 1.0 if surface.shape.tree else 2.0)
-            if len(theta):
-                points = marquardt(surface, theta, data, 40, 1e-6)
+            if len(survivors := self._round(givens, residuals)):
+                points = marquardt(surface, survivors, data, iterations=40, tolerance=1e-6)
                 finalists = Points(*map(np.concatenate, zip(finalists, points)))
-                finalists = finalists.take(self._ranked(finalists)[:6])
-            improved = len(finalists.rss) and finalists.rss[0] < best * (1 - 1e-4)
-            idle = 0 if improved else idle + 1
-            if len(finalists.rss):
-                best, values = finalists.rss[0], dict(zip(surface.names, finalists.theta[0]))
-                residuals = surface.residuals(finalists.theta[:1], data)[0]
-                givens = [
-                    {},
-                    *({name: values[name] for name in searched if name not in names} for names in components(surface)),
-                ]
-                settled = finalists.converged(len(residuals) - len(values))[0]
-                if settled and np.sqrt(best) < 1e3 * finalists.noise[0] < 1e-9 * np.linalg.norm(centred * data.weights):
-                    break
-                if idle >= (1 if len(searched) < 3 else 2) + (not settled) + 2 * unexplained(data, residuals[None])[0]:
-                    break
+                finalists = finalists.take(self._ranked(finalists)[:_FINALISTS])
+            if not len(finalists.rss):
+                continue
+            best = finalists.take(slice(1))
+            idle_rounds = 0 if best.rss[0] < least * (1 - _IMPROVEMENT) else idle_rounds + 1
+            least = best.rss[0]
+            residuals = surface.residuals(best.theta, data)[0]
+            if self._finished(best, residuals, spread, idle_rounds):
+                break
+            values = dict(zip(surface.searched, best.theta[0, surface.split :]))
+            givens = [{}, *({k: v for k, v in values.items() if k not in redrawn} for redrawn in _components(surface))]
         return finalists
-
-
-def unexplained(data: Data, residuals: Array) -> Array:
-    """Say of each data set whether the residuals, in order of x, are far smoother than noise would be."""
-    if not (np.diff(data.x, axis=1) >= 0).all():
-        residuals = np.take_along_axis(residuals, np.argsort(data.x, axis=1, kind="stable"), axis=1)
-    correlation = np.vecdot(residuals[:, 1:], residuals[:, :-1]) / np.vecdot(residuals, residuals)
-    return correlation > min(4.5 / np.sqrt(residuals.shape[1]), 0.7)

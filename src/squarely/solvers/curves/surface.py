@@ -1,35 +1,51 @@
 """The sum of squares of a curve, for a batch of parameter vectors at once.
 
 Parameters that enter linearly are solved for at every point (variable projection), so only the rest are searched.
-Each evaluation reduces the columns [linear terms, other derivatives, residual] to a triangle R. Its last column
-holds the residual's components: along the linear terms, along the other derivatives, and what no step can remove.
+Each evaluation reduces the weighted columns [linear terms, other derivatives, residual] to a triangle `r` with the
+same inner products. Its last column holds the residual's components: along the linear terms, along the other
+derivatives, and what no step can remove. Solving the first block gives the best linear parameters, and the squares of
+the components that remain add up to the sum of squares there.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
-from squarely.models.shape import Shape
+from squarely.models.shape import Columns, Shape, Values
+from squarely.solvers.solution import norm
 
 _CACHED = 2**15  # values in a column of one piece of work
 _BLOCK = 9000  # rows in one dot product; past 10,000, OpenBLAS starts threads that fight with ours
+_SHORT_COLUMN = 4000  # Shorter columns are updated in one call. Longer ones go singly, to stay in cache.
+_SAFE_SQUARE = 1e250  # A column whose square is beyond this, or its inverse, is rescaled lest products overflow.
+_DEPENDENT = 1e-28  # A column that keeps less than this share of its square is rounding error.
 
 
 class Data(NamedTuple):
-    """Arrays of shape (G, n). One data set serves every candidate, or else each has its own."""
+    """Arrays of shape (data sets, rows). One data set serves every candidate, or else each has its own."""
 
-    columns: Mapping[str, Array]
+    columns: Columns
     y: Array
-    weights: Array  # the root of each row's weight, over a unit of y; shape (G, 1) if all are equal; 0 pads a group
+    weights: Array  # the root of each row's weight, over a unit of y; one column if all are equal; 0 pads a group
     x: Array  # the first predictor
 
     def each(self, change: Callable[[Array], Array]) -> "Data":
-        return Data(
-            {key: change(c) for key, c in self.columns.items()}, change(self.y), change(self.weights), change(self.x)
-        )
+        columns = {key: change(column) for key, column in self.columns.items()}
+        return Data(columns=columns, y=change(self.y), weights=change(self.weights), x=change(self.x))
+
+    def sets(self, which: Array | slice) -> "Data":
+        return self if len(self.y) == 1 else self.each(lambda array: array[which])
+
+    def rows(self, which: Array | slice) -> "Data":
+        return self.each(lambda array: array[:, which] if array.shape[1] > 1 else array)
+
+    def y_lengths(self) -> Array:
+        """Return the length of each weighted y: in one pass, if the weights are equal and nothing overflows."""
+        squares = np.vecdot(self.y, self.y) * self.weights[:, 0] ** 2 if self.weights.shape[1] == 1 else np.inf
+        return np.sqrt(squares) if np.isfinite(squares).all() else norm(self.y * self.weights)
 
     def total_squares(self) -> Array:
         """Return each data set's weighted sum of squares about its mean; NaN if y is constant."""
@@ -42,12 +58,6 @@ class Data(NamedTuple):
         moved *= self.weights
         return np.where((total := np.vecdot(moved, moved)) > 0, total, np.nan)
 
-    def sets(self, which: Any) -> "Data":
-        return self if len(self.y) == 1 else self.each(lambda array: array[which])
-
-    def rows(self, which: Any) -> "Data":
-        return self.each(lambda array: array[:, which] if array.shape[1] > 1 else array)
-
 
 def triangle(stack: Array) -> Array:
     """Reduce columns (c, K, n) to R (K, c, c) by modified Gram-Schmidt. A dependent column gets a zero row.
@@ -56,21 +66,20 @@ def triangle(stack: Array) -> Array:
     """
     count = len(stack)
     squares, units = np.vecdot(stack, stack), np.ones(stack.shape[:2])
-    if not (sound := (squares > 1e-250) & (squares < 1e250)).all():
-        odd = np.nonzero(~sound)
-        columns = stack[odd]
-        columns[~np.isfinite(columns) & (odd[0] < count - 1)[:, None]] = 0
-        units[odd] = np.ldexp(0.5, np.frexp(np.abs(columns).max(axis=1))[1])
-        stack[odd] = columns = columns / units[odd][:, None]
-        squares[odd] = np.vecdot(columns, columns)
+    if not (safe := (squares > 1 / _SAFE_SQUARE) & (squares < _SAFE_SQUARE)).all():
+        unsafe = np.nonzero(~safe)
+        columns = stack[unsafe]
+        columns[~np.isfinite(columns) & (unsafe[0] < count - 1)[:, None]] = 0
+        units[unsafe] = np.ldexp(0.5, np.frexp(np.abs(columns).max(axis=1))[1])
+        stack[unsafe] = columns = columns / units[unsafe][:, None]
+        squares[unsafe] = np.vecdot(columns, columns)
     result = np.zeros((count, count, stack.shape[1]))
     for j in range(count - 1):
         dots = np.vecdot(stack[j], stack[j:])
-        inverse = np.where(dots[0] > 1e-28 * squares[j], 1 / dots[0], 0)
+        inverse = np.where(dots[0] > _DEPENDENT * squares[j], 1 / dots[0], 0)
         result[j, j:] = dots * np.sqrt(inverse)
         shares = (dots[1:] * inverse)[:, :, None]
-        # One column at a time stays in cache, but costs more calls.
-        for part in spans(len(shares), len(shares) if stack[0].size > 4000 else 1):
+        for part in spans(len(shares), len(shares) if stack[0].size > _SHORT_COLUMN else 1):
             stack[j + 1 :][part] -= shares[part] * stack[j]
     result[-1, -1] = np.sqrt(np.vecdot(stack[-1], stack[-1]))
     return (result * units).transpose(2, 0, 1)
@@ -85,66 +94,80 @@ def back_substitute(r: Array, right: Array) -> Array:
     return result
 
 
+def _block_triangles(columns: list[Array], weights: Array, count: int, rows: int) -> Array:
+    """Weight the columns of `count` problems, and return for each the triangles of its blocks of rows, stacked."""
+    blocks = -(-rows // _BLOCK)
+    length = -(-rows // blocks)
+    stack = np.empty((len(columns), count, blocks * length))
+    stack[:, :, rows:] = 0
+    for j, column in enumerate(columns):
+        np.multiply(column, weights, out=stack[j, :, :rows])
+    triangles = triangle(stack.reshape(len(columns), count * blocks, length))
+    return triangles.reshape(count, blocks * len(columns), len(columns))
+
+
 class Surface:
-    """Parameter vectors here are ordered as `names`: the linear parameters first."""
+    """A model's sum of squares. Vectors `theta` are ordered as `names`: the `split` linear ones, then the searched."""
 
     def __init__(self, shape: Shape, linear: Sequence[str], bounds: Mapping[str, tuple[float, float]]) -> None:
-        self.shape, self.linear, self.split = shape, tuple(linear), len(linear)
-        self.names = [*linear, *(name for name in shape.names if name not in linear)]
-        self.order = [shape.names.index(name) for name in self.names]
+        self.shape = shape
+        self.linear, self.split = tuple(linear), len(linear)
+        self.searched = [name for name in shape.names if name not in linear]
+        self.names = [*linear, *self.searched]
+        self.order = [shape.names.index(name) for name in self.names]  # each one's place in the model's order
         self.low, self.high = np.array([bounds.get(name, (-np.inf, np.inf)) for name in self.names]).T
 
     def values(self, theta: Array) -> dict[str, Array]:
         return {name: theta[:, j : j + 1] for j, name in enumerate(self.names)}
 
+    def within_bounds(self, theta: Array) -> Array:
+        return np.all((theta >= self.low) & (theta <= self.high), axis=1)
+
     def residuals(self, theta: Array, data: Data) -> Array:
         return (data.y - self.shape.value(data.columns, self.values(theta))) * data.weights
 
-    def _reduce(self, theta: Array, data: Data, evaluate: Callable[[Any, Any], list[Any]]) -> Array:
+    def _reduce(self, theta: Array, data: Data, evaluate: Callable[[Columns, Values], list[Array]]) -> Array:
         """Return the triangles of some columns followed by y less a value, working in pieces that fit in cache."""
         count, n = len(theta), data.y.shape[1]
 
         @np.errstate(all="ignore")
         def piece(job: tuple[Array, Data]) -> Array:
-            *columns, value = evaluate(job[1].columns, self.values(job[0]))
-            rows = job[1].y.shape[1]
-            blocks = -(-rows // _BLOCK)
-            stack = np.empty((len(columns) + 1, len(job[0]), -(-rows // blocks) * blocks))
-            stack[:, :, rows:] = 0
-            for j, column in enumerate([*columns, job[1].y - value]):
-                np.multiply(column, job[1].weights, out=stack[j, :, :rows])
-            triangles = triangle(stack.reshape(len(stack), len(job[0]) * blocks, stack.shape[2] // blocks))
-            return triangles.reshape(len(job[0]), blocks * len(stack), len(stack))
+            vectors, part = job
+            *columns, value = evaluate(part.columns, self.values(vectors))
+            return _block_triangles([*columns, part.y - value], part.weights, len(vectors), part.y.shape[1])
 
-        work = in_parallel if self.shape.tree else lambda function, jobs: list(map(function, jobs))
         if count * n <= 2 * _CACHED:
             stacked = piece((theta, data))
-        elif n <= 2 * _CACHED:
-            stacked = np.concatenate(
-                work(piece, [(theta[s], data.sets(s)) for s in spans(count, count * n // _CACHED)])
-            )
         else:
-            stacked = np.concatenate(work(piece, [(theta, data.rows(s)) for s in spans(n, n // _CACHED)]), axis=1)
+            by_rows = n > 2 * _CACHED
+            if by_rows:
+                jobs = [(theta, data.rows(span)) for span in spans(n, n // _CACHED)]
+            else:
+                jobs = [(theta[span], data.sets(span)) for span in spans(count, count * n // _CACHED)]
+            # A Python function may not be safe to call from two threads.
+            pieces = in_parallel(piece, jobs) if self.shape.tree else list(map(piece, jobs))
+            stacked = np.concatenate(pieces, axis=1 if by_rows else 0)
         # The triangles of several blocks of rows reduce to the triangle of them all.
         return stacked if n <= _BLOCK else triangle(np.ascontiguousarray(stacked.transpose(2, 0, 1)))
 
     def project(self, theta: Array, data: Data) -> tuple[Array, Array]:
         """Return the vectors with their linear parameters solved for, and their sums of squares."""
 
-        def terms(columns: Any, values: Any) -> list[Any]:
+        def terms(columns: Columns, values: Values) -> list[Array]:
             *found, rest = self.shape.terms(columns, values, self.linear)
-            return [
-                *found,
-                rest + 0.0 * sum(np.sum(term, -1, keepdims=True) for term in found if np.ndim(term)),
-            ]  # NaN must show
+            # `triangle` would take an undefined term for zero, so its NaN is passed on to the residual.
+            undefined = 0.0 * sum(np.sum(term, -1, keepdims=True) for term in found if np.ndim(term))
+            return [*found, rest + undefined]
 
         r = self._reduce(theta, data, terms)
         theta = np.concatenate([back_substitute(r, r[:, :-1, -1]), theta[:, self.split :]], axis=1)
         return theta, np.where(np.isfinite(theta.sum(1) + r[:, -1, -1]), r[:, -1, -1] ** 2, np.inf)
 
     def linearise(self, theta: Array, data: Data) -> Array:
-        def columns(arrays: Any, values: Any) -> list[Any]:
-            value, *slopes = self.shape.slopes(arrays, values)
+        """Return the triangles of the derivatives and the residual."""
+
+        def derivatives(columns: Columns, values: Values) -> list[Array]:
+            value, *slopes = self.shape.slopes(columns, values)
             return [*(slopes[j] for j in self.order), value]
 
-        return self._reduce(theta, data, columns)
+        return self._reduce(theta, data, derivatives)

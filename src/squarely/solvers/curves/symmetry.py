@@ -7,6 +7,7 @@ within a half turn of zero, and like terms are in ascending order of their first
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,46 +15,55 @@ from squarely.kernels.lanes import Array
 from squarely.models.expressions.tree import ZERO, Node, leaves, parameter, substitute, terms_of, walk
 from squarely.solvers.curves.surface import Data, Surface
 
+_SEARCHED_COST = 100.0  # A wrong sign on a width or a frequency outweighs those on all the amplitudes.
+_FEW_SEARCHED = 4  # With more, there are too many pairs of signs to try them all.
+_SAME_OF_RESIDUAL, _SAME_OF_Y = 1e-4, 1e-10  # Curves are the same if they differ by these shares of residual and y.
+
+
+class _Move(NamedTuple):
+    """A change that may leave the curve as it is, once the linear parameters are solved for again."""
+
+    negated: tuple[int, ...] = ()
+    half_turned: tuple[int, ...] = ()
+
 
 def _phases(surface: Surface) -> list[int]:
     """Find the parameters whose only use is to be added to the argument of a sine or cosine."""
     tree = surface.shape.tree
     if tree is None:
         return []
-    added = [
-        term.value
-        for node in walk(tree)
-        if node.op in ("sin", "cos")
-        for _, term in terms_of(node.args[0])
-        if term.op == "parameter"
-    ]
+    angles = [node.args[0] for node in walk(tree) if node.op in ("sin", "cos")]
+    added = [term.value for angle in angles for _, term in terms_of(angle) if term.op == "parameter"]
     uses = [node.value for node in walk(tree) if node.op == "parameter"]
     return [j for j, name in enumerate(surface.names) if added.count(name) == uses.count(name)]
 
 
-def _signs(surface: Surface, theta: Array, data: Data, wanted: Array, phases: list[int]) -> None:
+def _moves(surface: Surface, phases: list[int]) -> list[_Move]:
     searched = range(surface.split, len(surface.names))
-    cost = np.where(np.arange(len(wanted)) < surface.split, 1.0, 100.0)
+    pairs = [pair for pair in combinations(searched, 2) if len(searched) <= _FEW_SEARCHED or set(pair) & set(phases)]
+    moves = [_Move(negated=(j,)) for j in searched] + [_Move(half_turned=(j,)) for j in phases]
+    moves += [_Move(negated=pair) for pair in pairs]
+    return moves + moves if phases else moves  # Negating a frequency can leave an amplitude to be put right.
+
+
+def _choose_signs(surface: Surface, theta: Array, data: Data, wanted: Array, phases: list[int]) -> None:
+    """Make, in place, each move that keeps the curve and brings the signs nearer to those wanted."""
+    cost = np.where(np.arange(len(wanted)) < surface.split, 1.0, _SEARCHED_COST)
     cost[phases] = 0
-    moves: list[tuple[tuple[int, ...], tuple[int, ...]]] = [((j,), ()) for j in searched] + [((), (j,)) for j in phases]
-    moves += [(pair, ()) for pair in combinations(searched, 2) if len(searched) < 5 or set(pair) & set(phases)]
-    for flipped, turned in moves + moves[: len(moves) * bool(phases)]:
+    for move in _moves(surface, phases):
         wrong = theta * wanted < 0
-        which = np.flatnonzero(
-            wrong[:, : surface.split].any(axis=1) if turned else (wrong * cost)[:, flipped].any(axis=1)
-        )
-        if len(which):
-            trial, some = theta[which], data.sets(which)
-            before = surface.residuals(trial, some)
-            trial[:, flipped] *= -1
-            trial[:, turned] += np.pi
-            trial = surface.project(trial, some)[0]
-            change = np.abs(surface.residuals(trial, some) - before).max(axis=1)
-            same = change <= 1e-4 * np.abs(before).max(axis=1) + 1e-10 * np.abs(some.y * some.weights).max(axis=1)
-            same &= np.all((trial >= surface.low) & (trial <= surface.high), axis=1) & (
-                (trial * wanted < 0) @ cost < wrong[which] @ cost
-            )
-            theta[which[same]] = trial[same]
+        mendable = wrong[:, : surface.split] if move.half_turned else (wrong * cost)[:, move.negated]
+        if not len(which := np.flatnonzero(mendable.any(axis=1))):
+            continue
+        trial, some = theta[which], data.sets(which)
+        before = surface.residuals(trial, some)
+        trial[:, move.negated] *= -1
+        trial[:, move.half_turned] += np.pi
+        trial = surface.project(trial, some)[0]
+        slack = _SAME_OF_RESIDUAL * np.abs(before).max(axis=1) + _SAME_OF_Y * np.abs(some.y * some.weights).max(axis=1)
+        same = np.abs(surface.residuals(trial, some) - before).max(axis=1) <= slack
+        better = same & surface.within_bounds(trial) & ((trial * wanted < 0) @ cost < wrong[which] @ cost)
+        theta[which[better]] = trial[better]
 
 
 def _like_terms(surface: Surface) -> list[Array]:
@@ -72,33 +82,26 @@ def _like_terms(surface: Surface) -> list[Array]:
     return [np.array(table) for table in families.values() if len(table) > 1]
 
 
+def _sort_terms(theta: Array, table: Array, given: Array) -> Array:
+    """Order like terms as their starts are, by the first parameter in which those differ; or else ascending."""
+    keys = [places for places in table.T if len(set(given[places])) > 1 and not np.isnan(given[places]).any()]
+    ranks = np.argsort(theta[:, keys[0] if keys else table[:, 0]], axis=1)
+    destinations = table[np.argsort(given[keys[0]], kind="stable")] if keys else table
+    result = theta.copy()
+    result[:, destinations] = np.take_along_axis(theta[:, table], ranks[:, :, None], axis=1)
+    return result
+
+
 @np.errstate(all="ignore")
 def conventional(surface: Surface, theta: Array, data: Data, start: Mapping[str, float]) -> Array:
-    """Return equivalent parameter vectors in conventional form."""
-    theta, phases = theta.copy(), _phases(surface)
+    """Return equivalent parameter vectors in conventional form, as far as the bounds allow."""
+    theta = theta.copy()
+    phases = _phases(surface)
     given = np.array([start.get(name, np.nan) for name in surface.names])
-    wanted = np.where(given < 0, -1.0, 1.0)
-
-    def adopt(changed: Array) -> None:
-        inside = np.all((changed >= surface.low) & (changed <= surface.high), axis=1)
-        theta[inside] = changed[inside]
-
-    _signs(surface, theta, data, wanted, phases)
+    _choose_signs(surface, theta, data, np.where(given < 0, -1.0, 1.0), phases)
     for table in _like_terms(surface):
-        # Order the terms by the parameter in which the starts differ, as the starts are ordered.
-        keys = [
-            k
-            for k in range(table.shape[1])
-            if len(set(given[table[:, k]])) > 1 and not np.isnan(given[table[:, k]]).any()
-        ]
-        key = table[:, keys[0] if keys else 0]
-        places = np.argsort(given[key], kind="stable") if keys else np.arange(len(table))
-        changed = theta.copy()
-        changed[:, table[places]] = np.take_along_axis(
-            theta[:, table], np.argsort(theta[:, key], axis=1)[:, :, None], axis=1
-        )
-        adopt(changed)
-    changed = theta.copy()
-    changed[:, phases] -= 2 * np.pi * np.round((theta - np.nan_to_num(given))[:, phases] / (2 * np.pi))
-    adopt(changed)
-    return theta
+        ordered = _sort_terms(theta, table, given)
+        theta = np.where(surface.within_bounds(ordered)[:, None], ordered, theta)
+    wrapped = theta.copy()
+    wrapped[:, phases] -= 2 * np.pi * np.round((theta - np.nan_to_num(given))[:, phases] / (2 * np.pi))
+    return np.where(surface.within_bounds(wrapped)[:, None], wrapped, theta)
