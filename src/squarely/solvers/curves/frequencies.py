@@ -1,0 +1,93 @@
+"""Which frequencies the rows suggest, and which they cannot show. Each is a number of cycles over the range of x."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from squarely.kernels.lanes import Array
+from squarely.models.expressions.evaluation import Program
+from squarely.models.expressions.tree import Node, added, leaves, terms_of, walk
+from squarely.solvers.curves.surface import Data, Surface
+
+PERIODIC = ("sin", "cos", "tan")
+_GAPS_PER_REACH = 30  # Uneven rows see further the more there are to rule out a chance fit,
+_MOST_REACH = 10  # up to this many times as far.
+_LIMIT_SLACK = 1e-6  # keeps Nyquist's frequency itself within the limit, despite rounding
+_MOST_CYCLES = 2**20 - 1  # bounds the memory of a periodogram
+_FINE_CYCLES = 3000  # Past this many, a periodogram is made coarser to save time.
+_LONG_SPECTRUM, _STRONGEST = 25_000, 5000  # A long spectrum is slow to draw from, so it keeps only its strongest.
+_TRACED_ROWS = 60  # enough to see whether a curve swings between its rows
+_BETWEEN_ROWS = np.sqrt(np.arange(7) / 7.3)  # places in a gap, uneven so that no alias passes through them all
+_MOST_TRAVEL = 10  # caps the penalty of a curve that is nearly level at its rows
+
+
+def _most_cycles(x: Array) -> float:
+    """Return Nyquist's limit for the narrowest tenth of the gaps (less, of many), and at most 4 cycles to a gap."""
+    gaps = np.diff(np.unique(x))
+    if not len(gaps):
+        return 1.0
+    reach = np.clip(len(gaps) / _GAPS_PER_REACH, 1, _MOST_REACH)
+    return float(min(gaps.sum() / np.quantile(gaps, 0.1 / reach) / 2, 4 * reach * len(gaps)))
+
+
+def _rate_parameters(angle: Node) -> list[str]:
+    return leaves(added([term for _, term in terms_of(angle) if leaves(term, "column")]), "parameter")
+
+
+class Frequencies:
+    """What a search of a sample of the rows needs to know of them. The sample sees all that the whole table does."""
+
+    def __init__(self, surface: Surface, data: Data, sample: Data, given: Collection[str]) -> None:
+        self.surface, self.sample = surface, sample
+        tree = surface.shape.tree
+        angles = [node.args[0] for node in walk(tree) if node.op in PERIODIC and leaves(node, "column")] if tree else []
+        self.limit = 0.0
+        if angles or tree is None:
+            self.limit = _most_cycles(data.x[0]) * np.ptp(sample.x) / (np.ptp(data.x) or 1.0) * (1 + _LIMIT_SLACK)
+        # A start, or a bound on both sides, is the user's word that a frequency is possible.
+        vouched = {*given, *np.array(surface.names)[np.isfinite(surface.high - surface.low)]}
+        limited = [angle for angle in angles if vouched.isdisjoint(_rate_parameters(angle))]
+        self._angles = Program(limited) if limited else None
+
+    def periodogram(self, residuals: Array) -> tuple[Array, Array] | None:
+        """Return frequencies, and the chance that a draw should give to each; or None if the model has no wave."""
+        if not self.limit:
+            return None
+        x, limit = self.sample.x[0], min(self.limit, _MOST_CYCLES)
+        place = (x - x.min()) / (np.ptp(x) or 1.0)
+        # `fineness` is both the bins in the fastest cycle, and the frequencies from one whole number to the next.
+        if limit < _FINE_CYCLES:
+            fineness, length = 8, 8**2 * (int(limit) + 1)
+        else:
+            fineness, length = 4, 2 ** math.ceil(math.log2(4**2 * (limit + 1)))
+        detrended = residuals - np.polynomial.Polynomial.fit(place, residuals, 1)(place) if np.ptp(place) else residuals
+        binned = np.bincount(np.rint(place * (length // fineness)).astype(int), detrended)
+        power = np.abs(np.fft.rfft(binned, length)[1 : int(fineness * limit) + 2]) ** 2
+        kept = np.arange(len(power))
+        if len(power) > _LONG_SPECTRUM:
+            kept = np.sort(np.argpartition(power, -_STRONGEST)[-_STRONGEST:])
+        chance = (power[kept] / (power.max() or 1.0)) ** 2 + 1e-300  # never all zero
+        return (kept + 1) / fineness, chance / chance.sum()
+
+    def aliased(self, theta: Array) -> Array:
+        """Say which candidates turn faster than the rows can show. On an even grid they tie with slower ones."""
+        if self._angles is None:
+            return np.zeros(len(theta), bool)
+        ends = self.sample.rows(np.array([self.sample.x.argmin(), self.sample.x.argmax()]))
+        angles = self._angles(ends.columns, self.surface.values(theta))
+        turns = np.broadcast_arrays(*[np.abs(angle[..., 1] - angle[..., 0]) for angle in angles])
+        return np.any([turn > 2 * np.pi * self.limit for turn in turns], axis=0)
+
+    def excess_travel(self, theta: Array) -> Array | float:
+        """Return how far a function travels between the rows, over how far it does from row to row.
+
+        A Python function shows no angles, so this is how its aliases are told from the slowest curve that ties.
+        """
+        if self.surface.shape.tree or len(self.sample.columns) > 1 or not len(theta):
+            return 1.0
+        x = np.unique(self.sample.x)[:_TRACED_ROWS]
+        fine = np.append(x[:-1, None] + np.diff(x)[:, None] * _BETWEEN_ROWS, x[-1])
+        values = self.surface.shape.value(dict.fromkeys(self.sample.columns, fine[None]), self.surface.values(theta))
+        between, across = (np.abs(np.diff(values[:, ::step])).sum(axis=1) for step in (1, len(_BETWEEN_ROWS)))
+        return np.nan_to_num(between / across, nan=1.0).clip(1, _MOST_TRAVEL)
