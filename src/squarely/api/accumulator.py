@@ -21,7 +21,7 @@ def _kind(problem: Problem) -> tuple[Any, ...]:
     clocks = [
         clock and (clock.per, clock.origin is None, clock.zone is None) for clock in map(problem.clocks.get, inputs)
     ]
-    return terms.intercept, terms.degrees, problem.yerr is not None, clocks, list(problem.units.values())
+    return terms.intercept, terms.degrees, problem.noise.is_absolute, clocks, list(problem.units.values())
 
 
 def _moved(problem: Problem, sums: Sums, clocks: dict[str, Clock]) -> Sums:
@@ -87,7 +87,10 @@ class Accumulator:
                 _moved(problem, sums, {names[name]: clock for name, clock in clocks.items()}),
             )
             own = own._replace(clocks=clocks)
-        self._held = own._replace(weights=own.weights or problem.weights), combine(terms_of(own), [held, sums])
+        self._held = (
+            own._replace(noise=own.noise if own.noise.rule else problem.noise),
+            combine(terms_of(own), [held, sums]),
+        )
         return self
 
     def fit(self) -> Fit:
@@ -95,7 +98,7 @@ class Accumulator:
         if self._held is None:
             raise too_few(0, int(self._options["degree"] or 0) + bool(self._options["intercept"]))
         problem, sums = self._held
-        return Fit(Fitted(solve_sums(problem, sums, None, problem.yerr is not None)))
+        return Fit(Fitted(solve_sums(problem, sums, None, problem.noise.is_absolute)))
 
     def __repr__(self) -> str:
         return f"<Accumulator of {self.n:,} rows>"

@@ -12,6 +12,7 @@ from squarely.inference.fitted import Fitted
 from squarely.io.files import Files, is_file
 from squarely.io.text.reader import Text
 from squarely.models.expressions.tree import show
+from squarely.models.model import Origin
 from squarely.models.named import CURVES, POLYNOMIALS
 from squarely.table.added_columns import Counted, Remembered
 from squarely.table.frames import as_kind
@@ -22,8 +23,8 @@ USUAL = ("line", "quadratic", "cubic", *(name for name in CURVES if not name.sta
 
 def label_of(fitted: Fitted) -> str:
     model = fitted.solution.problem.model
-    if model.kind != "plain":
-        return model.kind if model.kind in CURVES else model.text or show(model.right)
+    if model.origin is not Origin.PLAIN:
+        return model.curve_name or model.text or show(model.right)
     assert model.terms
     degree = max(model.terms.degrees, default=0)
     name = next((name for name, known in POLYNOMIALS.items() if known == degree), f"degree {degree}")

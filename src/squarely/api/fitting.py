@@ -12,8 +12,9 @@ from squarely.errors import FitError, SquarelyError
 from squarely.inference.fitted import Fitted
 from squarely.models.equation import misspelt, moved_to_data
 from squarely.models.expressions.tree import added
+from squarely.models.model import Origin
 from squarely.models.named import CURVES
-from squarely.solvers import methods
+from squarely.solvers import solving
 from squarely.solvers.dataset import Dataset, load_rows
 from squarely.solvers.linear.sums import solve_sums, sum_source
 from squarely.solvers.problem import Problem
@@ -90,7 +91,7 @@ def fit(
 
 def _streamed(problem: Problem, source: Source) -> Solution:
     return solve_sums(
-        problem, sum_source(problem, source), partial(sum_source, problem, source), problem.yerr is not None
+        problem, sum_source(problem, source), partial(sum_source, problem, source), problem.noise.is_absolute
     )
 
 
@@ -101,32 +102,32 @@ def _unchanged(solution: Solution, source: Source) -> bool:
     except SquarelyError:
         return False
     before, now = (np.array([*each.params, each.sigma, each.n]) for each in (solution, again))
-    return np.allclose(before, now, rtol=max(1e-14, 10**-solution.digits), atol=0, equal_nan=True)
+    return np.allclose(before, now, rtol=max(1e-14, 10**-solution.uncertainty.digits), atol=0, equal_nan=True)
 
 
 def _in_memory(request: Request) -> Solution:
-    problem, source, method = request.problem, request.source, request.method
+    problem, source, settings = request.problem, request.source, request.settings
     observed, model = problem.observe(load_rows(problem, source)), problem.model
     try:
-        return methods.solve(problem, observed, method)
+        return solving.solve(problem, observed, settings)
     except FitError:
         # A steep curve's amplitude at zero can overflow even where x lies only a few ranges away.
-        movable = model.kind in CURVES and CURVES[model.kind].movable
-        free = movable and not (problem.clocks or model.fixed or model.bounds or method.start)
+        movable = model.curve_name and CURVES[model.curve_name].movable
+        free = movable and not (problem.clocks or model.fixed or model.bounds or settings.start)
         if not free or (moved := moved_to_data(model, source, 3)) is model:
             raise
-        return methods.solve(problem._replace(model=moved), observed, method)
+        return solving.solve(problem._replace(model=moved), observed, settings)
 
 
 def _may_start_earlier(solution: Solution) -> bool:
     """Say whether a time may lie before a provisional origin: in the rows that were fitted, or in one that was not."""
     dated = [name for name, clock in solution.problem.clocks.items() if clock.origin is not None]
-    return any(solution.incomplete or solution.ranges[name][0] < 0 for name in dated)
+    return any(solution.counts.incomplete or solution.ranges[name][0] < 0 for name in dated)
 
 
 def _solve(request: Request) -> tuple[Solution, Dataset]:
-    problem, source, method = request.problem, request.source, request.method
-    if not method.sums_suffice(problem):
+    problem, source, settings = request.problem, request.source, request.settings
+    if not settings.sums_suffice(problem):
         solution = _in_memory(request)
         return solution, Dataset(solution.problem, source)
     solution = _streamed(problem, source)
@@ -140,12 +141,16 @@ def _solve(request: Request) -> tuple[Solution, Dataset]:
 def run(request: Request) -> Fitted:
     model = request.problem.model
     hints = (
-        misspelt(model.names, added([model.response, model.right]), request.source) if model.kind == "equation" else ()
+        misspelt(model.names, added([model.response, model.right]), request.source)
+        if model.origin is Origin.EQUATION
+        else ()
     )
     try:
         solution, dataset = _solve(request)
     except SquarelyError as error:
         raise error.reworded(" ".join([error.cause, *hints])) if hints else error from None
     if excluded := len(request.source.reading.exclude):  # They were read as rows with nothing in them.
-        solution = solution._replace(incomplete=solution.incomplete - excluded, excluded=excluded)
+        solution = solution._replace(
+            counts=solution.counts._replace(incomplete=solution.counts.incomplete - excluded, excluded=excluded)
+        )
     return Fitted(solution._replace(notes=(*solution.notes, *hints)) if hints else solution, dataset, request.options)

@@ -29,10 +29,10 @@ class Groups:
 
     def __init__(self, x: Any = None, y: Any = None, *, by: Any, **options: Any) -> None:
         self._request: Request = make_request({"x": x, "y": y, **options}, by)
-        problem, source, method, _, keys = self._request
+        problem, source, settings, _, keys = self._request
         if not keys:
             raise DataError("`by` must name at least one column of keys.")
-        self._fits = fit_by(problem, source, keys, method)
+        self._fits = fit_by(problem, source, keys, settings)
         self._order = sorted_keys(self._fits.keys)
 
     def __len__(self) -> int:

@@ -15,17 +15,20 @@ from squarely.models import equation
 from squarely.models.expressions.calculus import derivative
 from squarely.models.expressions.parser import outside_backticks, parse
 from squarely.models.expressions.tree import Node, call, column, leaves, number, times
-from squarely.models.model import Model, plain_model
+from squarely.models.model import Model, Origin, plain_model
 from squarely.models.named import POLYNOMIALS, curve_name, unknown_curve
-from squarely.solvers.methods import METHODS, Method
+from squarely.noise.base import Noise
+from squarely.noise.both_axes import BothAxes
+from squarely.noise.kinds import NOISE_OPTIONS, noise_of
+from squarely.solvers.methods import LEAST_SQUARES, METHOD_OPTIONS, METHODS, Method
 from squarely.solvers.problem import Problem
+from squarely.solvers.solving import Settings
 from squarely.table.columns import is_frame
 from squarely.table.memory import Memory
 from squarely.table.reading import READING_OPTIONS
 from squarely.table.source import Source
 from squarely.table.units import magnitude, step_in_unit, unit_of
 
-_PER_ROW = ("weights", "yerr", "xerr", "corr")
 OPTIONS = {
     *(
         "x",
@@ -34,7 +37,7 @@ OPTIONS = {
         "model",
         "degree",
         "intercept",
-        *_PER_ROW,
+        *NOISE_OPTIONS,
         "method",
         "cov",
         "cluster",
@@ -43,32 +46,14 @@ OPTIONS = {
     ),
     *("start", "bounds", "fixed", "per", *READING_OPTIONS, "scheduler", "progress"),
 }
-_OTHER_NAMES = {
-    "ols": "least-squares",
-    "ls": "least-squares",
-    "mm": "robust",
-    "orthogonal": "deming",
-    "theilsen": "theil-sen",
-}
 _COVS = ("hc0", "hc1", "hc2", "hc3", "hac")
-_PLAIN_METHOD, _PLAIN_OPTIONS = Method(), {"x", "y", "data", "degree", "intercept"}
-# What each method has no use for.
-_MEANINGLESS = {
-    "least-squares": ("xerr", "corr", "variance_ratio"),
-    "robust": ("xerr", "corr", "variance_ratio", "cov", "cluster"),
-    "huber": ("xerr", "corr", "variance_ratio", "cov", "cluster"),
-    "ar1": ("xerr", "corr", "variance_ratio", "cov", "cluster", "bounds"),
-    "theil-sen": (*_PER_ROW, "variance_ratio", "cov", "cluster", "bounds", "fixed"),
-    "passing-bablok": (*_PER_ROW, "variance_ratio", "cov", "cluster", "bounds", "fixed"),
-    "deming": (*_PER_ROW, "cov", "cluster", "bounds", "fixed"),
-    "york": ("weights", "variance_ratio", "cov", "cluster", "bounds", "fixed"),
-}
+_PLAIN_SETTINGS, _PLAIN_OPTIONS = Settings(), {"x", "y", "data", "degree", "intercept"}
 
 
 class Request(NamedTuple):
     problem: Problem
     source: Source
-    method: Method
+    settings: Settings
     options: dict[str, Any]  # those that were given
     keys: list[str]  # the columns to group by
 
@@ -80,15 +65,25 @@ def _whole(value: Any, option: str) -> int:
 
 
 def _method(options: Mapping[str, Any]) -> Method:
-    name = re.sub(r"[_\s–]", "-", str(options.get("method", "york" if "xerr" in options else "least-squares")).lower())
-    name = _OTHER_NAMES.get(name, name)
-    if name not in METHODS:
+    """Return the method that was named, or else the one that the options call for."""
+    if "method" not in options:
+        return next((m for m in METHODS.values() if m.needs and m.needs[0] in options), LEAST_SQUARES)
+    name = re.sub(r"[_\s–]", "-", str(options["method"]).lower())
+    if not (named := [method for method in METHODS.values() if name in (method.name, *method.aliases)]):
         raise DataError(f"{options['method']!r} is not a method. The methods are {', '.join(METHODS)}.")
-    for option in _MEANINGLESS[name]:
-        if option in options:
-            advice = " For known errors on both axes, give `xerr` and `yerr` with no method." * (option in _PER_ROW[1:])
-            raise DataError(f"`{option}` has no meaning for the {name} method. Leave one of them out.{advice}")
-    if name == "york" and not {"xerr", "yerr"} <= options.keys():
+    return named[0]
+
+
+def _settings(options: Mapping[str, Any]) -> Settings:
+    method = _method(options)
+    for option in (option for option in METHOD_OPTIONS if option in options and option not in method.takes):
+        advice = (
+            " For known errors on both axes, give `xerr` and `yerr` with no method."
+            if option in BothAxes.options
+            else ""
+        )
+        raise DataError(f"`{option}` has no meaning for the {method.name} method. Leave one of them out.{advice}")
+    if not options.keys() >= set(method.needs):
         raise DataError("Errors in x need both `xerr` and `yerr`. If only their ratio is known, use method='deming'.")
     if "weights" in options and "yerr" in options:
         raise DataError("Give `weights` (relative) or `yerr` (absolute standard deviations), not both.")
@@ -100,7 +95,7 @@ def _method(options: Mapping[str, Any]) -> Method:
     if "lags" in options and cov != "hac":
         raise DataError("`lags` belongs to cov='hac'. Add that, or leave `lags` out.")
     lags = _whole(options["lags"], "lags") if "lags" in options else None
-    return Method(name, cov, lags, equation.finite(options.get("variance_ratio", 1.0), "`variance_ratio`"))
+    return Settings(method, cov, lags, equation.finite(options.get("variance_ratio", 1.0), "`variance_ratio`"))
 
 
 def _model(options: Mapping[str, Any], arguments: Arguments) -> Model:
@@ -146,10 +141,8 @@ def _model(options: Mapping[str, Any], arguments: Arguments) -> Model:
     return model
 
 
-def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, model: Model) -> Node | None:
+def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, model: Model) -> Node:
     """Read an option that is an array, a number, a column's name or an expression in the columns."""
-    if option not in options:
-        return None
     value, source = options[option], arguments.source
     response = leaves(model.response, "column")
     if is_scalar(value):
@@ -167,6 +160,16 @@ def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, mode
         return node
     given = source.describe(node.value).original if node.op == "column" else value
     return times(number(step_in_unit(given, unit_of(source.describe(measured[0]).original), f"`{option}`")), node)
+
+
+def _noise(options: Mapping[str, Any], arguments: Arguments, model: Model) -> Noise:
+    trees = {option: _per_row(option, options, arguments, model) for option in NOISE_OPTIONS if option in options}
+    if (
+        "yerr" in trees and model.response.op != "column"
+    ):  # It belongs to y as measured, so carry it to the fitted scale.
+        slope = derivative(model.response, column(leaves(model.response, "column")[0]))
+        trees["yerr"] = times(trees["yerr"], call("abs", slope))
+    return noise_of(trees)
 
 
 def _lone_table(values: Any) -> dict[str, Any]:
@@ -190,7 +193,7 @@ def _typed_table(options: Mapping[str, Any]) -> dict[str, Any]:
     xs = options.get("x", [])
     xs = [xs] if isinstance(xs, str) else xs
     named_xs = {"x" if len(xs) == 1 else f"x{k}": text for k, text in enumerate(xs, 1)}
-    others = {name: text for name in _PER_ROW if isinstance(text := options.get(name), str) and is_typed(text)}
+    others = {name: text for name in NOISE_OPTIONS if isinstance(text := options.get(name), str) and is_typed(text)}
     lists = named_xs | {"y": options["y"]} | {name: text for name, text in others.items() if "(" not in text}
     for name, text in lists.items():
         if not (isinstance(text, str) and re.search(r"\S[\s,;]+\S", text) and re.search(r"\d|,", text)):
@@ -230,21 +233,20 @@ def _keys(by: Any, has_table: bool) -> dict[str, Any]:
     return dict(zip(names, keys))
 
 
-def _with_parameters(model: Model, method: Method, options: Mapping[str, Any]) -> tuple[Model, Method]:
+def _with_parameters(model: Model, settings: Settings, options: Mapping[str, Any]) -> tuple[Model, Settings]:
     """Apply `bounds`, `fixed` and `start`, after which it is known whether the model is linear."""
     if model.terms is None or "bounds" in options or "fixed" in options:
         model = equation.constrained(model, options.get("bounds"), options.get("fixed"))
-        model = replace(model, kind="equation") if model.kind == "plain" else model
-    if "start" in options and model.kind == "plain":
+        model = replace(model, origin=Origin.EQUATION) if model.origin is Origin.PLAIN else model
+    if "start" in options and model.origin is Origin.PLAIN:
         raise DataError("A line or a polynomial is solved directly, so `start` has no meaning. Leave it out.")
     if "start" in options:
         given = equation.by_parameter(options["start"], model, "start")
         start = {name: equation.finite(value, f"The start of `{name}`") for name, value in given.items()}
-        method = method._replace(start=start)
-    if model.terms is None and method.name not in ("least-squares", "robust", "huber"):
-        advice = "cov='hac'" if method.name == "ar1" else "`yerr` alone, or method='robust'"
-        raise DataError(f"The {method.name} method is not for curves. For a curve, use {advice}.")
-    return model, method
+        settings = settings._replace(start=start)
+    if model.terms is None and not (chosen := settings.method).curve_solver:
+        raise DataError(f"The {chosen.name} method is not for curves. For a curve, use {chosen.for_curves}.")
+    return model, settings
 
 
 def _check_excluded(source: Source, name: str) -> None:
@@ -265,21 +267,19 @@ def make_request(given: Mapping[str, Any], by: Any = None, *, provisional: bool 
     """
     options = _given(given)
     plain = by is None and options.keys() <= _PLAIN_OPTIONS
-    method = _PLAIN_METHOD if plain else _method(options)
+    settings = _PLAIN_SETTINGS if plain else _settings(options)
     grouping = {} if by is None else _keys(by, "data" in options)
-    extras = {} if plain else {name: options[name] for name in (*_PER_ROW, "cluster") if name in options} | grouping
+    extras = (
+        {} if plain else {name: options[name] for name in (*NOISE_OPTIONS, "cluster") if name in options} | grouping
+    )
     arguments = Arguments(options, extras)
     source, model = arguments.source, _model(options, arguments)
     if plain:
-        problem, keys = Problem(model, {}), []
+        problem, keys = Problem(model), []
     else:
-        model, method = _with_parameters(model, method, options)
-        weights, yerr, xerr, corr = (_per_row(option, options, arguments, model) for option in _PER_ROW)
-        if yerr and model.response.op != "column":  # `yerr` belongs to y as measured, so carry it to the fitted scale.
-            slope = derivative(model.response, column(leaves(model.response, "column")[0]))
-            yerr = times(yerr, call("abs", slope))
+        model, settings = _with_parameters(model, settings, options)
         cluster = arguments.column_of("cluster") if "cluster" in options else None
-        problem = Problem(model, {}, weights, yerr, xerr, corr, cluster)
+        problem = Problem(model, noise=_noise(options, arguments, model), cluster=cluster)
         keys = list(dict.fromkeys(map(arguments.column_of, grouping)))
     if "pint" in sys.modules or "astropy" in sys.modules:
         units = {name: unit_of(source.describe(name).original) for name in problem.numeric()}
@@ -288,10 +288,10 @@ def make_request(given: Mapping[str, Any], by: Any = None, *, provisional: bool 
         _check_excluded(source, problem.numeric()[-1])
     timed = list(filter(source.holds_times, problem.numeric()))
     if timed or "per" in options:
-        uses_origin = model.kind != "plain" or problem.weights or problem.yerr or not method.sums_suffice(problem)
+        uses_origin = model.origin is not Origin.PLAIN or problem.noise.rule or not settings.sums_suffice(problem)
         thorough = not provisional or bool(uses_origin) or isinstance(source, Memory)
         problem = with_clocks(problem, source, timed, options.get("per"), thorough, keys)
-    return Request(problem, source, method, options, keys)
+    return Request(problem, source, settings, options, keys)
 
 
 def with_clocks(

@@ -98,7 +98,7 @@ class Fit:
     @property
     def r_squared(self) -> float:
         """Uncentred if a linear model has no intercept."""
-        return self._fitted.solution.r_squared
+        return self._fitted.solution.estimates.r_squared
 
     @property
     def adj_r_squared(self) -> float:
@@ -106,7 +106,7 @@ class Fit:
 
     @property
     def rss(self) -> float:
-        return self._fitted.solution.rss
+        return self._fitted.solution.estimates.rss
 
     @property
     def residual_sd(self) -> float:
@@ -119,12 +119,12 @@ class Fit:
     @property
     def n_dropped(self) -> int:
         """How many rows had a missing value. Rows of zero weight count neither here nor in `n`."""
-        return self._fitted.solution.incomplete
+        return self._fitted.solution.counts.incomplete
 
     @property
     def n_excluded(self) -> int:
         """How many rows `exclude` left out."""
-        return self._fitted.solution.excluded
+        return self._fitted.solution.counts.excluded
 
     @property
     def df(self) -> int:
@@ -162,11 +162,11 @@ class Fit:
     @property
     def digits(self) -> float:
         """A lower bound on the correct digits in a linear fit's estimates and standard errors."""
-        return self._fitted.solution.digits
+        return self._fitted.solution.uncertainty.digits
 
     @property
     def method(self) -> str:
-        return self._fitted.solution.method
+        return self._fitted.solution.method.name
 
     @property
     def details(self) -> dict[str, Any]:
@@ -241,9 +241,7 @@ class Fit:
     @property
     def residuals(self) -> Array:
         """y less the fit, unweighted, for each row that was used."""
-        solution, observed = self._fitted.solution, self._fitted.dataset.load()
-        exact = solution.method == "least-squares" and not solution.sigma > 0 and not solution.rss
-        return np.zeros(solution.n) if exact else solution.curve.residuals(observed.rows, observed.y)
+        return self._fitted.solution.residuals(self._fitted.dataset.load())
 
     @property
     def fitted(self) -> Array:
@@ -257,7 +255,7 @@ class Fit:
     @property
     def robustness_weights(self) -> Array:
         """What a resistant method made of each row, from 0 to 1."""
-        weights = self._fitted.solution.row_weights
+        weights = self._fitted.solution.details.row_weights
         return np.ones(len(self.rows)) if weights is None else weights.copy()
 
     def influence(self) -> Any:

@@ -77,7 +77,7 @@ def _first_rows(groups: Array, count: int) -> Array:
 
 
 def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int | None) -> Any:
-    problem, source, method, _, keys = request
+    problem, source, settings, _, keys = request
     count, span = _extent(window)
     if on and span is None:
         raise DataError(
@@ -119,10 +119,10 @@ def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int |
         starts, stops = usable_before[starts], usable_before[stops]
     short = np.flatnonzero(stops - starts < min_rows) if min_rows else short
     counts = stops[short] - starts[short]
-    if not method.sums_suffice(problem):  # Spare the slow methods the windows that will not be shown.
+    if not settings.sums_suffice(problem):  # Spare the slow methods the windows that will not be shown.
         stops = stops.copy()
         stops[short] = starts[short]
-    results = fit_windows(problem, observed, starts, stops, method)
+    results = fit_windows(problem, observed, starts, stops, settings)
     results.figures[:, short], results.status[short], results.n[short] = np.nan, len(results.reasons), counts
     results.reasons.append("the window is not full yet")
     if order is not None:

@@ -16,7 +16,7 @@ from squarely.inference.estimates import line_coefficients
 from squarely.inference.prediction import rows_along, scatter, standard_errors
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import spans
-from squarely.solvers.problem import Observed
+from squarely.noise.base import Observed
 from squarely.solvers.solution import Solution
 from squarely.table.memory import Memory
 
@@ -144,7 +144,7 @@ def invert(
     solution: Solution, y: Array, counts: Array, level: float, weights: Any = None, yerr: Any = None
 ) -> dict[str, Any]:
     """Return a row for each reading. Refuse only if none of them has an answer."""
-    curve, t = Inverter(solution), t_quantile(level, solution.test_df)
+    curve, t = Inverter(solution), t_quantile(level, solution.uncertainty.test_df)
     scatter(solution, rows_along(curve.name, y), y, weights, yerr)  # It refuses weights that do not suit the fit.
     option = "yerr" if yerr is not None else "weights" if weights is not None else None
     given = np.broadcast_to(np.asarray({"yerr": yerr, "weights": weights, None: 1}[option], float), len(y))
@@ -204,7 +204,7 @@ def detection_limits(solution: Solution) -> Limits:
         raise FitError("Limits of detection are for amounts, and this fit's x is a time.")
     blank = solution.curve.values(zero)
     sigma, source = float(np.ravel(scatter(solution, zero, blank))[0]), "the residual SD"
-    if solution.problem.weights or solution.problem.yerr:
+    if solution.problem.noise.rule:
         source = "the SD of a reading at x = 0"
         if not 0 < sigma < math.inf:  # Weights such as 1/x^2 say nothing usable about a blank.
             sigma, source = float(standard_errors(solution, zero)[0]), "the standard error of the intercept"

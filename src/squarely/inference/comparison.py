@@ -14,14 +14,15 @@ from squarely.inference.distributions import f_pvalue
 from squarely.inference.fitted import Fitted
 from squarely.inference.influence import orthonormal
 from squarely.inference.sample import sample_of
-from squarely.solvers.problem import Observed
+from squarely.noise.base import Observed
+from squarely.noise.weights import Weights
 from squarely.solvers.solution import Solution, norm
 from squarely.table.rows import Numbers, Rows
 
 
 def _checksum(observed: Observed) -> int:
     """Sum the bits of the response and the weights, so that the order and the batching do not matter."""
-    columns = [observed.y.high + 0.0, observed.root_weights().astype(np.float32).astype(float)]
+    columns = [observed.y.high + 0.0, observed.roots.astype(np.float32).astype(float)]
     return sum(int(column.view(np.uint64).sum()) for column in columns) % 2**64
 
 
@@ -33,9 +34,10 @@ def _check_comparable(fits: Sequence[Fitted], labels: Sequence[str]) -> None:
     first = fits[0].solution
     for fitted, label in zip(fits, labels):
         solution = fitted.solution
-        if math.isnan(solution.log_weight):
+        if math.isnan(solution.estimates.log_weight):
             raise DataError(
-                f"{label} is a {solution.method} fit, which has no likelihood to compare. Compare least-squares fits."
+                f"{label} is a {solution.method.name} fit, which has no likelihood to compare. "
+                "Compare least-squares fits."
             )
         if solution.n != first.n:
             raise DataError(
@@ -48,7 +50,8 @@ def _check_comparable(fits: Sequence[Fitted], labels: Sequence[str]) -> None:
         ]
     else:
         marks = [
-            (fitted.solution.problem.model.response_name, bool(fitted.solution.problem.weights)) for fitted in fits
+            (fitted.solution.problem.model.response_name, isinstance(fitted.solution.problem.noise, Weights))
+            for fitted in fits
         ]
     for fitted, label, mark in zip(fits, labels, marks):
         if mark != marks[0] or fitted.solution.known_errors != first.known_errors:
@@ -61,9 +64,7 @@ def _check_comparable(fits: Sequence[Fitted], labels: Sequence[str]) -> None:
 def _contains(large: Fitted, small: Fitted) -> bool:
     """Say whether the larger model can make the smaller one's curve exactly."""
     big, little = large.solution, small.solution
-    if not (large.has_rows and small.has_rows) or {(s.method, s.cov_type) for s in (big, little)} != {
-        ("least-squares", "classical")
-    }:
+    if not (large.has_rows and small.has_rows and big.is_classical and little.is_classical):
         return False
     observed, own = sample_of(large, 2000).usual, sample_of(small, 2000).usual
     rows: Rows = own.rows
@@ -87,7 +88,7 @@ def _contains(large: Fitted, small: Fitted) -> bool:
         )
     except SquarelyError:
         return False
-    return bool(1 - copy.r_squared < 1e-15 or copy.sigma < 1e-12 * np.abs(values).max())
+    return bool(1 - copy.estimates.r_squared < 1e-15 or copy.sigma < 1e-12 * np.abs(values).max())
 
 
 def aicc(solution: Solution) -> float:
@@ -104,8 +105,8 @@ def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, Any]:
     for large in fits:
         big = large.solution
         smaller = sorted(
-            (k for k, s in enumerate(solutions) if s.df > big.df and s.rss >= big.rss * (1 - 1e-9)),
-            key=lambda k: (solutions[k].df, solutions[k].rss),
+            (k for k, s in enumerate(solutions) if s.df > big.df and s.estimates.rss >= big.estimates.rss * (1 - 1e-9)),
+            key=lambda k: (solutions[k].df, solutions[k].estimates.rss),
         )
         k = next((k for k in smaller if _contains(large, fits[k])), None) if big.df else None
         if k is None:
@@ -113,26 +114,28 @@ def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, Any]:
             continue
         count, little = solutions[k].df - big.df, solutions[k]
         f = (
-            little.rss - big.rss
+            little.estimates.rss - big.estimates.rss
             if big.known_errors
             else float((np.float64(little.sigma) / big.sigma) ** 2 * little.df - big.df)
         ) / count
-        tests.append((labels[k], max(f, 0.0), f_pvalue(max(f, 0.0), count, big.test_df)))
+        tests.append((labels[k], max(f, 0.0), f_pvalue(max(f, 0.0), count, big.uncertainty.test_df)))
     scores = np.array([aicc(solution) for solution in solutions])
     order = np.lexsort((-np.array([solution.df for solution in solutions]), scores))
     delta = np.where(scores == scores[order[0]], 0.0, scores - scores[order[0]])
     # R² without an intercept is measured about zero, which would flatter it beside the others.
     about_mean = [not s.problem.model.terms or s.problem.model.terms.intercept for s in solutions]
-    centred = min(compress(solutions, about_mean), key=lambda s: s.r_squared, default=None)
+    centred = min(compress(solutions, about_mean), key=lambda s: s.estimates.r_squared, default=None)
     r_squared = [
-        s.r_squared if own or not centred else 1 - (1 - centred.r_squared) * np.divide(s.rss, centred.rss)
+        s.estimates.r_squared
+        if own or not centred
+        else 1 - (1 - centred.estimates.r_squared) * np.divide(s.estimates.rss, centred.estimates.rss)
         for s, own in zip(solutions, about_mean)
     ]
     table: dict[str, Any] = {
         "model": labels,
         "index": range(len(fits)),
         "parameters": [len(s.params) for s in solutions],
-        "rss": [s.rss for s in solutions],
+        "rss": [s.estimates.rss for s in solutions],
         "r_squared": r_squared,
         "aicc": scores,
         "delta_aicc": delta,

@@ -40,16 +40,16 @@ def derive(solution: Solution, text: str, level: float) -> Quantity:
             f"`{text}` is undefined or infinite at the fitted values "
             f"({', '.join(f'{n} = {v:.6g}' for n, v in values.items())})."
         )
-    held = any(slope and name in solution.details.get("at_bound", ()) for name, slope in zip(values, slopes))
+    held = any(slope and name in (solution.details.at_bound or ()) for name, slope in zip(values, slopes))
     with np.errstate(invalid="ignore"):
         error = math.nan if held else float(norm(estimates.covariance_root(solution) @ slopes))
     rounding = 2.0**-52 * sum(abs(slope * each) for slope, each in zip(slopes, values.values()))
-    if rounding > max(0.01 * error, 1e-9 * abs(value)) and 0 < solution.r_squared < 1 - 1e-16:
+    if rounding > max(0.01 * error, 1e-9 * abs(value)) and 0 < solution.estimates.r_squared < 1 - 1e-16:
         raise FitError(
             f"The terms of `{text}` cancel until only the parameters' rounding is left. "
             "Measure x from a value among the data, and fit again."
         )
-    reach = t_quantile(level, solution.test_df) * error
+    reach = t_quantile(level, solution.uncertainty.test_df) * error
     return Quantity(
         str(left.value) if left and left.op == "name" else text.strip(),
         value,

@@ -36,12 +36,13 @@ def t_values(solution: Solution) -> Array:
 
 
 def p_values(solution: Solution) -> dict[str, float]:
-    return by_name(solution, t_pvalue(t_values(solution), solution.test_df).tolist())
+    return by_name(solution, t_pvalue(t_values(solution), solution.uncertainty.test_df).tolist())
 
 
 def log10_p_values(solution: Solution) -> dict[str, float]:
     return by_name(
-        solution, (log_f_pvalue(t * t, 1, solution.test_df) / math.log(10) for t in t_values(solution).tolist())
+        solution,
+        (log_f_pvalue(t * t, 1, solution.uncertainty.test_df) / math.log(10) for t in t_values(solution).tolist()),
     )
 
 
@@ -58,19 +59,16 @@ def covariance(solution: Solution) -> Array:
 
 
 def interval_kind(solution: Solution) -> str:
-    if solution.method in ("theil-sen", "passing-bablok"):
-        return "rank"
-    profiled = (
-        not solution.problem.model.terms and solution.method == "least-squares" and solution.cov_type == "classical"
-    )
-    return "profile" if profiled and solution.df and solution.sigma else "wald"
+    kind = solution.method.intervals
+    can_profile = not solution.problem.model.terms and solution.is_classical and solution.df and solution.sigma
+    return kind if kind != "profile" or can_profile else "wald"
 
 
 def intervals(fitted: Fitted, level: float) -> Intervals:
     """Return profile intervals for a curve, rank intervals for a median of slopes, and estimate ± t·se otherwise."""
     check_level(level)
     solution, kind = fitted.solution, interval_kind(fitted.solution)
-    reach = t_quantile(level, solution.test_df) * solution.stderr
+    reach = t_quantile(level, solution.uncertainty.test_df) * solution.stderr
     wald = by_name(
         solution, zip((solution.params - reach).tolist(), (solution.params + reach).tolist()), (math.nan, math.nan)
     )
@@ -78,8 +76,8 @@ def intervals(fitted: Fitted, level: float) -> Intervals:
         return wald
 
     def from_rows() -> Intervals:
-        if level in solution.details.get("intervals", {}):
-            return solution.details["intervals"][level]
+        if level == 0.95 and solution.details.usual_intervals:
+            return dict(solution.details.usual_intervals)
         if not fitted.has_rows:
             kept = ", ".join(str(key[1]) for key in fitted.cache if key[0] == "intervals")
             raise DataError(

@@ -76,7 +76,7 @@ class Exact(NamedTuple):
 
 
 def why_no_steps(solution: Solution) -> str | None:
-    if not solution.problem.model.terms or solution.method != "least-squares":
+    if not solution.problem.model.terms or not solution.method.is_least_squares:
         return (
             "Worked steps are for linear least squares. "
             "This fit is found by iteration or by ranking, so it has no formula to follow."
@@ -99,9 +99,9 @@ def exact_fit(fitted: Fitted) -> Exact:
         columns.append(variable)
         for _ in range(degree - 1):
             columns.append(columns[-1].times(variable))
-    weights = observed.weights or (
-        observed.yerr and Numbers(np.array([float(1 / Fraction(repr(s)) ** 2) for s in observed.yerr.high.tolist()]))
-    )
+    weights = observed.stated
+    if observed.noise.is_absolute:
+        weights = Numbers(np.array([float(1 / Fraction(repr(s)) ** 2) for s in observed.given.tolist()]))
     weighted = [*columns, y]
     if weights:
         typed = as_typed(weights)

@@ -6,7 +6,7 @@ import numpy as np
 
 from squarely.inference.sample import weighted_residuals
 from squarely.kernels.lanes import Array
-from squarely.solvers.problem import Observed
+from squarely.noise.base import Observed
 from squarely.solvers.solution import Solution
 
 
@@ -22,8 +22,7 @@ def orthonormal(columns: Array) -> Array:
 
 
 def weighted_basis(solution: Solution, observed: Observed) -> Array:
-    basis = solution.curve.basis(observed.rows)
-    return basis if solution.method == "york" else basis * observed.root_weights()[:, None]
+    return observed.whiten(solution.curve.basis(observed.rows))
 
 
 @np.errstate(all="ignore")
@@ -37,8 +36,10 @@ def influence(solution: Solution, observed: Observed) -> dict[str, Any]:
     )
     standard = standard if solution.sigma else standard * np.nan
     # A robust scale does not depend on the row, so there is nothing to leave out.
-    student = standard if solution.resistant else standard * np.sqrt((df - 1) / np.maximum(df - standard**2, 0))
-    if solution.method == "least-squares" and df > 1 and solution.n == observed.rows.size:
+    student = (
+        standard if solution.method.is_resistant else standard * np.sqrt((df - 1) / np.maximum(df - standard**2, 0))
+    )
+    if solution.method.is_least_squares and df > 1 and solution.n == observed.rows.size:
         for i in np.flatnonzero(standard**2 > df * (1 - 1e-4))[:3]:  # That subtraction cancels for an extreme outlier.
             student[i] = _studentised_by_refit(solution, observed, i, leverage[i], student[i])
     return {

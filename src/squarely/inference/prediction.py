@@ -16,6 +16,7 @@ from squarely.kernels.threads import in_parallel, spans
 from squarely.models.expressions.evaluation import evaluate, is_level
 from squarely.models.expressions.inverse import undone
 from squarely.models.expressions.tree import leaves
+from squarely.noise.weights import Weights
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution, norm
 from squarely.table.added_columns import with_columns
@@ -125,11 +126,7 @@ def new_rows(problem: Problem, points: Any) -> Rows:
     """Read the predictors at new points, and the columns of the weights where the points have them."""
     source = with_columns(points_source(problem, points), predictors(problem), points)
     model, response = problem.model, leaves(problem.model.response, "column")
-    wanted = [
-        name
-        for name in leaves(problem.weights or problem.yerr, "column")
-        if name not in response and name in source.names
-    ]
+    wanted = [name for name in leaves(problem.noise.rule, "column") if name not in response and name in source.names]
     lone = len(predictors(problem)) == len(source.names) == 1 and source.names[0] not in response
     own = {name: source.names[0] if lone else source.resolve(name) for name in [*predictors(problem), *wanted]}
     numeric, parts = list(dict.fromkeys([*model.inputs, *wanted])), []
@@ -169,31 +166,29 @@ def rows_along(name: str, x: Array) -> Rows:
 @np.errstate(all="ignore")
 def scatter(solution: Solution, rows: Rows, values: Array, weights: Any = None, yerr: Any = None) -> Array | float:
     """Return the standard deviation of a new observation at each row: NaN where its weight is unknown."""
-    problem = solution.problem
-    if weights is not None or yerr is not None:
-        option = "weights" if yerr is None else "yerr"
-        given = np.asarray(weights if yerr is None else yerr, float)
-        if (yerr is None) == bool(problem.yerr) or (weights is not None and yerr is not None):
-            raise DataError(
-                f"Give the new points' {'`yerr`' if problem.yerr else '`weights`'} alone, to match how the "
-                "fit was made."
-            )
-        if given.size not in (1, rows.size) or (given < 0).any():
-            raise DataError(f"`{option}` must be one positive number, or one for each of the {rows.size} new points.")
-    elif node := problem.yerr or problem.weights:
-        response, *others = leaves(problem.model.response, "column")
-        if not others:  # A weight such as 1/y^2 goes by the fitted value.
-            with suppress(DataError), np.errstate(all="ignore"):
-                measured = undone(problem.model.response, response, values, rows)
-                rows = rows._replace(columns={**rows.columns, response: Numbers(measured)})
-        if not set(leaves(node, "column")) <= set(rows.columns):
-            return np.nan
-        given = evaluate(node, rows).high
+    noise = solution.problem.noise
+    if weights is None and yerr is None:
+        stated = _stated_by_rule(solution.problem, rows, values)
     else:
-        return solution.sigma
-    if problem.yerr:
-        return given * (1.0 if solution.known_errors else solution.sigma)
-    return solution.sigma / np.sqrt(given)
+        option = "weights" if yerr is None else "yerr"
+        stated = np.asarray(weights if yerr is None else yerr, float)
+        if (yerr is None) == noise.is_absolute or (weights is not None and yerr is not None):
+            own = "yerr" if noise.is_absolute else "weights"
+            raise DataError(f"Give the new points' `{own}` alone, to match how the fit was made.")
+        if stated.size not in (1, rows.size) or (stated < 0).any():
+            raise DataError(f"`{option}` must be one positive number, or one for each of the {rows.size} new points.")
+        noise = noise if noise.rule else Weights()  # The rows of an unweighted fit have weight 1.
+    return noise.scatter(stated, 1.0 if solution.known_errors else solution.sigma)
+
+
+def _stated_by_rule(problem: Problem, rows: Rows, values: Array) -> Array:
+    """Apply the rule of a fit's weights or error bars to new rows, or return NaN if they lack its columns."""
+    rule, (response, *others) = problem.noise.rule, leaves(problem.model.response, "column")
+    if rule and not others:  # A weight such as 1/y^2 goes by the fitted value.
+        with suppress(DataError):
+            measured = undone(problem.model.response, response, values, rows)
+            rows = rows._replace(columns={**rows.columns, response: Numbers(measured)})
+    return evaluate(rule, rows).high if rule and set(leaves(rule, "column")) <= set(rows.columns) else np.array(np.nan)
 
 
 def standard_errors(solution: Solution, rows: Rows) -> Array:
@@ -214,7 +209,7 @@ def extrapolated(solution: Solution, rows: Rows) -> Array:
 @np.errstate(invalid="ignore", over="ignore")
 def predict(solution: Solution, rows: Rows, level: float, weights: Any = None, yerr: Any = None) -> dict[str, Array]:
     t, values, errors = (
-        t_quantile(level, solution.test_df),
+        t_quantile(level, solution.uncertainty.test_df),
         solution.curve.values(rows),
         standard_errors(solution, rows),
     )

@@ -3,10 +3,10 @@
 import numpy as np
 
 from squarely.inference.distributions import t_quantile
+from squarely.noise.base import Observed
 from squarely.solvers.curves.marquardt import marquardt
 from squarely.solvers.curves.minima import sample_rows
 from squarely.solvers.curves.minimising import LONG, data_of, surface_for
-from squarely.solvers.problem import Observed
 from squarely.solvers.solution import Solution
 
 
@@ -15,7 +15,10 @@ def profile_intervals(solution: Solution, observed: Observed, level: float) -> d
     """Solve sqrt(RSS(value) - RSS) = t * sigma on each side. A side that never gets there is infinite, or its bound."""
     model = solution.problem.model
     shape, data, unit = data_of(model, observed)
-    t, sigma = t_quantile(level, solution.test_df), (1.0 if solution.known_errors else solution.sigma) / unit
+    t, sigma = (
+        t_quantile(level, solution.uncertainty.test_df),
+        (1.0 if solution.known_errors else solution.sigma) / unit,
+    )
     root, long, sides = solution.mixed(solution.curve.root), observed.rows.size > LONG, np.array([-1.0, 1.0])
     best = marquardt(
         plain := surface_for(shape, model, data), solution.params[None, plain.order], data, 0, 0, close=True

@@ -7,9 +7,9 @@ import numpy as np
 
 from squarely.inference.fitted import Fitted
 from squarely.kernels.lanes import Array
+from squarely.noise.base import Observed
 from squarely.solvers.dataset import join
-from squarely.solvers.problem import Observed
-from squarely.solvers.solution import Solution
+from squarely.solvers.solution import Details, Solution
 
 CHECKED_ROWS = 50_000
 _RUN = 50  # Rows are sampled in runs, which keep their serial correlation.
@@ -24,13 +24,7 @@ class Sample(NamedTuple):
 
 
 def weighted_residuals(solution: Solution, observed: Observed) -> Array:
-    residuals = solution.curve.residuals(observed.rows, observed.y)
-    if solution.method == "york":
-        from squarely.solvers.errors_in_x import york_errors
-
-        (sx, sy, correlation), slope = york_errors(solution.problem, observed), solution.params[1]
-        return residuals / np.hypot(sy - correlation * slope * sx, np.sqrt(1 - correlation**2) * slope * sx)
-    return residuals * observed.root_weights() if observed.weights or observed.yerr else residuals
+    return observed.noise.standardise(observed, solution.curve.residuals(observed.rows, observed.y), solution.params)
 
 
 def _wildest(solution: Solution, observed: Observed) -> Observed:
@@ -56,7 +50,7 @@ def _combine(solution: Solution, parts: list[Sample]) -> Sample:
 
 
 def sample_of(fitted: Fitted, most: int = CHECKED_ROWS) -> Sample:
-    solution = fitted.solution._replace(row_weights=None, details={})
+    solution = fitted.solution._replace(details=Details())
     most = min(most, max(2 * 10**7 // len(solution.params) ** 2, 20 * len(solution.params)))
     if solution.n <= most:
         return Sample(fitted.dataset.load(), None)

@@ -14,8 +14,8 @@ def equal_slopes(solutions: list[Solution]) -> FTest:
     if len(solutions) < 2 or not all(s.problem.model.terms and s.problem.model.terms.is_line for s in solutions):
         raise FitError("Testing whether slopes differ needs a straight line fitted to each of two or more groups.")
     slopes, errors = np.array([(s.params[-1], s.stderr[-1]) for s in solutions]).T
-    df = float(sum(s.test_df for s in solutions))
-    if all(s.method == "least-squares" and s.cov_type == "classical" and not s.known_errors for s in solutions):
+    df = float(sum(s.uncertainty.test_df for s in solutions))
+    if all(s.is_classical and not s.known_errors for s in solutions):
         pooled = norm(np.array([s.sigma * np.sqrt(s.df) for s in solutions if s.df])) / np.sqrt(df)
         shares = np.array([1 / norm(s.curve.root[:, -1]) for s in solutions])
     else:

@@ -7,6 +7,7 @@ import numpy as np
 
 from squarely.errors import FitError
 from squarely.inference.distributions import chi_square_pvalue, f_pvalue
+from squarely.models.model import Origin
 from squarely.solvers.solution import Solution, norm
 
 
@@ -24,15 +25,19 @@ def is_centred(solution: Solution) -> bool:
 
 
 def adjusted_r_squared(solution: Solution) -> float:
-    return 1 - (1 - solution.r_squared) * (solution.n - is_centred(solution)) / solution.df if solution.df else math.nan
+    return (
+        1 - (1 - solution.estimates.r_squared) * (solution.n - is_centred(solution)) / solution.df
+        if solution.df
+        else math.nan
+    )
 
 
 def correlation(solution: Solution) -> float:
     """Return Pearson's r for a line, and the multiple correlation for other models."""
     terms, details = solution.problem.model.terms, solution.details
-    if "r" in details:
-        return details["r"]
-    size = math.sqrt(solution.r_squared) if solution.r_squared >= 0 else math.nan
+    if details.r is not None:
+        return details.r
+    size = math.sqrt(solution.estimates.r_squared) if solution.estimates.r_squared >= 0 else math.nan
     return math.copysign(size, solution.params[-1] * (terms.factors or [1])[-1]) if terms and terms.is_line else size
 
 
@@ -41,42 +46,50 @@ def overall_f(solution: Solution) -> FTest:
     """Test that every coefficient but the intercept is zero. With other than classical errors, it is Wald's test."""
     terms = solution.problem.model.terms
     count = len(solution.params) - is_centred(solution)
-    if terms is None or not count or not solution.test_df:
-        return FTest(math.nan, count, solution.test_df, math.nan)
-    if solution.effects is not None and not isinstance(solution.mix, np.ndarray):
-        f = float((norm(solution.effects[terms.intercept :]) / np.float64(solution.mix)) ** 2 / count)
+    if terms is None or not count or not solution.uncertainty.test_df:
+        return FTest(math.nan, count, solution.uncertainty.test_df, math.nan)
+    if solution.estimates.effects is not None and not isinstance(solution.uncertainty.mix, np.ndarray):
+        f = float(
+            (norm(solution.estimates.effects[terms.intercept :]) / np.float64(solution.uncertainty.mix)) ** 2 / count
+        )
     else:
         tested = slice(terms.intercept, None)
         unit, t = (
             solution.mixed(solution.curve.root)[:, tested] / solution.stderr[tested],
             (solution.params / solution.stderr)[tested],
         )
-        sound = np.isfinite(unit).all() and count <= solution.test_df and np.linalg.matrix_rank(unit) == count
+        sound = (
+            np.isfinite(unit).all() and count <= solution.uncertainty.test_df and np.linalg.matrix_rank(unit) == count
+        )
         f = math.inf if np.isinf(t).any() else math.nan
         if sound:
             f = float(np.sum(np.linalg.lstsq(unit.T, t)[0] ** 2) / count)
-    return FTest(f, count, solution.test_df, f_pvalue(f, count, solution.test_df))
+    return FTest(f, count, solution.uncertainty.test_df, f_pvalue(f, count, solution.uncertainty.test_df))
 
 
 def chi_square(solution: Solution) -> tuple[float, float]:
     """Return chi-square and its p, where the errors are known."""
     return (
-        (solution.rss, chi_square_pvalue(solution.rss, solution.df)) if solution.known_errors else (math.nan, math.nan)
+        (solution.estimates.rss, chi_square_pvalue(solution.estimates.rss, solution.df))
+        if solution.known_errors
+        else (math.nan, math.nan)
     )
 
 
 def log_likelihood(solution: Solution) -> float:
     n = solution.n
     if solution.known_errors:
-        return (solution.log_weight - n * math.log(2 * math.pi) - solution.rss) / 2
+        return (solution.estimates.log_weight - n * math.log(2 * math.pi) - solution.estimates.rss) / 2
     if not (solution.df and solution.sigma > 0):
-        return math.inf + solution.log_weight if solution.df else math.nan
-    return (solution.log_weight - n * (math.log(2 * math.pi * solution.df / n) + 2 * math.log(solution.sigma) + 1)) / 2
+        return math.inf + solution.estimates.log_weight if solution.df else math.nan
+    return (
+        solution.estimates.log_weight - n * (math.log(2 * math.pi * solution.df / n) + 2 * math.log(solution.sigma) + 1)
+    ) / 2
 
 
 def estimated_count(solution: Solution) -> int:
     """Count the parameters, with the residual SD unless it is known, and the errors' correlation if it is estimated."""
-    return len(solution.params) + (not solution.known_errors) + (solution.method == "ar1")
+    return len(solution.params) + (not solution.known_errors) + solution.method.estimates_correlation
 
 
 def aic(solution: Solution) -> float:
@@ -91,18 +104,18 @@ def bic(solution: Solution) -> float:
 def anova(solution: Solution) -> dict[str, Any]:
     """Return the sequential analysis of variance: what each term takes off the sum of squares, in order."""
     model = solution.problem.model
-    if not model.terms or solution.effects is None or solution.cov_type != "classical":
+    if not model.terms or solution.estimates.effects is None or solution.uncertainty.cov_type != "classical":
         raise FitError(
             "An analysis of variance is for linear least squares with classical errors. "
             "To test other models, use compare()."
         )
     first = int(model.terms.intercept)
-    names = model.inputs if model.is_line and model.kind == "plain" else model.free[first:]
+    names = model.inputs if model.is_line and model.origin is Origin.PLAIN else model.free[first:]
     groups = model.terms.groups or tuple((name, 1) for name in names)
     dfs = np.array([*(width for _, width in groups), solution.df])
-    lengths = np.array([norm(part) for part in np.split(solution.effects[first:], np.cumsum(dfs[:-1]))[:-1]])
+    lengths = np.array([norm(part) for part in np.split(solution.estimates.effects[first:], np.cumsum(dfs[:-1]))[:-1]])
     squares, f = (
-        np.append(lengths**2, solution.rss),
+        np.append(lengths**2, solution.estimates.rss),
         np.append((lengths / np.float64(solution.sigma)) ** 2 / dfs[:-1], np.nan),
     )
     return {

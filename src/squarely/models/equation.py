@@ -11,7 +11,6 @@ from squarely.errors import Choice, DataError
 from squarely.models.expressions.parser import bind, parse_equation
 from squarely.models.expressions.tree import (
     Node,
-    added,
     column,
     factors_of,
     leaves,
@@ -22,7 +21,7 @@ from squarely.models.expressions.tree import (
     terms_of,
     walk,
 )
-from squarely.models.model import MAX_PARAMETERS, Model, with_linear_terms
+from squarely.models.model import MAX_PARAMETERS, Equation, Function, Model, Origin, Parameter, with_linear_terms
 from squarely.models.named import CURVES
 from squarely.table.source import Source, listing
 
@@ -50,6 +49,11 @@ def bind_columns(node: Node, source: Source, roles: Roles) -> Node:
         raise DataError(f"There is no column `{name}`. {source.suggest(name)}The columns are {listing(source.names)}.")
 
     return bind(node, column_binder(source, roles), refuse)
+
+
+def _from_tree(response: Node, right: Node, **more: Any) -> Model:
+    parameters = tuple(map(Parameter, leaves(right, "parameter")))
+    return Model(response=response, body=Equation(right), parameters=parameters, **more)
 
 
 def equation_model(text: str, source: Source, roles: Roles, y_given: bool) -> Model:
@@ -88,7 +92,7 @@ def equation_model(text: str, source: Source, roles: Roles, y_given: bool) -> Mo
     if not leaves(right, "column") and len(names) > 1:
         hints = misspelt(names, response, source) or [f"The columns are {listing(source.names)}."]
         raise DataError(f"The right side uses no column: {listing(names)} would all be parameters. {' '.join(hints)}")
-    return Model(response, right, tuple(names), kind="equation", text=text)
+    return _from_tree(response, right, origin=Origin.EQUATION, text=text)
 
 
 def refuse_stray_columns(model: Model, xs: list[str]) -> None:
@@ -118,7 +122,7 @@ def misspelt(names: Any, used: Node, source: Source) -> list[str]:
 def named_model(name: str, x: str, y: str) -> Model:
     text = CURVES[name].equation
     right = bind(parse_equation(text)[1], {"x": column(x)}.get, parameter)
-    return Model(column(y), right, tuple(leaves(right, "parameter")), kind=name, text=text)
+    return _from_tree(column(y), right, origin=Origin.NAMED, text=text, curve_name=name)
 
 
 def moved_to_data(model: Model, source: Source, ranges: float = 20) -> Model:
@@ -135,7 +139,7 @@ def moved_to_data(model: Model, source: Source, ranges: float = 20) -> Model:
     moved = minus(column(model.inputs[0]), number(low))
     if moved in walk(model.right):
         return model
-    return replace(model, right=substitute(model.right, "column", {model.inputs[0]: moved}))
+    return replace(model, body=Equation(substitute(model.right, "column", {model.inputs[0]: moved})))
 
 
 def function_model(function: Callable[..., Any], xs: list[str], y: str, start: Any) -> Model:
@@ -148,9 +152,9 @@ def function_model(function: Callable[..., Any], xs: list[str], y: str, start: A
         names += [f"p{k}" for k in range(len(names), len(start))]
     if not names:
         raise DataError("A function must name its parameters, as in f(x, a, b), or come with a `start` for each.")
-    right = added([*map(column, xs), *map(parameter, names)])
     text = f"{getattr(function, '__name__', 'f')}({', '.join([*xs, *names])})"
-    return Model(column(y), right, tuple(names), kind="function", text=text, function=function)
+    body, parameters = Function(function, tuple(xs)), tuple(map(Parameter, names))
+    return Model(response=column(y), body=body, parameters=parameters, origin=Origin.FUNCTION, text=text)
 
 
 def by_parameter(values: Any, model: Model, option: str) -> dict[str, Any]:
@@ -208,10 +212,10 @@ def constrained(model: Model, bounds: Any, fixed: Any) -> Model:
                 f"The bounds of `{name}`, {low:g} to {high:g}, leave it no room. Widen them, or use `fixed` alone."
             )
         limits[name] = (low, high)
-    model = replace(model, fixed=held, bounds=limits)
+    model = replace(model, parameters=tuple(Parameter(name, held.get(name), limits.get(name)) for name in model.names))
     if not model.free:
         raise DataError("Every parameter is fixed, so there is nothing to fit.")
-    model = model if model.function else with_linear_terms(model)
+    model = model if isinstance(model.body, Function) else with_linear_terms(model)
     if model.terms is None and len(model.free) > MAX_PARAMETERS:
         raise DataError(f"The curve has {len(model.free)} free parameters, and the limit is {MAX_PARAMETERS}.")
     return model

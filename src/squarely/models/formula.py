@@ -16,7 +16,7 @@ from squarely.errors import DataError, require
 from squarely.models.equation import Roles, bind_columns
 from squarely.models.expressions.parser import check_length, outside_backticks, parse, syntax_error
 from squarely.models.expressions.tree import Node, added, column, leaves, number, power, show, times
-from squarely.models.model import MAX_DEGREE, MAX_TERMS, Model, chain, from_terms
+from squarely.models.model import MAX_DEGREE, MAX_TERMS, Model, Origin, chain, from_terms
 from squarely.table.columns import level_names
 from squarely.table.forking import need_polars_threads
 from squarely.table.source import Source
@@ -204,4 +204,4 @@ def formula_model(text: str, source: Source, roles: Roles) -> Model:
     if terms.factors:  # A coefficient belongs to its term as written, so a constant factor stays in the column.
         terms = replace(terms, variables=tuple(columns), degrees=(1,) * len(columns), factors=None)
     terms = replace(terms, groups=tuple(groups))
-    return from_terms(response, terms, labels, levels=levels, kind="formula", text=text)
+    return from_terms(response, terms, labels, levels=levels, origin=Origin.FORMULA, text=text)

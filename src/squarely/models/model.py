@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,27 +60,82 @@ class Terms:
         return self.degrees == (1,) and self.offset is None
 
 
-@dataclass(frozen=True)
+class Parameter(NamedTuple):
+    name: str
+    value: float | None = None  # if it is fixed
+    bounds: tuple[float, float] | None = None
+
+
+class Linear(NamedTuple):
+    """A right-hand side that is linear in its free parameters, which match the terms' columns in order."""
+
+    right: Node
+    terms: Terms
+
+
+class Equation(NamedTuple):
+    """Any other right-hand side that is written out."""
+
+    right: Node
+
+
+class Function(NamedTuple):
+    """A Python function, called with the inputs and then the parameters."""
+
+    call: Callable[..., Any]
+    inputs: tuple[str, ...]
+
+
+class Origin(Enum):
+    """How the user asked for a model, which decides how it is spoken of."""
+
+    PLAIN = "plain"  # a line or a polynomial in the columns as they stand
+    NAMED = "named"
+    EQUATION = "equation"
+    FORMULA = "formula"
+    FUNCTION = "function"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Model:
     response: Node
-    right: Node
-    names: tuple[str, ...]  # every parameter, in the order in which they are reported
-    terms: Terms | None = None  # for a linear model; its columns match the free parameters in order
-    fixed: Mapping[str, float] = field(default_factory=dict)
-    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    kind: str = "plain"  # or equation, formula, function, or the name of a curve
+    body: Linear | Equation | Function
+    parameters: tuple[Parameter, ...]  # in the order in which they are reported
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of each factor
+    origin: Origin = Origin.PLAIN
     text: str | None = None  # as the user gave it
-    function: Callable[..., Any] | None = None  # a Python callable; then `right` only lists its arguments
+    curve_name: str | None = None
+
+    @property
+    def right(self) -> Node:
+        """The right-hand side of any model but a function."""
+        assert not isinstance(self.body, Function)
+        return self.body.right
+
+    @cached_property
+    def terms(self) -> Terms | None:
+        return self.body.terms if isinstance(self.body, Linear) else None
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.parameters)
 
     @cached_property
     def free(self) -> tuple[str, ...]:
-        return tuple(name for name in self.names if name not in self.fixed)
+        return tuple(each.name for each in self.parameters if each.value is None)
+
+    @cached_property
+    def fixed(self) -> dict[str, float]:
+        return {each.name: each.value for each in self.parameters if each.value is not None}
+
+    @cached_property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        return {each.name: each.bounds for each in self.parameters if each.bounds}
 
     @cached_property
     def inputs(self) -> list[str]:
         """The numeric columns that a prediction needs."""
-        return leaves(self.right, "column")
+        return list(self.body.inputs) if isinstance(self.body, Function) else leaves(self.right, "column")
 
     @cached_property
     def numeric(self) -> list[str]:
@@ -117,7 +173,7 @@ def from_terms(response: Node, terms: Terms, labels: Sequence[str], **more: Any)
             label += "_fit"
         names.append(label)
     right = added([times(parameter(name), term) for name, term in zip(names, terms.columns)])
-    return Model(response, right, tuple(names), terms, **more)
+    return Model(response=response, body=Linear(right, terms), parameters=tuple(map(Parameter, names)), **more)
 
 
 @lru_cache(64)
@@ -173,13 +229,14 @@ def with_linear_terms(model: Model) -> Model:
     right = substitute(model.right, "parameter", {name: number(value) for name, value in model.fixed.items()})
     parts = separate(right, model.free)
     if parts is None:
-        return replace(model, terms=None)
+        return replace(model, body=Equation(model.right))
     powers = {name: as_power(parts[name]) for name in model.free}
     bases = [ONE, *(base for _, base, _ in powers.values())]
     free = sorted(model.free, key=lambda name: (bases.index(powers[name][1]), powers[name][2]))
     centred = powers[free[0]][2] == 0
     terms = chain([parts[name] for name in free[centred:]], powers[free[0]][0] if centred else None)
-    ordered = iter(free)
-    names = tuple(name if name in model.fixed else next(ordered) for name in model.names)
+    ordered = (model.parameters[model.names.index(name)] for name in free)
+    parameters = tuple(each if each.name in model.fixed else next(ordered) for each in model.parameters)
     offset = parts.get(None, ZERO)
-    return replace(model, names=names, terms=replace(terms, offset=None if offset == ZERO else offset))
+    terms = replace(terms, offset=None if offset == ZERO else offset)
+    return replace(model, parameters=parameters, body=Linear(model.right, terms))

@@ -14,7 +14,7 @@ from squarely.kernels.lanes import Array
 from squarely.models.expressions.calculus import derivative, linear_parameters, separate
 from squarely.models.expressions.evaluation import Program, evaluate_twice
 from squarely.models.expressions.tree import ZERO, Node, column, leaves, number, parameter, substitute, walk
-from squarely.models.model import Model
+from squarely.models.model import Function, Model
 from squarely.table.rows import Rows
 
 Columns = Mapping[Any, Array]
@@ -81,10 +81,10 @@ class CallableShape(Shape):
         self.fixed_parts = [column(name) for name in model.inputs]
 
     def _call(self, x: Array, values: Values) -> Array:
-        assert self._model.function
+        assert isinstance(self._model.body, Function)
         values = {**self._model.fixed, **values}
         try:
-            result = self._model.function(
+            result = self._model.body.call(
                 x[0].copy() if len(x) == 1 else x.copy(), *[values[name] for name in self._model.names]
             )
             return np.broadcast_to(np.where(np.iscomplex(result), np.nan, np.real(result)), x.shape[1:])
@@ -165,7 +165,7 @@ def _equation_shape(right: Node, names: tuple[str, ...]) -> Shape:
 
 
 def shape_of(model: Model) -> Shape:
-    if model.function:
+    if isinstance(model.body, Function):
         return CallableShape(model)
     return _equation_shape(
         substitute(model.right, "parameter", {name: number(v) for name, v in model.fixed.items()}), model.free

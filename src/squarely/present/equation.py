@@ -13,7 +13,6 @@ from squarely.models.expressions.tree import (
     ONE,
     Node,
     added,
-    leaves,
     minus,
     number,
     plus,
@@ -23,7 +22,7 @@ from squarely.models.expressions.tree import (
     substitute,
     times,
 )
-from squarely.models.model import Terms
+from squarely.models.model import Function, Terms
 from squarely.present.text import figure
 from squarely.solvers.curves.curve import NonlinearCurve
 from squarely.solvers.linear.curve import LinearCurve
@@ -52,7 +51,7 @@ def _tolerance(solution: Solution, values: np.ndarray) -> float:
     """Return how far the printed equation may stray: past the fifth digit of its range, and well within its error."""
     values = values[np.isfinite(values)]
     span = float(np.ptp(values) or np.abs(values).max()) if len(values) else 0.0
-    unweighted = not (solution.problem.weights or solution.problem.yerr)
+    unweighted = not solution.problem.noise.rule
     return min(3e-6 * span, max(0.01 * solution.sigma, 1e-13 * span) if solution.sigma > 0 and unweighted else math.inf)
 
 
@@ -122,9 +121,9 @@ def equation(solution: Solution) -> str:
             if not (np.abs(curve._replace(params=rounded).values(rows) - values) > tolerance).any():
                 break
         texts = {name: Node("name", (), figure(value, digits)) for name, value in named.items()}
-        if model.function:
+        if isinstance(model.body, Function):
             arguments = [
-                *map(quoted, leaves(model.right, "column")),
+                *map(quoted, model.inputs),
                 *(f"{name}={node.value}" for name, node in texts.items()),
             ]
             return f"{show(model.response)} = {str(model.text).partition('(')[0]}({', '.join(arguments)})"

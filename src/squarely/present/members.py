@@ -33,11 +33,9 @@ def records(table: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def details(solution: Solution) -> dict[str, Any]:
-    found = {
-        name: dict(value) if isinstance(value, Mapping) else value
-        for name, value in solution.details.items()
-        if name not in ("intervals", "r")
-    }
+    found = solution.details._replace(
+        r=None, at_bound=solution.details.at_bound and dict(solution.details.at_bound)
+    ).figures()
     if "downweighted" in found:
         found["downweighted"] = [row % FILE_STEP for row in found["downweighted"]]
     return (
@@ -56,7 +54,7 @@ def members(fitted: Fitted, level: float = 0.95) -> dict[str, Any]:
         "equation": equation(solution),
         "x": [*model.inputs, *model.levels],
         "y": model.response_name,
-        "method": solution.method,
+        "method": solution.method.name,
         "params": estimates.values(solution),
         "stderr": estimates.errors(solution),
         "tvalues": estimates.by_name(solution, estimates.t_values(solution).tolist()),
@@ -65,18 +63,18 @@ def members(fitted: Fitted, level: float = 0.95) -> dict[str, Any]:
         "level": level,
         "conf_int": estimates.intervals(fitted, level),
         "cov": estimates.covariance(solution),
-        "cov_type": solution.cov_type,
+        "cov_type": solution.uncertainty.cov_type,
         "slope": slope,
         "intercept": intercept,
         "r": statistics.correlation(solution),
-        "r_squared": solution.r_squared,
+        "r_squared": solution.estimates.r_squared,
         "r_squared_centred": statistics.is_centred(solution),
         "adj_r_squared": statistics.adjusted_r_squared(solution),
-        "rss": solution.rss,
+        "rss": solution.estimates.rss,
         "residual_sd": solution.sigma,
         "n": solution.n,
-        "n_dropped": solution.incomplete,
-        "n_excluded": solution.excluded,
+        "n_dropped": solution.counts.incomplete,
+        "n_excluded": solution.counts.excluded,
         "df": solution.df,
         "f_statistic": f.statistic,
         "f_pvalue": f.p,
@@ -85,7 +83,7 @@ def members(fitted: Fitted, level: float = 0.95) -> dict[str, Any]:
         "log_likelihood": statistics.log_likelihood(solution),
         "aic": statistics.aic(solution),
         "bic": statistics.bic(solution),
-        "digits": solution.digits,
+        "digits": solution.uncertainty.digits,
         "details": details(solution),
         "notes": notes(fitted),
     }

@@ -14,12 +14,15 @@ from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import OPERATORS
 from squarely.models.expressions.parser import MAX_DEPTH
 from squarely.models.expressions.tree import Node, leaves
-from squarely.models.model import MAX_DEGREE, Model, Terms
-from squarely.present.saved import COUNTS, ERROR_TREES, FLOATS, FORMAT, FRAME_ROWS, VERSION, digest
+from squarely.models.model import MAX_DEGREE, Equation, Linear, Model, Origin, Parameter, Terms
+from squarely.models.named import CURVES
+from squarely.noise.kinds import noise_of
+from squarely.present.saved import FORMAT, FRAME_ROWS, NOISE_KEYS, VERSION, digest
 from squarely.solvers.curves.curve import NonlinearCurve
 from squarely.solvers.linear.curve import LinearCurve
+from squarely.solvers.methods import METHODS
 from squarely.solvers.problem import Problem
-from squarely.solvers.solution import Curve, Solution
+from squarely.solvers.solution import Counts, Curve, Details, Estimates, Solution, Uncertainty
 from squarely.table.clock import Clock, unit_named
 from squarely.table.rows import Numbering
 
@@ -68,16 +71,18 @@ def _model(saved: Any, linear: Any) -> Model:
         linear["offset"] and _node(linear["offset"]),
         tuple((str(name), int(width)) for name, width in linear["groups"]),
     )
+    right, fixed, bounds, kind = _node(saved["right"]), saved["fixed"], _pairs(saved["bounds"]), saved["kind"]
     model = Model(
-        _node(saved["response"]),
-        _node(saved["right"]),
-        tuple(map(str, saved["names"])),
-        terms,
-        {n: float(v) for n, v in saved["fixed"].items()},
-        _pairs(saved["bounds"]),
-        {name: tuple(map(str, levels)) for name, levels in saved["levels"].items()},
-        str(saved["kind"]),
-        saved["text"],
+        response=_node(saved["response"]),
+        body=Linear(right, terms) if terms else Equation(right),
+        parameters=tuple(
+            Parameter(str(name), float(fixed[name]) if name in fixed else None, bounds.get(name))
+            for name in saved["names"]
+        ),
+        levels={name: tuple(map(str, levels)) for name, levels in saved["levels"].items()},
+        origin=Origin.NAMED if kind in CURVES else Origin(kind),
+        text=saved["text"],
+        curve_name=kind if kind in CURVES else None,
     )
     _expect(set(leaves(model.right, "parameter")) <= set(model.names), "parameters")
     if terms:  # The kernels trust these sizes.
@@ -90,40 +95,52 @@ def _model(saved: Any, linear: Any) -> Model:
     return model
 
 
-def _fitted(saved: Any) -> Fitted:
-    linear, model = saved["linear"], _model(saved["model"], saved["linear"])
-    p = len(model.free)
+def _problem(saved: Any) -> Problem:
+    errors = saved["errors"]
+    return Problem(
+        model=_model(saved["model"], saved["linear"]),
+        clocks={
+            name: Clock(unit_named(per), origin and int(origin), zone, str(form))
+            for name, (per, origin, zone, form) in saved["clocks"].items()
+        },
+        noise=noise_of({option: _node(errors[key]) for option, key in NOISE_KEYS.items() if errors[key]}),
+        cluster=errors["cluster"],
+        units=dict(saved["units"]),
+    )
+
+
+def _solution(saved: Any) -> Solution:
+    problem, linear = _problem(saved), saved["linear"]
+    model, p = problem.model, len(problem.model.free)
     params, root = _array(saved["params"], p), _array(saved["root"], p, p)
     curve: Curve = NonlinearCurve(model, params, root)
     if model.terms:
         frame = _array([linear[row] for row in FRAME_ROWS], 4, int(model.terms.layout.sum()))
         curve = LinearCurve(model.terms, frame, _array(linear["whitening"], p, p), root)
-    clocks = {
-        name: Clock(unit_named(per), origin and int(origin), zone, str(form))
-        for name, (per, origin, zone, form) in saved["clocks"].items()
-    }
-    errors = saved["errors"]
-    trees = {name: errors[name] and _node(errors[name]) for name in ERROR_TREES}
-    problem = Problem(model, clocks, cluster=errors["cluster"], units=dict(saved["units"]), **trees)
-    figures: dict[str, Any] = {name: int(saved[name]) for name in COUNTS}
-    figures |= {name: _float(saved[name]) for name in FLOATS}
     _expect(set(saved["ranges"]) == set(model.inputs), "ranges")
-    fitted = Fitted(
-        Solution(
-            problem,
-            curve,
-            params,
-            _array(saved["stderr"], p),
-            _array(saved["mix"], p, p) if isinstance(saved["mix"], list) else _float(saved["mix"]),
-            ranges=_pairs(saved["ranges"]),
-            effects=saved["effects"] and _array(saved["effects"], p),
-            method=str(saved["method"]),
+    details: dict[str, Any] = {name: np.nan if value is None else value for name, value in saved["details"].items()}
+    figures = {name: _float(saved[name]) for name in ("sigma", "rss", "r_squared", "log_weight")}
+    return Solution(
+        problem=problem,
+        curve=curve,
+        estimates=Estimates(params, effects=saved["effects"] and _array(saved["effects"], p), **figures),
+        uncertainty=Uncertainty(
+            stderr=_array(saved["stderr"], p),
+            mix=_array(saved["mix"], p, p) if isinstance(saved["mix"], list) else _float(saved["mix"]),
+            test_df=_float(saved["test_df"]),
             cov_type=str(saved["cov_type"]),
-            details={name: np.nan if value is None else value for name, value in saved["details"].items()},
-            notes=tuple(map(str, saved["notes"])),
-            **figures,
-        )
+            digits=_float(saved["digits"]),
+        ),
+        counts=Counts(*(int(saved[name]) for name in Counts._fields)),
+        ranges=_pairs(saved["ranges"]),
+        method=METHODS[saved["method"]],
+        details=Details(**details),
+        notes=tuple(map(str, saved["notes"])),
     )
+
+
+def _fitted(saved: Any) -> Fitted:
+    fitted = Fitted(_solution(saved))
     fitted.cache |= {("intervals", float(level)): _pairs(intervals) for level, intervals in saved["intervals"]}
     fitted.cache |= {
         "reading": list(saved["reading"]),

@@ -12,16 +12,15 @@ from squarely.inference.checks.ranking import checks
 from squarely.inference.fitted import Fitted
 from squarely.io.writing import atomic
 from squarely.models.expressions.tree import Node
+from squarely.models.model import Function, Model
 from squarely.present.equation import equation
 from squarely.present.members import check_records, strict
 from squarely.solvers.linear.curve import LinearCurve
 
 FORMAT, VERSION = "squarely-fit", 2
 LEVELS = (0.9, 0.95, 0.99)  # of the intervals that need the rows, and so are worked out before saving
-ERROR_TREES = ("weights", "yerr", "xerr", "correlation")
+NOISE_KEYS = {"weights": "weights", "yerr": "yerr", "xerr": "xerr", "corr": "correlation"}  # by option
 FRAME_ROWS = ("shift", "scale", "coefficient_high", "coefficient_low")
-FLOATS = ("test_df", "sigma", "rss", "r_squared", "log_weight", "digits")
-COUNTS = ("n", "df", "incomplete", "weightless", "excluded")
 
 
 def _tree(node: Node | None) -> Any:
@@ -51,47 +50,51 @@ def _from_rows(fitted: Fitted) -> dict[str, Any]:
     }
 
 
+def _model(model: Model) -> dict[str, Any]:
+    parts = {name: getattr(model, name) for name in ("names", "fixed", "bounds", "levels", "text")}
+    kind = model.curve_name or model.origin.value
+    return {"response": _tree(model.response), "right": _tree(model.right), "kind": kind, **parts}
+
+
+def _linear(curve: LinearCurve) -> dict[str, Any]:
+    terms = curve.terms
+    return {
+        **{name: getattr(terms, name) for name in ("intercept", "degrees", "factors", "groups")},
+        "variables": [_tree(v) for v in terms.variables],
+        "offset": _tree(terms.offset),
+        "whitening": curve.whitening,
+        **dict(zip(FRAME_ROWS, curve.frame)),
+    }
+
+
 def save(fitted: Fitted, path: Any) -> None:
     solution = fitted.solution
-    problem, model, curve = solution.problem, solution.problem.model, solution.curve
-    if model.function:
+    problem, curve, trees = solution.problem, solution.curve, solution.problem.noise.trees()
+    if isinstance(problem.model.body, Function):
         raise DataError(
             "A fit of a Python function cannot be saved, since loading it would mean running code. "
             "Write the model as an equation."
         )
-    linear = None
-    if (terms := model.terms) and isinstance(curve, LinearCurve):
-        linear = {
-            "intercept": terms.intercept,
-            "variables": [_tree(v) for v in terms.variables],
-            "degrees": terms.degrees,
-            "factors": terms.factors,
-            "offset": _tree(terms.offset),
-            "groups": terms.groups,
-            "whitening": curve.whitening,
-            **dict(zip(FRAME_ROWS, curve.frame)),
-        }
     document = strict(
         {
             "format": FORMAT,
             "version": VERSION,
             "equation": equation(solution),
-            "model": {"response": _tree(model.response), "right": _tree(model.right)}
-            | {name: getattr(model, name) for name in ("names", "fixed", "bounds", "levels", "kind", "text")},
-            "clocks": {
-                name: [c.per, None if c.origin is None else str(c.origin), c.zone, c.form]
-                for name, c in problem.clocks.items()
-            },
-            "errors": {name: _tree(getattr(problem, name)) for name in ERROR_TREES} | {"cluster": problem.cluster},
+            "model": _model(problem.model),
+            "clocks": {name: [c.per, c.origin and str(c.origin), c.zone, c.form] for name, c in problem.clocks.items()},
+            "errors": {key: _tree(trees.get(option)) for option, key in NOISE_KEYS.items()}
+            | {"cluster": problem.cluster},
             "units": problem.units,
-            "linear": linear,
+            "linear": _linear(curve) if isinstance(curve, LinearCurve) else None,
             "root": curve.root,
-            **{
-                name: getattr(solution, name)
-                for name in ("params", "stderr", "mix", "effects", "ranges", "method", "cov_type", "notes", *COUNTS)
-            },
-            **{name: float(getattr(solution, name)) for name in FLOATS},
-            "details": {name: value for name, value in solution.details.items() if name != "intervals"},
+            **solution.estimates._asdict(),
+            **solution.uncertainty._asdict(),
+            "test_df": float(solution.uncertainty.test_df),
+            **solution.counts._asdict(),
+            "ranges": solution.ranges,
+            "method": solution.method.name,
+            "notes": solution.notes,
+            "details": solution.details.figures(),
             **_from_rows(fitted),
         }
     )

@@ -142,10 +142,10 @@ def _normal_equations(fitted: Fitted, exact: Exact) -> list[Block]:
     problem = fitted.solution.problem
     terms = problem.model.terms
     assert terms
-    w = "w·" * bool(problem.weights or problem.yerr)
+    w = "w·" * bool(problem.noise.rule)
     indices = range(1 - terms.intercept, len(exact.columns) + 1 - terms.intercept)
     meanings = ", ".join(f"x{j} is {show(node)}" for j, node in zip(indices, terms.columns))
-    rule = f"1/({show(problem.yerr)})²" if problem.yerr else problem.weights and show(problem.weights)
+    rule = (tree := problem.noise.rule) and (f"1/({show(tree)})²" if problem.noise.is_absolute else show(tree))
     weights = f" The weights w are {rule}." if rule else ""
     response = problem.model.response_name + (f" less {show(terms.offset)}" if terms.offset else "")
     rows = [
@@ -176,7 +176,7 @@ def steps(fitted: Fitted) -> Document:
     problem, terms = solution.problem, solution.problem.model.terms
     assert terms
     blocks: list[Block] = []
-    if terms.is_line and terms.intercept and not (problem.weights or problem.yerr):
+    if terms.is_line and terms.intercept and not problem.noise.rule:
         x, y = problem.model.x if problem.model.is_line else show(terms.variables[0]), problem.model.response_name
         unit = f", in {clock.describe()}," if (clock := problem.clocks.get(str(x))) else ""
         blocks += [Prose(f"Here x is {x}{unit} and y is {y}.")] * ((x, y) != ("x", "y") or bool(unit)) + _line(exact)

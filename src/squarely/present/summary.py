@@ -5,6 +5,7 @@ import math
 from squarely.inference import estimates, statistics
 from squarely.inference.fitted import Fitted
 from squarely.models.expressions.tree import show
+from squarely.models.model import Origin
 from squarely.models.named import CURVES
 from squarely.present.equation import equation
 from squarely.present.text import Text, against, figure, flowed, p_value, paragraph, percent, share, table
@@ -24,12 +25,12 @@ def sentence(solution: Solution) -> str:
     model, r = solution.problem.model, statistics.correlation(solution)
     y = model.response_name
     if not (model.terms and model.terms.is_line):
-        if math.isnan(solution.r_squared):
+        if math.isnan(solution.estimates.r_squared):
             return f"{y} does not vary, so there is nothing to explain."
-        among = " among the rows that count" * (solution.resistant)
+        among = " among the rows that count" * (solution.method.is_resistant)
         what = "sum of squares" if not statistics.is_centred(solution) else "variation"
         return (
-            f"The model accounts for {100 * float(share(max(solution.r_squared, 0))):.14g}% of the {what} "
+            f"The model accounts for {100 * float(share(max(solution.estimates.r_squared, 0))):.14g}% of the {what} "
             f"of {y}{among}."
         )
     slope = estimates.line_coefficients(solution)[1] if not model.fixed else float(solution.params[-1])
@@ -53,7 +54,7 @@ def coefficient_table(fitted: Fitted, level: float = 0.95) -> tuple[list[str], l
     errors, intervals, p = estimates.errors(solution), estimates.intervals(fitted, level), estimates.p_values(solution)
     t, rows = estimates.by_name(solution, estimates.t_values(solution).tolist()), []
     for name, value in estimates.values(solution).items():
-        if name in solution.problem.model.fixed or name in solution.details.get("at_bound", ()):
+        if name in solution.problem.model.fixed or name in (solution.details.at_bound or ()):
             rows.append(
                 [name, figure(value, 10), "fixed" if name in solution.problem.model.fixed else "at bound", "", "", ""]
             )
@@ -66,7 +67,7 @@ def coefficient_table(fitted: Fitted, level: float = 0.95) -> tuple[list[str], l
         "",
         "estimate",
         "std. error",
-        "z" if solution.test_df == math.inf else "t",
+        "z" if solution.uncertainty.test_df == math.inf else "t",
         "p",
         f"{percent(level)} {kind}",
     ], rows
@@ -75,7 +76,7 @@ def coefficient_table(fitted: Fitted, level: float = 0.95) -> tuple[list[str], l
 def figures(solution: Solution) -> list[tuple[str, str]]:
     f, (chi2, chi2_p) = statistics.overall_f(solution), statistics.chi_square(solution)
     items = [("rows", f"{solution.n:,}")]
-    items += [("R²" if statistics.is_centred(solution) else "R² (uncentred)", share(solution.r_squared))]
+    items += [("R²" if statistics.is_centred(solution) else "R² (uncentred)", share(solution.estimates.r_squared))]
     items += [("adjusted R²", share(statistics.adjusted_r_squared(solution)))]
     if solution.known_errors:
         items += [
@@ -85,72 +86,58 @@ def figures(solution: Solution) -> list[tuple[str, str]]:
     else:
         items += [
             (
-                "residual SD" if not solution.resistant else "robust scale",
+                "residual SD" if not solution.method.is_resistant else "robust scale",
                 f"{figure(solution.sigma)} on {solution.df:,} df",
             )
         ]
-    if f.df1 and solution.problem.model.terms and solution.method == "least-squares":
+    if f.df1 and solution.problem.model.terms and solution.method.is_least_squares:
         items += [("F", figure(f.statistic) if math.isnan(f.p) else f"{figure(f.statistic)} (p {p_value(f.p, True)})")]
-    if not math.isnan(solution.log_weight):
+    if not math.isnan(solution.estimates.log_weight):
         items += [("AIC", against(statistics.aic(solution), 1)), ("BIC", against(statistics.bic(solution), 1))]
     return items
 
 
 def _method_note(solution: Solution) -> str | None:
-    details = solution.details
-    return {
-        "robust": "MM fit (bisquare, 95% efficient), which resists up to half the rows being wrong.",
-        "huber": "Huber fit (k = 1.345), which resists outliers in y but not in x.",
-        "theil-sen": (
-            "Theil-Sen: the slope is the median over pairs of rows, and the intercept is median(y - slope*x). "
-            "Standard errors are approximate."
-        ),
-        "passing-bablok": (
-            "Passing-Bablok (1983): the intercept is median(y - slope*x). Standard errors are approximate."
-        ),
-        "deming": f"Deming fit with var(y's error) / var(x's error) = {details.get('variance_ratio', 1):g}"
-        f"{' (orthogonal)' * (details.get('variance_ratio') == 1)}, and jackknife standard errors.",
-        "york": "York's fit, with errors in both x and y.",
-        "ar1": (
-            "Errors follow AR(1) from row to row, with correlation "
-            f"{figure(details.get('rho', math.nan), 3)} (by REML)."
-        ),
-    }.get(solution.method)
+    rho, ratio = solution.details.rho, solution.details.variance_ratio
+    return solution.method.description.format(
+        rho=None if rho is None else figure(rho, 3),
+        variance_ratio="1 (orthogonal)" if ratio == 1 else f"{ratio or 0:g}",
+    )
 
 
 def _error_notes(solution: Solution) -> list[str]:
     problem, details, said = solution.problem, solution.details, []
-    if problem.weights:
-        said.append(
-            f"Weighted by {show(problem.weights)}: relative weights, so the errors are rescaled by the scatter."
-        )
-    if solution.known_errors and solution.cov_type == "classical":
+    weights, yerr = map(problem.noise.trees().get, ("weights", "yerr"))
+    if weights:
+        said.append(f"Weighted by {show(weights)}: relative weights, so the errors are rescaled by the scatter.")
+    if solution.known_errors and solution.uncertainty.cov_type == "classical":
         p = statistics.chi_square(solution)[1]
         said.append("The error bars are taken as absolute: the errors are not rescaled.")
         if p < 0.001:
             said.append("The scatter is far greater than the error bars allow, so the intervals are too narrow.")
         if p > 0.999:
             said.append("The scatter is far less than the error bars imply.")
-    elif problem.yerr and solution.method == "ar1":
+    elif yerr and solution.method.estimates_correlation:
         said.append("The error bars set only relative weights here: the errors are rescaled by the scatter.")
-    if problem.yerr and problem.model.response.op != "column":
-        said.append(f"On that scale, the error bars are {show(problem.yerr)}.")
+    if yerr and problem.model.response.op != "column":
+        said.append(f"On that scale, the error bars are {show(yerr)}.")
     if problem.cluster:
-        said.append(f"Standard errors are clustered by {problem.cluster} ({details['clusters']:,} clusters).")
-    elif solution.cov_type != "classical":
+        said.append(f"Standard errors are clustered by {problem.cluster} ({details.clusters:,} clusters).")
+    elif solution.uncertainty.cov_type != "classical":
         said.append(
-            f"Standard errors are {solution.cov_type.upper()}"
-            + (f" (Newey-West, {details['lags']} lags)." if "lags" in details else ".")
+            f"Standard errors are {solution.uncertainty.cov_type.upper()}"
+            + (f" (Newey-West, {details.lags} lags)." if details.lags is not None else ".")
         )
     if not solution.df:
         said.append("There are only as many rows as parameters, so the scatter cannot be measured.")
-    elif solution.digits < 1:
+    elif solution.uncertainty.digits < 1:
         said.append(
             "The fit is closer than one pass over the rows can resolve: no digits of the standard errors are known."
         )
-    elif solution.digits < 14:
+    elif solution.uncertainty.digits < 14:
         said.append(
-            f"The problem is ill-conditioned: rely on about {math.floor(solution.digits)} digits of these results."
+            f"The problem is ill-conditioned: rely on about {math.floor(solution.uncertainty.digits)} digits "
+            "of these results."
         )
     return said
 
@@ -158,15 +145,12 @@ def _error_notes(solution: Solution) -> list[str]:
 def notes(fitted: Fitted) -> list[str]:
     solution = fitted.solution
     model, said = solution.problem.model, []
-    for name, clock in solution.problem.clocks.items():
-        said.append(clock.note(name))
-    if model.kind in CURVES:
+    said += [clock.note(column) for column, clock in solution.problem.clocks.items()]
+    if name := model.curve_name:
         said.append(
-            (
-                f"Model ({model.kind}): {show(model.response)} = {show(model.right)}. {CURVES[model.kind].remark or ''}"
-            ).strip()
+            f"Model ({name}): {show(model.response)} = {show(model.right)}. {CURVES[name].remark or ''}".strip()
         )
-    elif model.kind == "equation" and model.text:
+    elif model.origin is Origin.EQUATION and model.text:
         said.append(f"Parameters: {', '.join(model.names)}. Columns: {', '.join(model.inputs) or 'none'}.")
     if model.response.op != "column":
         said.append(
@@ -174,19 +158,23 @@ def notes(fitted: Fitted) -> list[str]:
             "a different fit from one to the untransformed values."
         )
     said += [note for note in (_method_note(solution), *_error_notes(solution), *solution.notes) if note]
-    if rows := solution.details.get("downweighted"):
+    if rows := solution.details.downweighted:
         what = (
             "Counted for less than half"
-            if "scale" in solution.details
+            if solution.details.scale is not None
             else "Far from the line, and so of little influence"
         )
         said.append(f"{what}: {fitted.numbering.several(rows, 12)}.")
-    if solution.incomplete:
-        said.append(f"Dropped {solution.incomplete:,} row{'s' * (solution.incomplete > 1)} with a missing value.")
-    if solution.excluded:
-        said.append(f"Excluded {solution.excluded:,} row{'s' * (solution.excluded > 1)}, as asked.")
-    if solution.weightless:
-        said.append(f"Left out {solution.weightless:,} row{'s' * (solution.weightless > 1)} of zero weight.")
+    if solution.counts.incomplete:
+        said.append(
+            f"Dropped {solution.counts.incomplete:,} row{'s' * (solution.counts.incomplete > 1)} with a missing value."
+        )
+    if solution.counts.excluded:
+        said.append(f"Excluded {solution.counts.excluded:,} row{'s' * (solution.counts.excluded > 1)}, as asked.")
+    if solution.counts.weightless:
+        said.append(
+            f"Left out {solution.counts.weightless:,} row{'s' * (solution.counts.weightless > 1)} of zero weight."
+        )
     if reading := fitted.reading_notes():
         said.append(f"Read as: {'; '.join(reading)}.")
     return said

@@ -3,17 +3,18 @@
 import math
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import evaluate_twice
+from squarely.noise.base import Observed
 from squarely.solvers.linear.curve import LinearCurve
 from squarely.solvers.linear.sums import solve_observed, terms_of
-from squarely.solvers.problem import Observed, Problem
-from squarely.solvers.solution import Solution, norm
+from squarely.solvers.methods import Method
+from squarely.solvers.problem import Problem
+from squarely.solvers.solution import Details, Estimates, Solution, Uncertainty, norm
 from squarely.table.rows import Numbers
 
 
@@ -30,14 +31,14 @@ def _frame(values: Numbers) -> tuple[float, float]:
 class Centred:
     """u and v are x and y less a middle value, times a power of two that brings them within 1."""
 
-    def __init__(self, problem: Problem, observed: Observed, method: str) -> None:
+    def __init__(self, problem: Problem, observed: Observed, method: Method) -> None:
         self.observed, self.method, self.terms = observed, method, terms_of(problem)
         if not (self.terms.is_line and self.terms.intercept) or self.terms.factors:
             raise DataError(
-                f"{method} fits a straight line with an intercept. "
+                f"{method.name} fits a straight line with an intercept. "
                 "For other models, try method='robust' or least squares."
             )
-        self.plain = solve_observed(problem, observed._replace(yerr=None))
+        self.plain = solve_observed(problem, Observed(observed.rows, observed.y, incomplete=observed.incomplete))
         self.x = evaluate_twice(self.terms.variables[0], observed.rows)
         self.x_shift, self.x_scale = _frame(self.x)
         self.y_shift, self.y_scale = _frame(observed.y)
@@ -61,29 +62,28 @@ class Centred:
         ) / Fraction(self.y_scale)
         return float(exact)
 
-    def solution(self, level: float, slope: float, mix: Array, **changes: Any) -> Solution:
-        """Report the line v = level + slope * u, where the covariance of (level, slope) is mix' mix."""
+    def solution(self, level: float, slope: float, mix: Array, details: Details, **figures: float) -> Solution:
+        """Report the line v = level + slope * u, where the covariance of (level, slope) is mix' mix.
+
+        `figures` are the method's own `sigma` or `rss`, if they are not those of the residuals in y.
+        """
         frame = np.array(
             [[0, self.x_shift, self.y_shift], [1, self.x_scale, self.y_scale], [level, slope, 0], [0, 0, 0]], float
         )
         root = np.array([[1, 0], [-self.x_shift * self.x_scale, self.x_scale]]) / self.y_scale
         curve, df = LinearCurve(self.terms, frame, np.eye(2) / self.y_scale, root), self.plain.df
-        length = float(norm(self.v - level - slope * self.u)) / self.y_scale
-        changes = {
-            "sigma": length / math.sqrt(df) if df else math.nan,
-            "rss": length * length,
-            "log_weight": math.nan,
-        } | changes
-        changes["details"] = {"r": math.copysign(math.sqrt(self.plain.r_squared), self.plain.params[1])} | changes.get(
-            "details", {}
-        )
-        params = np.array([self.intercept(level, slope), slope * self.slope_unit])
-        return self.plain.with_mix(
-            mix if df or self.observed.yerr else mix * np.nan,
+        length, r_squared = float(norm(self.v - level - slope * self.u)) / self.y_scale, self.plain.estimates.r_squared
+        is_absolute = self.observed.noise.is_absolute
+        return self.plain._replace(
             curve=curve,
-            params=params,
-            effects=None,
-            digits=math.nan,
-            method=self.method,
-            **changes,
+            estimates=Estimates(
+                params=np.array([self.intercept(level, slope), slope * self.slope_unit]),
+                sigma=figures.get("sigma", length / math.sqrt(df)) if df else math.nan,
+                rss=figures.get("rss", length * length),
+                r_squared=r_squared,
+            ),
+            uncertainty=Uncertainty.of(
+                curve, mix if df or is_absolute else mix * np.nan, math.inf if is_absolute else df
+            ),
+            details=details._replace(r=math.copysign(math.sqrt(r_squared), self.plain.params[1])),
         )

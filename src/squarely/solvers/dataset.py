@@ -9,7 +9,8 @@ import numpy as np
 
 from squarely.errors import DataError
 from squarely.kernels.machine import free_memory
-from squarely.solvers.problem import Observed, Problem
+from squarely.noise.base import Observed
+from squarely.solvers.problem import Problem
 from squarely.table.columns import COPIED_ROWS
 from squarely.table.memory import Memory
 from squarely.table.rows import Rows, concatenate
@@ -25,10 +26,16 @@ _CHANGED = (
 def join(parts: list[Observed]) -> Observed:
     if len(parts) == 1:
         return parts[0]
-    extras = [{role: v for role in ("y", "weights", "yerr") if (v := getattr(part, role))} for part in parts]
-    own = concatenate([part.rows._replace(columns=extra, labels={}) for part, extra in zip(parts, extras)]).columns
-    counts = sum(part.incomplete for part in parts), sum(part.weightless for part in parts)
-    return Observed(concatenate([part.rows for part in parts]), own["y"], own.get("weights"), own.get("yerr"), *counts)
+    own = [part.rows._replace(columns={"y": part.y, "stated": part.stated or part.y}, labels={}) for part in parts]
+    joined = concatenate(own).columns
+    return Observed(
+        rows=concatenate([part.rows for part in parts]),
+        y=joined["y"],
+        noise=parts[0].noise,
+        stated=parts[0].stated and joined["stated"],
+        incomplete=sum(part.incomplete for part in parts),
+        weightless=sum(part.weightless for part in parts),
+    )
 
 
 def load_rows(problem: Problem, source: Source, numeric: Sequence[str] = (), labels: Sequence[str] = ()) -> Rows:

@@ -6,42 +6,29 @@ import numpy as np
 
 from squarely.errors import DataError, FitError
 from squarely.kernels.lanes import Array
-from squarely.models.expressions.evaluation import evaluate
+from squarely.noise.base import Observed
+from squarely.noise.both_axes import BothAxes
 from squarely.solvers.centred import Centred
-from squarely.solvers.problem import Observed, Problem, demand
-from squarely.solvers.solution import Solution, matrix_root
+from squarely.solvers.problem import Problem
+from squarely.solvers.solution import Details, Solution, matrix_root
+from squarely.solvers.solving import Settings
 
 _VERTICAL = (
     "The best line is vertical, or every direction fits equally well, so there is no slope. Swap x and y to fit it."
 )
 
 
-def york_errors(problem: Problem, observed: Observed) -> tuple[Array, Array, Array]:
-    """Return each row's standard deviations in x and y, and their correlation."""
-    assert problem.xerr and observed.yerr
-    rows, correlation = observed.rows, np.zeros(observed.rows.size)
-    xerr = evaluate(problem.xerr, rows)
-    sound = (xerr.high >= 0) & (xerr.high + observed.yerr.high > 0)
-    demand(sound, "xerr", problem.xerr, xerr, rows, "positive (or 0, where `yerr` is not)", "Correct that row.")
-    if problem.correlation:
-        given = evaluate(problem.correlation, rows)
-        demand(
-            np.abs(given.high) < 1, "corr", problem.correlation, given, rows, "between -1 and 1", "Correct that row."
-        )
-        correlation = given.high
-    return xerr.high, observed.yerr.high, correlation
-
-
 @np.errstate(divide="ignore", invalid="ignore")
-def solve_york(problem: Problem, observed: Observed) -> Solution:
+def solve_york(problem: Problem, observed: Observed, settings: Settings) -> Solution:
     """Minimise chi-square over the line's angle. The standard errors are those of York et al. (2004), not rescaled.
 
     York's own iteration can settle on a maximum, so a scan of all angles brackets the least minimum first.
     """
     from scipy.optimize import brentq
 
-    line = Centred(problem, observed, "york")
-    sx, sy, correlation = york_errors(problem, observed)
+    line = Centred(problem, observed, settings.method)
+    assert isinstance(problem.noise, BothAxes)
+    sx, sy, correlation = problem.noise.errors(observed)
     sx, sy = sx * line.x_scale, sy * line.y_scale
     unit = max(sx.max(), sy.max())
     data = np.array([line.u, line.v, (sx / unit) ** 2, (sy / unit) ** 2, correlation * (sx / unit) * (sy / unit)])
@@ -85,15 +72,16 @@ def solve_york(problem: Problem, observed: Observed) -> Solution:
     slope_error = 1 / math.sqrt(weights @ (adjusted - centre) ** 2)
     mix = np.array([[1 / math.sqrt(weights.sum()), 0], [-centre * slope_error, slope_error]]) * unit
     chi2, df = float(weights @ (residuals / unit) ** 2), line.plain.df
-    return line.solution(level, slope, mix, rss=chi2, sigma=math.sqrt(chi2 / df) if df else math.nan, test_df=math.inf)
+    return line.solution(level, slope, mix, Details(), rss=chi2, sigma=math.sqrt(chi2 / max(df, 1)))
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def solve_deming(problem: Problem, observed: Observed, ratio: float) -> Solution:
+def solve_deming(problem: Problem, observed: Observed, settings: Settings) -> Solution:
     """Fit with var(y's error) = ratio * var(x's error). The standard errors come from the jackknife."""
+    ratio = settings.variance_ratio
     if not 0 < ratio < math.inf:
         raise DataError(f"`variance_ratio` is var(y's error) / var(x's error), so it must be positive, not {ratio}.")
-    line = Centred(problem, observed, "deming")
+    line = Centred(problem, observed, settings.method)
     n, means = len(line.u), (line.u.mean(), line.v.mean())
     u, v = line.u - means[0], line.v - means[1]
     stretch = math.sqrt(ratio) / line.slope_unit  # the ratio of the errors' sizes in v and u
@@ -111,4 +99,4 @@ def solve_deming(problem: Problem, observed: Observed, ratio: float) -> Solution
     slopes[uu - share * u * u < 1e-13 * uu] = np.nan  # Without that row, x is constant.
     levels = (slopes * u - v) / (n - 1) - slopes * means[0]
     mix = matrix_root(np.cov([levels, slopes], bias=True) * (n - 1))
-    return line.solution(means[1] - slope * means[0], slope, mix, details={"variance_ratio": ratio})
+    return line.solution(means[1] - slope * means[0], slope, mix, Details(variance_ratio=ratio))

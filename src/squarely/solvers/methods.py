@@ -1,87 +1,123 @@
-"""From a problem and the user's choice of method to the solver for it."""
+"""The table of methods. All that the rest of the program knows of a method is in its line here."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import NamedTuple
-
-import numpy as np
-
-from squarely.solvers.linear.sums import solve_observed
-from squarely.solvers.problem import Observed, Problem
-from squarely.solvers.solution import Solution
-
-METHODS = ("least-squares", "robust", "huber", "theil-sen", "deming", "passing-bablok", "ar1", "york")
-DOWNWEIGHTED = 0.5  # Rows below this weight are listed.
+from dataclasses import dataclass, field
 
 
-class Method(NamedTuple):
-    name: str = "least-squares"
-    cov: str | None = None
-    lags: int | None = None
-    variance_ratio: float = 1.0
-    start: Mapping[str, float] = {}
-
-    def sums_suffice(self, problem: Problem) -> bool:
-        """Say whether the fit can be streamed, with no need to hold the rows."""
-        return (
-            self.name == "least-squares"
-            and not (self.cov or problem.cluster or problem.model.bounds)
-            and problem.model.terms is not None
-        )
-
-
-def _least_squares(problem: Problem, observed: Observed, method: Method) -> Solution:
-
-    model, start = problem.model, method.start
-    if model.terms:
-        if method.name == "least-squares":
-            solution = solve_observed(problem, observed)
-        elif method.name == "ar1":
-            from squarely.solvers.linear.serial import solve_ar1
-
-            return solve_ar1(problem, observed)
-        else:
-            from squarely.solvers.robust.linear import solve_robust
-
-            solution = solve_robust(problem, observed, method.name)
-        start = dict(zip(model.free, solution.params.tolist()))
-        if all(low <= start[name] <= high for name, (low, high) in model.bounds.items() if name in start):
-            return solution
-        problem = problem._replace(
-            model=replace(model, terms=None)
-        )  # A bound holds, so the answer is not the linear one.
-    if method.name == "least-squares":
-        from squarely.solvers.curves.minimising import solve_curve
-
-        return solve_curve(problem, observed, start)
-    from squarely.solvers.robust.curves import solve_robust_curve
-
-    return solve_robust_curve(problem, observed, start, method.name)
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    name: str
+    aliases: tuple[str, ...] = ()
+    description: str = ""  # for the summary; {rho} and the like stand for the solution's details
+    # Each solver is "module:function" within `solvers`, imported when it is used. It takes a Problem, its Observed
+    # rows and the Settings, and returns a Solution.
+    solver: str
+    curve_solver: str | None = None
+    for_curves: str = "`yerr` alone, or method='robust'"  # what to use in its place, if it has no solver for them
+    takes: tuple[str, ...] = ()  # those of the `METHOD_OPTIONS` that have a meaning for it
+    needs: tuple[str, ...] = ()
+    intervals: str = "wald"  # or "rank"; or "profile", which applies to curves with classical errors
+    is_least_squares: bool = False  # whether sums suffice for it, and the classical tests hold
+    is_resistant: bool = False  # to outliers
+    is_for_lines_only: bool = False
+    trusts_error_bars: bool = False  # If not, they set only relative weights.
+    allows_errors_in_x: bool = False
+    allows_unequal_scatter: bool = False
+    estimates_correlation: bool = False  # from row to row
+    # The changes of options that remedy each kind of trouble.
+    for_outliers: Mapping[str, str] = field(default_factory=dict, hash=False)
+    for_unequal_scatter: Mapping[str, str] = field(default_factory=dict, hash=False)
+    for_correlation: Mapping[str, str] = field(default_factory=lambda: {"method": "ar1"}, hash=False)
 
 
-def solve(problem: Problem, observed: Observed, method: Method) -> Solution:
-    """Fit rows that are all in memory."""
-    if method.name in ("theil-sen", "passing-bablok"):
-        from squarely.solvers.robust.ranks import RankedLine
+_WEIGHTED = ("weights", "yerr", "fixed")
+METHOD_OPTIONS = ("weights", "yerr", "xerr", "corr", "variance_ratio", "cov", "cluster", "bounds", "fixed")
 
-        solution = RankedLine(problem, observed, method.name).solution()
-    elif method.name in ("york", "deming"):
-        from squarely.solvers.errors_in_x import solve_deming, solve_york
-
-        solution = (
-            solve_york(problem, observed)
-            if method.name == "york"
-            else solve_deming(problem, observed, method.variance_ratio)
-        )
-    else:
-        solution = _least_squares(problem, observed, method)
-    if method.cov or problem.cluster:
-        from squarely.solvers.sandwich import with_sandwich
-
-        solution = with_sandwich(solution, observed, method.cov, method.lags)
-    if solution.row_weights is not None:
-        low = np.flatnonzero(solution.row_weights < DOWNWEIGHTED)
-        solution = solution._replace(
-            details={**solution.details, "downweighted": observed.rows.take(low).number_array().tolist()}
-        )
-    return solution
+LEAST_SQUARES = Method(
+    name="least-squares",
+    aliases=("ols", "ls"),
+    solver="linear.sums:least_squares",
+    curve_solver="curves.minimising:least_squares",
+    takes=(*_WEIGHTED, "bounds", "cov", "cluster"),
+    intervals="profile",
+    is_least_squares=True,
+    trusts_error_bars=True,
+    for_outliers={"method": "robust"},
+    for_unequal_scatter={"cov": "hc3"},
+)
+_OTHERS = (
+    Method(
+        name="robust",
+        aliases=("mm",),
+        description="MM fit (bisquare, 95% efficient), which resists up to half the rows being wrong.",
+        solver="robust.linear:solve_robust",
+        curve_solver="robust.curves:solve_robust_curve",
+        takes=(*_WEIGHTED, "bounds"),
+        is_resistant=True,
+        allows_unequal_scatter=True,
+    ),
+    Method(
+        name="huber",
+        description="Huber fit (k = 1.345), which resists outliers in y but not in x.",
+        solver="robust.linear:solve_robust",
+        curve_solver="robust.curves:solve_robust_curve",
+        takes=(*_WEIGHTED, "bounds"),
+        is_resistant=True,
+        for_unequal_scatter={"method": "robust"},
+    ),
+    Method(
+        name="theil-sen",
+        aliases=("theilsen",),
+        description="Theil-Sen: the slope is the median over pairs of rows, and the intercept is median(y - slope*x). "
+        "Standard errors are approximate.",
+        solver="robust.ranks:solve_ranked",
+        intervals="rank",
+        is_resistant=True,
+        is_for_lines_only=True,
+        for_unequal_scatter={"method": "robust"},
+    ),
+    Method(
+        name="deming",
+        aliases=("orthogonal",),
+        description="Deming fit with var(y's error) / var(x's error) = {variance_ratio}, "
+        "and jackknife standard errors.",
+        solver="errors_in_x:solve_deming",
+        takes=("variance_ratio",),
+        is_for_lines_only=True,
+        allows_errors_in_x=True,
+        for_outliers={"method": "passing-bablok"},
+        for_unequal_scatter={"method": "passing-bablok"},
+    ),
+    Method(
+        name="passing-bablok",
+        description="Passing-Bablok (1983): the intercept is median(y - slope*x). Standard errors are approximate.",
+        solver="robust.ranks:solve_ranked",
+        intervals="rank",
+        is_resistant=True,
+        is_for_lines_only=True,
+        allows_errors_in_x=True,
+        allows_unequal_scatter=True,
+    ),
+    Method(
+        name="ar1",
+        description="Errors follow AR(1) from row to row, with correlation {rho} (by REML).",
+        solver="linear.serial:solve_ar1",
+        for_curves="cov='hac'",
+        takes=_WEIGHTED,
+        estimates_correlation=True,
+        for_outliers={"method": "robust"},
+        for_unequal_scatter={"cov": "hac"},
+        for_correlation={"cov": "hac"},
+    ),
+    Method(
+        name="york",
+        description="York's fit, with errors in both x and y.",
+        solver="errors_in_x:solve_york",
+        takes=("yerr", "xerr", "corr"),
+        needs=("xerr", "yerr"),
+        is_for_lines_only=True,
+        trusts_error_bars=True,
+        allows_errors_in_x=True,
+    ),
+)
+METHODS = {method.name: method for method in (LEAST_SQUARES, *_OTHERS)}

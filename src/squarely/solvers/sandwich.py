@@ -9,49 +9,59 @@ import math
 import numpy as np
 
 from squarely.errors import DataError, FitError
-from squarely.solvers.problem import Observed
-from squarely.solvers.solution import Solution, matrix_root, norm
+from squarely.kernels.lanes import Array
+from squarely.noise.base import Observed
+from squarely.solvers.solution import Solution, Uncertainty, matrix_root, norm
 from squarely.table.forking import need_polars_threads
+
+_NO_ROOM = 1e-10  # A leverage this near 1 is 1 but for rounding.
+
+
+def _by_cluster(scores: Array, observed: Observed, cluster: str) -> Array:
+    import polars as pl
+
+    need_polars_threads()
+    frame = pl.DataFrame(scores, orient="row").with_columns(cluster=observed.rows.labels[cluster])
+    sums = frame.group_by("cluster", maintain_order=True).sum().drop("cluster").to_numpy()
+    if len(sums) < 2:
+        raise DataError(f"`{cluster}` has one value only, and clustered errors need at least two clusters.")
+    return sums
+
+
+def _by_leverage(scores: Array, basis: Array, observed: Observed, kind: str) -> Array:
+    """Inflate each score by how far its row has pulled the fit towards itself."""
+    room = 1 - np.einsum("ij,ij->i", basis, basis)
+    if room.min() < _NO_ROOM:
+        row = observed.rows.name(room.argmin())
+        raise FitError(f"{kind} is undefined, because {row} alone decides a coefficient. Use hc1.")
+    return scores / (room if kind == "hc3" else np.sqrt(room))[:, None]
+
+
+def _by_window(scores: Array, lags: int) -> Array:
+    """Bartlett's weights make the covariance a sum over all windows of lags + 1 rows, which is linear in n."""
+    if lags >= len(scores):
+        raise DataError(f"`lags` is {lags}, but it must be less than the number of rows, {len(scores)}.")
+    running = np.cumsum(np.pad(scores, ((lags + 1, lags), (0, 0))), axis=0)
+    return running[lags + 1 :] - running[: -lags - 1]
 
 
 def with_sandwich(solution: Solution, observed: Observed, kind: str | None, lags: int | None) -> Solution:
-    n, df, cluster = solution.n, solution.df, solution.problem.cluster
-    root_weights = observed.root_weights()
-    basis = solution.curve.basis(observed.rows) * root_weights[:, None]
-    residuals = (
-        solution.curve.residuals(observed.rows, observed.y) * root_weights * bool(solution.rss or solution.sigma)
-    )
+    n, df, details = solution.n, solution.df, solution.details
+    basis = observed.whiten(solution.curve.basis(observed.rows))
+    residuals = observed.whiten(solution.residuals(observed))
     unit = norm(residuals) or 1.0
     scores = basis * (residuals / unit if df else np.full(n, np.nan))[:, None]
-    factor, test_df, details = 1.0, float(df), {}
-    if cluster:
-        import polars as pl
-
-        need_polars_threads()
-        frame = pl.DataFrame(scores, orient="row").with_columns(cluster=observed.rows.labels[cluster])
-        scores = frame.group_by("cluster", maintain_order=True).sum().drop("cluster").to_numpy()
-        if (groups := len(scores)) < 2:
-            raise DataError(f"`{cluster}` has one value only, and clustered errors need at least two clusters.")
+    factor, test_df = 1.0, float(df)
+    if cluster := solution.problem.cluster:
+        groups = len(scores := _by_cluster(scores, observed, cluster))
         factor = 1.0 if kind == "hc0" else groups / (groups - 1) * (n - 1) / max(df, 1)
-        kind, test_df, details = f"cluster-{kind or 'hc1'}", groups - 1.0, {"clusters": groups}
+        kind, test_df, details = f"cluster-{kind or 'hc1'}", groups - 1.0, details._replace(clusters=groups)
     elif kind == "hc1":
         factor = n / max(df, 1)
     elif kind in ("hc2", "hc3") and df:
-        room = 1 - np.einsum("ij,ij->i", basis, basis)
-        if room.min() < 1e-10:
-            raise FitError(
-                f"{kind} is undefined, because {observed.rows.name(room.argmin())} alone decides a "
-                "coefficient. Use hc1."
-            )
-        scores /= (room if kind == "hc3" else np.sqrt(room))[:, None]
-    covariance = scores.T @ scores
-    if kind == "hac":
+        scores = _by_leverage(scores, basis, observed, kind)
+    elif kind == "hac":
         lags = math.floor(4 * (n / 100) ** (2 / 9)) if lags is None else lags  # Newey and West (1994)
-        if lags >= n:
-            raise DataError(f"`lags` is {lags}, but it must be less than the number of rows, {n}.")
-        # Bartlett's weights make this the sum over all windows of lags + 1 rows, which is linear in n.
-        running = np.cumsum(np.pad(scores, ((lags + 1, lags), (0, 0))), axis=0)
-        windows = running[lags + 1 :] - running[: -lags - 1]
-        covariance, details = windows.T @ windows / (lags + 1), {"lags": lags}
-    mix = matrix_root(covariance * factor) * unit
-    return solution.with_mix(mix, cov_type=kind, test_df=test_df, details={**solution.details, **details})
+        scores, factor, details = _by_window(scores, lags), 1 / (lags + 1), details._replace(lags=lags)
+    uncertainty = Uncertainty.of(solution.curve, matrix_root(scores.T @ scores * factor) * unit, test_df, str(kind))
+    return solution._replace(uncertainty=uncertainty._replace(digits=solution.uncertainty.digits), details=details)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from squarely.kernels.lanes import Array
+from squarely.noise.base import Observed
+from squarely.solvers.methods import LEAST_SQUARES, Method
 from squarely.solvers.problem import Problem
 from squarely.table.rows import Numbers, Rows
 
@@ -25,47 +27,108 @@ class Curve(Protocol):
         """Return the change in each row's value for a unit step in each coordinate."""
 
 
-class Solution(NamedTuple):
-    problem: Problem
-    curve: Curve
+class Estimates(NamedTuple):
     params: Array  # the free parameters
-    stderr: Array
-    mix: float | Array  # the coordinates' covariance is mix' mix
-    n: int
-    df: int
-    test_df: float  # of the t distribution for tests and intervals; infinite where the errors are known
     sigma: float  # the residual standard deviation, at weight 1
     rss: float
     r_squared: float
-    ranges: Mapping[str, tuple[float, float]]  # of each input
+    log_weight: float = np.nan  # the log of the determinant of the weights; NaN for a method with no likelihood
+    effects: Array | None = None  # of a linear fit: the signed root of each column's sequential sum of squares
+
+
+class Uncertainty(NamedTuple):
+    stderr: Array
+    mix: float | Array  # the covariance of the curve's coordinates is mix' mix
+    test_df: float  # of the t distribution for tests and intervals; infinite where the errors are known
+    cov_type: str = "classical"
+    digits: float = np.nan  # how many of the digits in the estimates and their errors can be trusted
+
+    @staticmethod
+    def of(curve: Curve, mix: float | Array, test_df: float, cov_type: str = "classical") -> "Uncertainty":
+        return Uncertainty(norm(_mixed(mix, curve.root), axis=0), mix, test_df, cov_type)
+
+
+class Counts(NamedTuple):
+    n: int
+    df: int
     incomplete: int = 0
     weightless: int = 0
-    log_weight: float = 0.0  # the log of the determinant of the weights; NaN for a method with no likelihood
-    effects: Array | None = None  # of a linear fit: the signed root of each column's sequential sum of squares
-    digits: float = np.nan  # how many of the digits in the estimates and their errors can be trusted
-    method: str = "least-squares"
-    cov_type: str = "classical"
-    details: Mapping[str, Any] = {}  # figures that only some methods have
-    notes: tuple[str, ...] = ()
-    row_weights: Array | None = None  # what a resistant method made of each row, from 0 to 1
     excluded: int = 0
 
-    def mixed(self, coordinates: Array) -> Array:
-        """Scale changes per unit coordinate, one column for each quantity, so that their norms are standard errors."""
-        with np.errstate(all="ignore"):
-            return self.mix @ coordinates if isinstance(self.mix, np.ndarray) else self.mix * coordinates
 
-    def with_mix(self, mix: float | Array, **changes: Any) -> "Solution":
-        changed = self._replace(mix=mix, **changes)
-        return changed._replace(stderr=norm(changed.mixed(changed.curve.root), axis=0))
+class Details(NamedTuple):
+    """Figures that only some fits have."""
+
+    r: float | None = None  # Pearson's, where it does not follow from R²
+    rho: float | None = None
+    variance_ratio: float | None = None
+    slopes_used: int | None = None
+    at_bound: Mapping[str, float] | None = None
+    scale: float | None = None
+    clusters: int | None = None
+    lags: int | None = None
+    downweighted: list[int] | None = None  # the numbers of the rows that count for little
+    row_weights: Array | None = None  # what a resistant method made of each row, from 0 to 1
+    usual_intervals: Mapping[str, tuple[float, float]] | None = None  # at 95%, if fitting found them on its way
+
+    def figures(self) -> dict[str, Any]:
+        """Return those that this fit has and that can be saved."""
+        return {name: value for name, value in zip(self._fields[:-2], self) if value is not None}
+
+
+class Solution(NamedTuple):
+    problem: Problem
+    curve: Curve
+    estimates: Estimates
+    uncertainty: Uncertainty
+    counts: Counts
+    ranges: Mapping[str, tuple[float, float]]  # of each input
+    method: Method = LEAST_SQUARES
+    details: Details = Details()
+    notes: tuple[str, ...] = ()
 
     @property
-    def resistant(self) -> bool:
-        return self.method in ("robust", "huber", "theil-sen", "passing-bablok")
+    def params(self) -> Array:
+        return self.estimates.params
+
+    @property
+    def sigma(self) -> float:
+        return self.estimates.sigma
+
+    @property
+    def stderr(self) -> Array:
+        return self.uncertainty.stderr
+
+    @property
+    def n(self) -> int:
+        return self.counts.n
+
+    @property
+    def df(self) -> int:
+        return self.counts.df
 
     @property
     def known_errors(self) -> bool:
-        return self.problem.yerr is not None and self.method in ("least-squares", "york")
+        return self.problem.noise.is_absolute and self.method.trusts_error_bars
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether this is least squares with the textbook's standard errors."""
+        return self.method.is_least_squares and self.uncertainty.cov_type == "classical"
+
+    def residuals(self, observed: Observed) -> Array:
+        """Return y less the fit. Where the fit is exact, that is zero and not rounding error."""
+        is_exact = not (self.estimates.rss or self.sigma > 0)
+        return np.zeros(observed.rows.size) if is_exact else self.curve.residuals(observed.rows, observed.y)
+
+    def mixed(self, coordinates: Array) -> Array:
+        """Scale changes per unit coordinate, one column for each quantity, so that their norms are standard errors."""
+        return _mixed(self.uncertainty.mix, coordinates)
+
+
+@np.errstate(all="ignore")
+def _mixed(mix: float | Array, coordinates: Array) -> Array:
+    return mix @ coordinates if isinstance(mix, np.ndarray) else mix * coordinates
 
 
 def norm(values: Array, axis: int = -1) -> Any:

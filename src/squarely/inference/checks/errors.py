@@ -11,7 +11,7 @@ from squarely.kernels.lanes import Array
 
 def independence(evidence: Evidence) -> Finding:
     solution = evidence.solution
-    if solution.cov_type == "hac" or solution.problem.cluster:
+    if solution.uncertainty.cov_type == "hac" or solution.problem.cluster:
         return Finding(True, "The standard errors allow for correlated rows.")
     if evidence.blind or evidence.df < ENOUGH - 2:
         return evidence.blind or TOO_FEW
@@ -19,8 +19,8 @@ def independence(evidence: Evidence) -> Finding:
     if not strongest([test], 0.1)[1]:
         return Finding(True, "Neighbouring residuals are not alike.", test)
     rho = float(np.clip(test.effect, -0.99, 0.99))
-    can_whiten = evidence.model.terms and not evidence.model.bounds and solution.method != "ar1"
-    remedy = evidence.remedy(method="ar1") if can_whiten else evidence.remedy(cov="hac")
+    can_whiten = evidence.model.terms and not evidence.model.bounds
+    remedy = evidence.remedy(**solution.method.for_correlation) if can_whiten else evidence.remedy(cov="hac")
     verb, size = ("resembles", "small") if rho > 0 else ("opposes", "large")
     message = (
         f"Each residual {verb} the one before (correlation {rho:.2f}), so the standard errors are likely too {size}."
@@ -46,7 +46,7 @@ def _tail_gain(z: Array) -> float:
 
 
 def normality(evidence: Evidence) -> Finding:
-    if evidence.solution.resistant:
+    if evidence.solution.method.is_resistant:
         return Finding(True, "This method does not rely on normal errors.")
     e = evidence.e[evidence.leverage < 1 - 1e-9]
     if evidence.blind or len(e) < ENOUGH or evidence.df < 4:

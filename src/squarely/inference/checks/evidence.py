@@ -11,14 +11,14 @@ from squarely.inference.fitted import Fitted
 from squarely.inference.influence import orthonormal, weighted_basis
 from squarely.inference.sample import sample_of, weighted_residuals
 from squarely.kernels.lanes import Array
-from squarely.solvers.problem import Observed
+from squarely.noise.base import Observed
+from squarely.noise.serial import Series
 from squarely.solvers.solution import norm
 from squarely.table.rows import FILE_STEP
 
 # Five checks on the residuals share a 5% chance of a false alarm, with a margin for their approximations.
 ALPHA = 0.008
 ENOUGH = 8  # rows
-LINES_ONLY = ("theil-sen", "passing-bablok", "deming", "york")
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Evidence:
         solution, (observed, self.wild) = self.solution, sample_of(fitted)
         observed, self.evening = moved(observed), evening
         residuals = weighted_residuals(solution, observed)
-        if solution.resistant or without is not None:
+        if solution.method.is_resistant or without is not None:
             kept = (
                 np.flatnonzero(np.abs(residuals) < 4 * solution.sigma)
                 if without is None
@@ -87,12 +87,12 @@ class Evidence:
             )
             observed, residuals = observed.take(kept), residuals[kept]
         self.observed, self.values = observed, solution.curve.values(observed.rows)
-        weights = np.ones(len(residuals)) if solution.method == "york" else observed.root_weights()
+        weights = observed.roots
         roots = evening(observed)
         weights, residuals = weights * roots, residuals * roots
         self.root_weights = weights / weights.max(initial=1e-300)
         self.basis = weighted_basis(solution, observed) * roots[:, None]
-        self.rho = float(np.nan_to_num(solution.details.get("rho", rho)))
+        self.rho = float(np.nan_to_num(rho if solution.details.rho is None else solution.details.rho))
         self.q, residuals = orthonormal(self.whitened(self.basis)), self.whitened(residuals)
         self.leverage = np.einsum("ij,ij->i", self.q, self.q)
         self.n, self.df = len(residuals), len(residuals) - self.q.shape[1]
@@ -109,14 +109,11 @@ class Evidence:
 
     def whitened(self, values: Array) -> Array:
         """Take out any fitted correlation from row to row."""
-        if not self.rho:
-            return values
-        return np.concatenate([values[:1] * np.sqrt(1 - self.rho**2), values[1:] - self.rho * values[:-1]])
+        return Series(values).whitened(self.rho) if self.rho else values
 
     def resistant_remedy(self) -> dict[str, Any]:
-        if self.solution.resistant or self.solution.method == "york":
-            return {}
-        return self.remedy(method="passing-bablok" if self.solution.method == "deming" else "robust")
+        changes = self.solution.method.for_outliers
+        return self.remedy(**changes) if changes else {}
 
     def predictors(self) -> list[np.ndarray]:
         return [self.observed.rows.columns[name].high for name in self.model.inputs]
@@ -130,7 +127,7 @@ class Evidence:
         solution, cleared = self.solution, []
         if "method" in changes:
             cleared = ["cov", "cluster", "lags", "variance_ratio"]
-        elif solution.method in LINES_ONLY or ("cov" in changes and solution.method != "least-squares"):
+        elif solution.method.is_for_lines_only or ("cov" in changes and not solution.method.is_least_squares):
             cleared = ["method", "variance_ratio"]
         cleared += (
             ["xerr", "corr"] * bool(cleared)

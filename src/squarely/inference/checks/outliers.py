@@ -97,7 +97,7 @@ def _far_rows(evidence: Evidence) -> tuple[Array, Test] | None:
     roots = evidence.evening(wild)
     drag, basis = np.linalg.lstsq(evidence.basis, usual)[0], weighted_basis(solution, wild) * roots[:, None]
     scale = scales.median_scale(usual - evidence.basis @ drag).item() or evidence.sigma
-    rounding = 2.0**-50 * np.abs(wild.y.high * wild.root_weights())
+    rounding = 2.0**-50 * np.abs(wild.y.high * wild.roots)
     reach = np.sqrt(1 + np.sum((basis @ np.linalg.pinv(np.linalg.qr(evidence.basis, mode="r"))) ** 2, axis=1))
     scatter = reach * np.maximum(max(scale, 0.7 * min(evidence.sigma, 2 * scale)), rounding)
     sizes = np.nan_to_num(np.abs(weighted_residuals(solution, wild) * roots - basis @ drag) / scatter)
@@ -108,8 +108,8 @@ def _far_rows(evidence: Evidence) -> tuple[Array, Test] | None:
 
 def outliers(evidence: Evidence) -> Finding:
     solution = evidence.solution
-    if solution.resistant:
-        return Finding(True, "This method resists outliers.", rows=solution.details["downweighted"])
+    if solution.method.is_resistant:
+        return Finding(True, "This method resists outliers.", rows=solution.details.downweighted or [])
     suspects, far = [] if evidence.blind else list(_suspects(evidence)), _far_rows(evidence)
     failed = [each for each in suspects if each.failed]
     if not failed and not far:

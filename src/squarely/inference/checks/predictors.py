@@ -12,6 +12,7 @@ from squarely.inference.statistics import overall_f
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import evaluate
 from squarely.models.expressions.tree import Node, leaves, show
+from squarely.models.model import Origin
 from squarely.solvers.dataset import join
 from squarely.table.source import listing
 
@@ -28,7 +29,7 @@ def correlation(evidence: Evidence) -> Finding:
         count = max(len(model.free) - 1, 1)
         statistic = r * r / count / max(1 - r * r, 1e-15) * (evidence.n - count - 1)
         test = Test("F", statistic, f_pvalue(statistic, count, evidence.n - count - 1))
-    if not solution.df or (math.isnan(test.p) and not math.isnan(solution.r_squared)):
+    if not solution.df or (math.isnan(test.p) and not math.isnan(solution.estimates.r_squared)):
         return TOO_FEW
     if test.p < 0.05:
         return Finding(True, "The relation is more than chance.", test)
@@ -59,7 +60,7 @@ def leverage(evidence: Evidence) -> Finding:
     else:
         xs = [observed.rows.columns[name].high for name in model.inputs]
         columns = np.column_stack([np.ones(n), *(standardised(np.log(x) if x.min() > 0 else x) for x in xs)])
-    weights = np.ones(n) if evidence.solution.method == "york" else observed.root_weights()
+    weights = observed.roots
     weights = weights / weights.max() * np.where(np.arange(n) < evidence.n, math.sqrt(evidence.solution.n / n), 1)
     hats = np.sum(orthonormal(columns * weights[:, None]) ** 2, axis=1)
     order, p = np.argsort(-hats, kind="stable"), columns.shape[1]
@@ -115,5 +116,5 @@ def collinearity(evidence: Evidence) -> Finding:
         f"{tangled} nearly follow from the other predictors, so their separate coefficients are poorly determined, "
         f"though predictions are sound. Try leaving out `{worst}`."
     )
-    named = evidence.fitted.options.get("data") is not None and model.kind == "plain"
+    named = evidence.fitted.options.get("data") is not None and model.origin is Origin.PLAIN
     return Finding(False, message, test, {"x": [x for x in model.inputs if x != worst]} if named else {}, -1)

@@ -53,7 +53,7 @@ def _run(fitted: Fitted) -> list[Check]:
         evidence.suspects = view.suspects if "outliers" in names else evidence.suspects
     if len(evidence.suspects):
         _discount_mimics(evidence, findings)
-    if stuck := fitted.solution.details.get("at_bound"):
+    if stuck := fitted.solution.details.at_bound:
         message = " ".join(f"`{name}` is stuck at its bound, {value:g}." for name, value in stuck.items())
         findings["bounds"] = Finding(False, f"{message} Widen the bound, or fix the parameter.", gain=math.inf)
     for name in _SAMPLED if evidence.wild else ():

@@ -12,7 +12,8 @@ from squarely.inference.checks import residual_tests as tests
 from squarely.inference.checks.evidence import ALPHA, Evidence, Finding
 from squarely.inference.influence import orthonormal
 from squarely.kernels.lanes import Array
-from squarely.solvers.problem import Observed
+from squarely.noise.base import Observed
+from squarely.noise.both_axes import BothAxes
 from squarely.table.rows import Numbers
 
 
@@ -51,12 +52,10 @@ def _true_positions(evidence: Evidence, observed: Observed) -> Observed:
     """Move each row along the line to where its true x most likely lies. Its residual stays as it was."""
     solution, name = evidence.solution, str(evidence.model.x)
     slope, residuals = solution.params[1], solution.curve.residuals(observed.rows, observed.y)
-    if solution.method == "york":
-        from squarely.solvers.errors_in_x import york_errors
-
-        sx, sy, correlation = york_errors(solution.problem, observed)
+    if isinstance(observed.noise, BothAxes):
+        sx, sy, correlation = observed.noise.errors(observed)
     else:
-        ratio = evidence.fitted.options.get("variance_ratio", 1.0) if solution.method == "deming" else slope**2
+        ratio = solution.details.variance_ratio or slope**2
         sx, sy, correlation = np.ones(1), np.sqrt([ratio]), np.zeros(1)
     shared = correlation * sx * sy
     step = residuals * (slope * sx**2 - shared) / (sy**2 + (slope * sx) ** 2 - 2 * slope * shared)
@@ -69,16 +68,11 @@ def second_looks(evidence: Evidence, findings: Mapping[str, Finding]) -> Iterato
     fitted, solution, model = evidence.fitted, evidence.solution, evidence.model
     failed = {name for name, found in findings.items() if found.passed is False}
     swayed = ["linearity", "normality", "outliers"]
-    if solution.cov_type != "classical" and failed.intersection(swayed) and (evening := _evening(evidence)):
+    if solution.uncertainty.cov_type != "classical" and failed.intersection(swayed) and (evening := _evening(evidence)):
         yield Evidence(fitted, evening=evening), swayed
-    if solution.cov_type == "hac" and "linearity" in failed and evidence.df > 5:
+    if solution.uncertainty.cov_type == "hac" and "linearity" in failed and evidence.df > 5:
         yield Evidence(fitted, rho=_correlation(evidence)), ["linearity"]
     along_x = sorted(failed & {"linearity", "equal-variance", "independence"})
     plain_bend = (bend := findings["linearity"].test) and bend.effect > 0.3  # too much for errors in x to make
-    if (
-        along_x
-        and not plain_bend
-        and solution.method in ("york", "deming", "passing-bablok")
-        and not model.inner_inputs
-    ):
+    if along_x and not plain_bend and solution.method.allows_errors_in_x and not model.inner_inputs:
         yield Evidence(fitted, moved=lambda observed: _true_positions(evidence, observed)), along_x

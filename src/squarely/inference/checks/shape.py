@@ -9,7 +9,7 @@ from squarely.inference.checks import residual_tests as tests
 from squarely.inference.checks.evidence import NO_PREDICTOR, Evidence, Finding, strongest
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.tree import added, column, number, parameter, power, show, times
-from squarely.models.model import MAX_DEGREE
+from squarely.models.model import MAX_DEGREE, Origin
 
 _NEIGHBOURS = "Durbin-Watson in order of x"
 
@@ -85,16 +85,16 @@ def _remedy(evidence: Evidence, powers: Array) -> dict[str, Any]:
     def gain(columns: Array) -> float:
         return _gain(evidence, _added(evidence, "", columns))
 
-    if model.kind == "plain" and not model.terms.intercept and gain(np.ones((evidence.n, 1))) > gain(powers) - 3:
+    if model.origin is Origin.PLAIN and not model.terms.intercept and gain(np.ones((evidence.n, 1))) > gain(powers) - 3:
         return evidence.remedy(intercept=True)
-    if model.kind == "plain" and model.x:
+    if model.origin is Origin.PLAIN and model.x:
         more = 2 if gain(powers[:, :2]) > gain(powers[:, :1]) + 3 else 1
         return evidence.remedy(degree=min(model.terms.degrees[0] + more, MAX_DEGREE))
     bent = model.inputs[np.argmax([gain(square[:, None]) for square in _squares(evidence).T])]
     square = power(column(bent), number(2))
     if square in model.terms.columns or evidence.fitted.options.keys() & {"start", "bounds"}:
         return {}
-    if model.kind == "formula":
+    if model.origin is Origin.FORMULA:
         return evidence.remedy(model=f"{model.text} + I({show(square)})")
     terms = [times(parameter(f"coef{k}"), node) for k, node in enumerate([*model.terms.columns, square])]
     right = added([*terms, model.terms.offset or number(0)])

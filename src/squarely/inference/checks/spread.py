@@ -15,10 +15,8 @@ from squarely.models.expressions.tree import column, show
 
 
 def _spread_remedy(evidence: Evidence) -> dict[str, Any]:
-    method = evidence.solution.method
-    if other := {"deming": "passing-bablok", "huber": "robust", "theil-sen": "robust"}.get(method):
-        return evidence.remedy(method=other)
-    return {} if method == "york" else evidence.remedy(cov="hac" if method == "ar1" else "hc3")
+    changes = evidence.solution.method.for_unequal_scatter
+    return evidence.remedy(**changes) if changes else {}
 
 
 def _best_fan(e: Array, directions: dict[str, Array]) -> tuple[float, float, str]:
@@ -35,7 +33,7 @@ def _best_fan(e: Array, directions: dict[str, Array]) -> tuple[float, float, str
 def _power_fan(evidence: Evidence) -> tuple[float, int | None]:
     """Refit with variances that are powers of x. Return the best gain, and the power 1 or 2 if that does as well."""
     x, problem = evidence.predictors()[0] if evidence.model.x else None, evidence.solution.problem
-    if x is None or not 0 < 2 * x.min() < x.max() or problem.weights or problem.yerr or problem.clocks or evidence.rho:
+    if x is None or not 0 < 2 * x.min() < x.max() or problem.noise.rule or problem.clocks or evidence.rho:
         return 0.0, None
     logs, gains = np.log(x) - np.log(x).mean(), {}
     for power in (0.5, 1, 1.5, 2, 2.5, 3, 4):
@@ -57,15 +55,15 @@ def _size_of_errors(evidence: Evidence) -> Finding | None:
         f"The scatter is {math.sqrt(chi_squared / solution.df):.2g} times what the stated errors allow, "
         "so the standard errors are too small."
     )
-    yerr, remedy = solution.problem.yerr, {}
-    if yerr and isinstance(evidence.fitted.options.get("yerr"), str | float) and not solution.problem.xerr:
+    yerr, remedy = solution.problem.noise.rule, {}
+    if yerr and isinstance(evidence.fitted.options.get("yerr"), str | float) and solution.problem.noise.rows_separate:
         remedy = {"yerr": None, "weights": f"1/({show(yerr)})^2"}  # The scatter then sets their size.
     return Finding(False, message, tests.Test("chi-square", chi_squared, p), remedy)
 
 
 def _evenness(evidence: Evidence) -> Finding:
     solution, model, free = evidence.solution, evidence.model, evidence.leverage < 1 - 1e-9
-    if solution.cov_type != "classical" or solution.method in ("robust", "passing-bablok"):
+    if solution.uncertainty.cov_type != "classical" or solution.method.allows_unequal_scatter:
         return Finding(True, "The standard errors allow for unequal scatter.")
     if evidence.blind or free.sum() < ENOUGH or evidence.df < 4 or not np.ptp(evidence.values[free]):
         return evidence.blind or TOO_FEW
@@ -91,7 +89,7 @@ def _evenness(evidence: Evidence) -> Finding:
     beyond = ", beyond what the weights say" if np.ptp(evidence.root_weights) else ""
     verb = "grows" if rate > 0 or refitted > gain + 3 else "shrinks"
     message = f"The scatter {verb} with {name}{beyond}, so the standard errors are unreliable."
-    if power and refitted > gain - 1 and solution.method == "least-squares":
+    if power and refitted > gain - 1 and solution.method.is_least_squares:
         # With enough rows, sandwich errors cost little, and cover for weights that are only roughly right.
         remedy = {"weights": f"1/{show(column(name))}" + "^2" * (power == 2)} | ({"cov": "hc3"} if len(e) >= 40 else {})
         return Finding(False, message, test, remedy, refitted - 1)

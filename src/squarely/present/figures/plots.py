@@ -79,7 +79,10 @@ def _draw_fit(ax: Any, solution: Solution, points: Points | None, at: Any) -> No
     if points:
         _draw_points(ax, solution, points, points.y, True)
     _label(ax, solution)
-    about = [f"R²{' (uncentred)' * (not is_centred(solution))} = {share(solution.r_squared)}", f"n = {solution.n:,}"]
+    about = [
+        f"R²{' (uncentred)' * (not is_centred(solution))} = {share(solution.estimates.r_squared)}",
+        f"n = {solution.n:,}",
+    ]
     about += [f"a sample of {len(points.x):,} is shown"] if points and points.sampled else []
     about += [f"{name} in {clock.describe()}" for name, clock in solution.problem.clocks.items()]
     lines = textwrap.wrap(
@@ -104,8 +107,8 @@ def draw(fitted: Fitted, at: Any, shown: bool) -> Any:
         _draw_fit(upper, solution, points, at)
         _draw_points(lower, solution, points, points.residuals, False)
         lower.axhline(0, color=ACCENT, lw=1)
-        label = "weighted\nresidual" if solution.problem.weights else "residual"
-        lower.set(xlabel=upper.get_xlabel(), ylabel="residual / error" if solution.problem.yerr else label)
+        label = "weighted\nresidual" if solution.problem.noise.rule else "residual"
+        lower.set(xlabel=upper.get_xlabel(), ylabel="residual / error" if solution.problem.noise.is_absolute else label)
         lower.margins(y=0.15)
         upper.set_xlabel("")
         figure.align_ylabels()

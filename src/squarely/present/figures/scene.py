@@ -27,13 +27,13 @@ def points_of(fitted: Fitted, most: int) -> Points:
     solution, (observed, wild) = fitted.solution, sample_of(fitted, most)
     problem, observed = solution.problem, join([observed, wild]) if wild else observed
     x = observed.rows.columns[problem.model.x].high if problem.model.x else solution.curve.values(observed.rows)
-    marked = solution.details.get("downweighted")
+    marked = solution.details.downweighted
     return Points(
         x,
         observed.y.high,
-        weighted_residuals(solution, observed) * bool(solution.rss or solution.sigma > 0),
-        evaluate(problem.xerr, observed.rows).high if problem.xerr else None,
-        observed.yerr.high if observed.yerr else None,
+        weighted_residuals(solution, observed) * bool(solution.estimates.rss or solution.sigma > 0),
+        evaluate(xerr, observed.rows).high if (xerr := problem.noise.trees().get("xerr")) else None,
+        observed.given if problem.noise.is_absolute else None,
         np.isin(observed.rows.number_array(), marked) if marked else np.zeros(len(x), bool),
         wild is not None,
     )

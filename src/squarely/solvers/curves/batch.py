@@ -7,13 +7,14 @@ import numpy as np
 from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
+from squarely.noise.base import Observed
 from squarely.solvers.curves.candidates import Draw
 from squarely.solvers.curves.marquardt import marquardt
 from squarely.solvers.curves.minima import doubtful, sound
 from squarely.solvers.curves.minimising import LONG, covariance_roots, data_of, minimise, surface_for
 from squarely.solvers.curves.surface import Data, Surface
 from squarely.solvers.curves.symmetry import conventional
-from squarely.solvers.problem import Observed, Problem
+from squarely.solvers.problem import Problem
 from squarely.solvers.solution import norm
 
 _VALUES = 2**17  # in a column of one batch
@@ -73,7 +74,7 @@ def fit_batch(problem: Problem, observed: Observed, edges: Array, start: Mapping
             points.put(moved, marquardt(surface, theta[moved], data.sets(moved), 10, 1e-9, close=True))
         good = sound(surface, points, df) & ~points.held.any(axis=1) & ~doubtful(surface, points, data)
         points.r[~good] = np.eye(p + 1)
-        scatter = 1 / unit if problem.yerr else np.where(df > 0, np.sqrt(points.rss / df), np.nan)[:, None]
+        scatter = 1 / unit if problem.noise.is_absolute else np.where(df > 0, np.sqrt(points.rss / df), np.nan)[:, None]
         settled[which], figures[:-1:2, which] = good, points.theta[:, back].T
         figures[1::2, which] = (norm(covariance_roots(points), axis=1) * scatter)[:, back].T
         figures[-1, which] = 1 - points.rss / data.total_squares()

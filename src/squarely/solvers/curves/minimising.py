@@ -9,6 +9,7 @@ from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.models.model import Model
 from squarely.models.shape import Shape, shape_of
+from squarely.noise.base import Observed
 from squarely.solvers.curves.curve import NonlinearCurve
 from squarely.solvers.curves.marquardt import Points, marquardt
 from squarely.solvers.curves.minima import doubtful, failure, free_triangle, lost_in_rounding, sample_rows, sound
@@ -16,8 +17,9 @@ from squarely.solvers.curves.search import Search
 from squarely.solvers.curves.surface import Data, Surface
 from squarely.solvers.curves.symmetry import conventional
 from squarely.solvers.linear.sums import too_few
-from squarely.solvers.problem import Observed, Problem, check_defined
-from squarely.solvers.solution import Solution, norm, ranges_of
+from squarely.solvers.problem import Problem, check_defined
+from squarely.solvers.solution import Counts, Details, Estimates, Solution, Uncertainty, norm, ranges_of
+from squarely.solvers.solving import Settings
 from squarely.table.rows import Numbers
 from squarely.table.source import listing
 
@@ -32,7 +34,7 @@ def data_of(model: Model, observed: Observed) -> tuple[Shape, Data, float]:
     for part, values in zip(shape.fixed_parts, columns.values()):
         if part.op != "column":
             check_defined(part, Numbers(values), rows)
-    weights = observed.root_weights() if observed.weights or observed.yerr else np.ones(1)
+    weights = observed.roots if observed.stated else np.ones(1)
     unit = math.ldexp(
         0.5, math.frexp(max(y.max(initial=0), -y.min(initial=0)) * float(weights.max(initial=0)) or 1.0)[1]
     )
@@ -208,29 +210,27 @@ def solve_curve(problem: Problem, observed: Observed, start: Mapping[str, float]
     back = np.argsort(surface.order)
     params, held, root = points.theta[0, back], points.held[0, back], covariance_roots(points)[0][:, back] / unit
     length = math.sqrt(points.rss[0]) * unit
-    sigma, absolute = length / math.sqrt(df) if df else math.nan, observed.yerr is not None
+    sigma, absolute = length / math.sqrt(df) if df else math.nan, observed.noise.is_absolute
     stuck = {name: float(value) for name, value, flag in zip(model.free, params, held) if flag}
     notes += tuple(
         f"`{name}` is stuck at its bound, {value:g}: the best fit lies beyond it, and it has no standard error."
         for name, value in stuck.items()
     )
-    solution = Solution(
-        problem,
-        NonlinearCurve(model, params, root),
-        params,
-        params,
-        1.0,
-        n,
-        df,
-        math.inf if absolute else df,
-        sigma,
-        length * length,
-        1 - float(points.rss[0] / data.total_squares()[0]),
-        ranges,
-        observed.incomplete,
-        observed.weightless,
-        2 * float(np.log(observed.root_weights()).sum()) if data.weights.shape[1] > 1 else 0.0,
-        details={"at_bound": stuck} if stuck else {},
+    curve = NonlinearCurve(model, params, root)
+    r_squared = 1 - float(points.rss[0] / data.total_squares()[0])
+    log_weight = 2 * float(np.log(observed.roots).sum()) if observed.stated else 0.0
+    uncertainty = Uncertainty.of(curve, 1.0 if absolute else sigma, math.inf if absolute else df)
+    return Solution(
+        problem=problem,
+        curve=curve,
+        estimates=Estimates(params, sigma, length * length, r_squared, log_weight),
+        uncertainty=uncertainty._replace(stderr=np.where(held, np.nan, uncertainty.stderr)),
+        counts=Counts(n, df, observed.incomplete, observed.weightless),
+        ranges=ranges,
+        details=Details(at_bound=stuck or None),
         notes=notes,
-    ).with_mix(1.0 if absolute else sigma)
-    return solution._replace(stderr=np.where(held, np.nan, solution.stderr))
+    )
+
+
+def least_squares(problem: Problem, observed: Observed, settings: Settings) -> Solution:
+    return solve_curve(problem, observed, settings.start)

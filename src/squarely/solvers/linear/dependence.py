@@ -7,7 +7,7 @@ from squarely.kernels.lanes import Array
 from squarely.kernels.linear.solve import dependent_row
 from squarely.kernels.linear.state import HIGH, LOW, SUMS
 from squarely.models.expressions.tree import Node, show
-from squarely.models.model import Terms
+from squarely.models.model import Origin, Terms
 from squarely.solvers.problem import Problem
 from squarely.table.source import listing
 
@@ -20,7 +20,7 @@ def _collinear(problem: Problem, terms: Terms, state: Array, k: int) -> str:
     first, lengths = 1 - terms.intercept, np.sqrt(np.abs(np.diagonal(state[SUMS::2])))[: k + 1]
     with np.errstate(all="ignore"):
         shares = np.abs(dependent_row(state, terms.layout, first, k)) * lengths
-    labels = list(problem.model.free if problem.model.kind == "equation" else map(_label, terms.columns))
+    labels = list(problem.model.free if problem.model.origin is Origin.EQUATION else map(_label, terms.columns))
     others = [labels[j - first] for j in range(first, k) if shares[j] > 1e-5 * lengths[k]] or labels[: k - first]
     return (
         f"`{labels[k - first]}` is collinear with {listing(others)} (a combination of them, to within the data's "

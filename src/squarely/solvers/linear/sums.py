@@ -12,13 +12,15 @@ from squarely.kernels import twice
 from squarely.kernels.lanes import Array
 from squarely.kernels.linear import solve as solved
 from squarely.kernels.linear import state as summed
-from squarely.kernels.linear.blocks import DEVIATIONS, FLOAT_ROUNDING, UNWEIGHTED, WEIGHTS
+from squarely.kernels.linear.blocks import FLOAT_ROUNDING
 from squarely.kernels.linear.sums import accumulate
-from squarely.models.model import Terms
+from squarely.models.model import Origin, Terms
+from squarely.noise.base import Observed
 from squarely.solvers.linear.curve import LinearCurve, kernel_columns, variables_of
 from squarely.solvers.linear.dependence import dependence
-from squarely.solvers.problem import Observed, Problem, check_defined
-from squarely.solvers.solution import Solution, ranges_of
+from squarely.solvers.problem import Problem, check_defined
+from squarely.solvers.solution import Counts, Details, Estimates, Solution, Uncertainty, ranges_of
+from squarely.solvers.solving import Settings
 from squarely.table.rows import Numbers, Rows
 from squarely.table.source import Batch, Source
 
@@ -39,17 +41,13 @@ def terms_of(problem: Problem) -> Terms:
     return problem.model.terms
 
 
-def weighting_of(observed: Observed) -> int:
-    return DEVIATIONS if observed.yerr else WEIGHTS if observed.weights else UNWEIGHTED
-
-
 def checked_variables(terms: Terms, observed: Observed) -> list[Numbers | None]:
     """Return the weight and the variables of sound rows, and refuse a term that is undefined in one."""
     variables = variables_of(terms, observed.rows, observed.y)
     for node, values in zip((*terms.variables, terms.offset), variables):
         if node and values and (node.op != "column" or node is terms.offset):
             check_defined(node, values, observed.rows)
-    return [observed.yerr or observed.weights, *variables]
+    return [observed.stated, *variables]
 
 
 def sum_segments(
@@ -65,7 +63,7 @@ def sum_segments(
 def sum_observed(problem: Problem, observed: Observed, curves: Array | None = None) -> Sums:
     terms = terms_of(problem)
     edges = np.array([[0, observed.rows.size]])
-    states = sum_segments(terms, checked_variables(terms, observed), weighting_of(observed), edges, curves)
+    states = sum_segments(terms, checked_variables(terms, observed), observed.noise.weighting, edges, curves)
     if states is None:
         raise FitError("The residuals are too large for float64. Rescale y.")
     return Sums(states, observed.incomplete, observed.weightless, ranges_of(observed.rows, problem.model.inner_inputs))
@@ -76,14 +74,16 @@ def sum_unsifted(problem: Problem, rows: Rows, edges: Array, curves: Array | Non
 
     Only in a column is a NaN sure to be a gap. In an expression it may be an undefined value, which must be refused.
     """
-    terms, errors = terms_of(problem), problem.yerr or problem.weights
-    if problem.model.kind != "plain" or (errors and errors.args and rows.usable() is not None):
+    terms, errors = terms_of(problem), problem.noise.rule
+    if problem.model.origin is not Origin.PLAIN or (errors and errors.args and rows.usable() is not None):
         return None
     observed = problem.unchecked(rows)
-    weights = observed.yerr or observed.weights
+    weights = observed.stated
     if errors and errors.args and weights and np.isnan(weights.high.max(initial=0)):
         return None
-    return sum_segments(terms, [weights, *variables_of(terms, rows, observed.y)], weighting_of(observed), edges, curves)
+    return sum_segments(
+        terms, [weights, *variables_of(terms, rows, observed.y)], observed.noise.weighting, edges, curves
+    )
 
 
 def sum_rows(problem: Problem, rows: Rows, curves: Array | None = None) -> Sums:
@@ -160,31 +160,25 @@ def solve_sums(problem: Problem, sums: Sums, again: Callable[[Array], Sums] | No
     lows, highs = state[summed.LOW].tolist(), state[summed.HIGH].tolist()
     ranges = {node.value: (lows[v], highs[v]) for v, node in enumerate(terms.variables, 1) if node.op == "column"}
     curve = LinearCurve(terms, answer[: solved.CURVE], answer[solved.MATRICES :][own, own], root)
-    details = {} if terms.intercept or not terms.is_line else {"r": _pearson(state)}
+    log_weight = float(state[summed.TALLY, summed.LOG_WEIGHT])
+    digits = -math.log10(min(max(error, 2**-53), 1.0)) + 0.0
     return Solution(
-        problem,
-        curve,
-        params,
-        stderr,
-        1.0 if absolute else sigma,
-        n,
-        df,
-        math.inf if absolute else df,
-        sigma,
-        rss,
-        r_squared,
-        ranges | sums.ranges,
-        sums.incomplete,
-        sums.weightless,
-        float(state[summed.TALLY, summed.LOG_WEIGHT]),
-        answer[solved.EFFECT, own],
-        -math.log10(min(max(error, 2**-53), 1.0)) + 0.0,
-        details=details,
+        problem=problem,
+        curve=curve,
+        estimates=Estimates(params, sigma, rss, r_squared, log_weight, effects=answer[solved.EFFECT, own]),
+        uncertainty=Uncertainty(stderr, 1.0 if absolute else sigma, math.inf if absolute else df, digits=digits),
+        counts=Counts(n, df, sums.incomplete, sums.weightless),
+        ranges=ranges | sums.ranges,
+        details=Details() if terms.intercept or not terms.is_line else Details(r=_pearson(state)),
     )
 
 
 def solve_observed(problem: Problem, observed: Observed) -> Solution:
     """Fit rows that are all in memory."""
     return solve_sums(
-        problem, sum_observed(problem, observed), partial(sum_observed, problem, observed), observed.yerr is not None
+        problem, sum_observed(problem, observed), partial(sum_observed, problem, observed), observed.noise.is_absolute
     )
+
+
+def least_squares(problem: Problem, observed: Observed, settings: Settings) -> Solution:
+    return solve_observed(problem, observed)

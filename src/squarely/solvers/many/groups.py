@@ -9,12 +9,15 @@ import numpy as np
 from squarely.kernels.lanes import Array
 from squarely.kernels.linear import solve as solved
 from squarely.kernels.linear import state as summed
+from squarely.models.model import Origin
+from squarely.noise.base import Observed
+from squarely.noise.weights import Weights
 from squarely.solvers.dataset import load_rows
 from squarely.solvers.linear.sums import Sums, solve_sums, terms_of
 from squarely.solvers.many.segments import Results, fit_each, segment_states, solve_states
-from squarely.solvers.methods import Method, solve
-from squarely.solvers.problem import Observed, Problem
+from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution
+from squarely.solvers.solving import Settings, solve
 from squarely.table.grouping import gathered, group, places_in
 from squarely.table.rows import Numbers, Rows, stacked
 from squarely.table.source import Source
@@ -35,7 +38,7 @@ class GroupFits(NamedTuple):
 
 def observe_in_place(problem: Problem, rows: Rows) -> tuple[Observed, Array | None]:
     """Sift rows, and say where those that are left stood: None if all are."""
-    if not problem.weights and rows.usable() is None:
+    if not isinstance(problem.noise, Weights) and rows.usable() is None:
         return problem.observe(rows), None
     observed = problem.observe(rows._replace(columns={**rows.columns, _PLACE: Numbers(np.arange(rows.size))}))
     return observed, observed.rows.columns[_PLACE].high
@@ -48,7 +51,7 @@ def arranged(problem: Problem, keys: Sequence[str], rows: Rows, *, gaps: bool = 
     """
     found, partition = group({name: rows.labels[name] for name in keys})
     rows = gathered(rows._replace(labels={name: rows.labels[name] for name in problem.labels()}), partition)
-    plain = problem.model.kind == "plain" and not (problem.weights or problem.yerr)
+    plain = problem.model.origin is Origin.PLAIN and not problem.noise.rule
     if gaps and plain and not any(np.isinf(column.high).any() for column in rows.columns.values()):
         return found, problem.unchecked(rows), partition.edges
     observed, places = observe_in_place(problem, rows)
@@ -101,20 +104,20 @@ def _streamed(problem: Problem, source: Source, keys: Sequence[str]) -> GroupFit
 
     def solution(k: int) -> Solution:
         second = (lambda _: Sums(seconds[k][None], 0, 0, {})) if k in seconds else None
-        return solve_sums(problem, Sums(states[k : k + 1], 0, 0, {}), second, problem.yerr is not None)
+        return solve_sums(problem, Sums(states[k : k + 1], 0, 0, {}), second, problem.noise.is_absolute)
 
     return GroupFits(found, results, solution)
 
 
-def fit_by(problem: Problem, source: Source, keys: Sequence[str], method: Method) -> GroupFits:
-    if method.sums_suffice(problem):
+def fit_by(problem: Problem, source: Source, keys: Sequence[str], settings: Settings) -> GroupFits:
+    if settings.sums_suffice(problem):
         return _streamed(problem, source, keys)
     found, observed, edges = arranged(problem, keys, load_rows(problem, source, labels=keys))
-    results = fit_each(problem, observed, edges, method)
+    results = fit_each(problem, observed, edges, settings)
 
     def solution(k: int) -> Solution:
         known = results.figures[:-1:2, k]
-        start = dict(zip(problem.model.free, known.tolist())) if np.isfinite(known).all() else method.start
-        return solve(problem, observed.take(slice(*edges[k])), method._replace(start=start))
+        start = dict(zip(problem.model.free, known.tolist())) if np.isfinite(known).all() else settings.start
+        return solve(problem, observed.take(slice(*edges[k])), settings._replace(start=start))
 
     return GroupFits(found, results, solution)

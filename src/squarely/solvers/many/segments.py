@@ -10,11 +10,13 @@ from squarely.kernels.lanes import Array
 from squarely.kernels.linear import solve as solved
 from squarely.kernels.linear import state as summed
 from squarely.kernels.threads import in_parallel, spans
-from squarely.solvers.linear.sums import checked_variables, sum_segments, terms_of, weighting_of
-from squarely.solvers.methods import Method, solve
-from squarely.solvers.problem import Observed, Problem
+from squarely.noise.base import Observed
+from squarely.solvers.linear.sums import checked_variables, sum_segments, terms_of
+from squarely.solvers.problem import Problem
+from squarely.solvers.solving import Settings, solve
 
 OK, TOO_FEW, CONSTANT, COLLINEAR, OVERFLOW, TOO_CLOSE, FEW_DIGITS = range(7)
+_WORTH_A_BATCH = 12  # curves
 _PIECE = 2048  # states whose answers fit in cache
 
 
@@ -64,7 +66,7 @@ def judge(problem: Problem, n: Array, figures: Array, dependent: Array) -> Array
 
 def segment_states(problem: Problem, observed: Observed, edges: Array, curves: Array | None = None) -> Array:
     terms = terms_of(problem)
-    variables, weighting = checked_variables(terms, observed), weighting_of(observed)
+    variables, weighting = checked_variables(terms, observed), observed.noise.weighting
     states = summed.empty_states(len(edges), int(terms.layout.sum()))
 
     def piece(span: slice) -> None:
@@ -79,7 +81,7 @@ def solve_states(
     problem: Problem, states: Array, again: Callable[[Array, Array], Array]
 ) -> tuple[Results, dict[int, Array]]:
     """Solve every state. `again` sums some of their residuals from their curves; those sums are returned too."""
-    terms, absolute = terms_of(problem), problem.yerr is not None
+    terms, absolute = terms_of(problem), problem.noise.is_absolute
     results, own = (
         blank_results(problem, np.nan_to_num(states[:, summed.TALLY, summed.COUNT]).astype(np.int64)),
         slice(1 - terms.intercept, -1),
@@ -118,32 +120,30 @@ def fit_linear(problem: Problem, observed: Observed, edges: Array) -> Results:
     )[0]
 
 
-def fit_each(problem: Problem, observed: Observed, edges: Array, method: Method) -> Results:
+def fit_each(problem: Problem, observed: Observed, edges: Array, settings: Settings) -> Results:
     """Fit any model by any method: curves as one batch where that settles them, and the rest one at a time."""
-    if method.sums_suffice(problem):
+    if settings.sums_suffice(problem):
         return fit_linear(problem, observed, edges)
     results = blank_results(problem, edges[:, 1] - edges[:, 0])
     results.figures[:] = np.nan
     results.status[results.n < len(problem.model.free)] = TOO_FEW
     todo, reasons = np.flatnonzero(results.status == OK), {reason: k for k, reason in enumerate(results.reasons)}
-    if (
-        not problem.model.terms
-        and method.name == "least-squares"
-        and not (method.cov or problem.cluster)
-        and len(todo) > 12
-    ):
+    if not problem.model.terms and settings.is_classical(problem) and len(todo) > _WORTH_A_BATCH:
         from squarely.solvers.curves.batch import fit_batch
 
-        settled, figures = fit_batch(problem, observed, edges[todo], method.start)
+        settled, figures = fit_batch(problem, observed, edges[todo], settings.start)
         results.figures[:, todo[settled]], todo = figures[:, settled], todo[~settled]
     for k in todo:
         try:
-            solution = solve(problem, observed.take(slice(*edges[k])), method)
+            solution = solve(problem, observed.take(slice(*edges[k])), settings)
         except SquarelyError as error:
             reason = str(error).partition(". ")[0]
         else:
-            results.figures[:, k] = [*np.column_stack([solution.params, solution.stderr]).flat, solution.r_squared]
-            stuck = ", ".join(f"`{name}`" for name in solution.details.get("at_bound", ()))
+            results.figures[:, k] = [
+                *np.column_stack([solution.params, solution.stderr]).flat,
+                solution.estimates.r_squared,
+            ]
+            stuck = ", ".join(f"`{name}`" for name in (solution.details.at_bound or ()))
             reason = f"{stuck} stuck at a bound" if stuck else "ok"
         results.status[k] = reasons.setdefault(reason, len(reasons))
     return results._replace(reasons=list(reasons))

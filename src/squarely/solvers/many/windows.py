@@ -8,12 +8,13 @@ from squarely.kernels.linear import state as summed
 from squarely.kernels.linear.blocks import WEIGHTS
 from squarely.kernels.linear.windows import roll
 from squarely.kernels.threads import in_parallel, spans
+from squarely.noise.base import Observed
 from squarely.solvers.linear.curve import kernel_columns
-from squarely.solvers.linear.sums import checked_variables, terms_of, weighting_of
+from squarely.solvers.linear.sums import checked_variables, terms_of
 from squarely.solvers.many import segments
 from squarely.solvers.many.segments import Results
-from squarely.solvers.methods import Method
-from squarely.solvers.problem import Observed, Problem
+from squarely.solvers.problem import Problem
+from squarely.solvers.solving import Settings
 from squarely.table.rows import Numbers
 
 # Windows that the running sums cannot settle are fitted afresh, up to this many rows in all or this many for each.
@@ -34,14 +35,14 @@ def _usual(variables: list[Numbers | None], weighting: int) -> Array:
     return usual
 
 
-def fit_windows(problem: Problem, observed: Observed, starts: Array, stops: Array, method: Method) -> Results:
+def fit_windows(problem: Problem, observed: Observed, starts: Array, stops: Array, settings: Settings) -> Results:
     """Fit the rows from each start to its stop. Neither ever falls."""
-    if not method.sums_suffice(problem) or not observed.rows.size:
-        return segments.fit_each(problem, observed, np.column_stack([starts, stops]), method)
-    terms, weighting = terms_of(problem), weighting_of(observed)
+    if not settings.sums_suffice(problem) or not observed.rows.size:
+        return segments.fit_each(problem, observed, np.column_stack([starts, stops]), settings)
+    terms, weighting = terms_of(problem), observed.noise.weighting
     variables = checked_variables(terms, observed)
     usual, columns = _usual(variables, weighting), kernel_columns(variables)
-    count, options = len(starts), (terms.intercept, weighting, problem.yerr is not None)
+    count, options = len(starts), (terms.intercept, weighting, problem.noise.is_absolute)
     results, doubts = segments.blank_results(problem, np.empty(count, np.int64)), np.zeros(count, bool)
     # Only an unweighted line's constant x is sure from these sums; other dependence may come from a far pivot.
     sure = not weighting and terms.is_line

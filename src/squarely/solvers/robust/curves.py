@@ -1,16 +1,18 @@
 """Huber and MM fits of curves, by reweighting."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
 from squarely.errors import FitError
 from squarely.kernels.lanes import Array
+from squarely.noise.base import Observed
 from squarely.solvers.curves.minimising import solve_curve
-from squarely.solvers.problem import Observed, Problem
+from squarely.solvers.problem import Problem
 from squarely.solvers.robust import scales
-from squarely.solvers.robust.linear import check_room, finish, reweighted
+from squarely.solvers.robust.linear import check_room, finish
 from squarely.solvers.solution import Solution, ranges_of
+from squarely.solvers.solving import Settings
 
 
 def _unlike_neighbours(problem: Problem, observed: Observed) -> Array:
@@ -26,8 +28,9 @@ def _unlike_neighbours(problem: Problem, observed: Observed) -> Array:
 
 
 @np.errstate(all="ignore")
-def solve_robust_curve(problem: Problem, observed: Observed, start: Mapping[str, float], method: str) -> Solution:
-    n, p, root_weights = observed.rows.size, len(problem.model.free), observed.root_weights()
+def solve_robust_curve(problem: Problem, observed: Observed, settings: Settings) -> Solution:
+    start, method = settings.start, settings.method.name
+    n, p, root_weights = observed.rows.size, len(problem.model.free), observed.roots
     check_room(n, p, method)
     floor = 1e-12 * np.median(np.abs(observed.y.high * root_weights))
 
@@ -43,7 +46,7 @@ def solve_robust_curve(problem: Problem, observed: Observed, start: Mapping[str,
             scale = rescale(residuals).item()
             weights = weigh(residuals, tuning * scale) if scale > floor else 1.0 * (np.abs(residuals) <= 1e3 * floor)
             fit = solve_curve(
-                problem, reweighted(observed, weights), dict(zip(problem.model.free, fit.params)), nearby=True
+                problem, observed.reweighted(weights), dict(zip(problem.model.free, fit.params)), nearby=True
             )
             if np.abs(weights - before).max() < tolerance + floor / max(scale, floor):
                 return fit, weights, scale if scale > floor else 0.0
@@ -54,7 +57,7 @@ def solve_robust_curve(problem: Problem, observed: Observed, start: Mapping[str,
     starts, failure = [], None
     for weights in (np.ones(n), _unlike_neighbours(problem, observed)):
         try:
-            starts.append(solve_curve(problem, reweighted(observed, weights), start))
+            starts.append(solve_curve(problem, observed.reweighted(weights), start))
         except ValueError as error:
             failure = failure or error
     if failure and not starts:

@@ -1,17 +1,16 @@
 """Huber and MM fits of linear models: find each row's weight in float64, then fit exactly with those weights."""
 
-import math
-
 import numpy as np
 
 from squarely.errors import DataError, FitError
 from squarely.kernels.lanes import Array
+from squarely.noise.base import Observed
 from squarely.solvers.linear.curve import design, variables_of
 from squarely.solvers.linear.sums import solve_observed, terms_of
-from squarely.solvers.problem import Observed, Problem
+from squarely.solvers.problem import Problem
 from squarely.solvers.robust import scales
-from squarely.solvers.solution import Solution, norm
-from squarely.table.rows import Numbers
+from squarely.solvers.solution import Counts, Estimates, Solution, Uncertainty, norm
+from squarely.solvers.solving import Settings
 
 
 def _conditioned(problem: Problem, observed: Observed) -> tuple[Array, Array, float]:
@@ -25,7 +24,7 @@ def _conditioned(problem: Problem, observed: Observed) -> tuple[Array, Array, fl
         shifts[v] = np.median(some) if terms.intercept else 0.0
         spread = np.median(np.abs(some - shifts[v])) or np.abs(variable.high - shifts[v]).max() or 1.0
         scales[v] = 2.0 ** -np.clip(np.round(np.log2(spread)), -1000, 1000)
-    root_weights = observed.root_weights()
+    root_weights = observed.roots
     typical = np.median(root_weights[:: len(root_weights) // 1000 + 1])
     y = variables[-1]
     assert y
@@ -38,20 +37,11 @@ def _conditioned(problem: Problem, observed: Observed) -> tuple[Array, Array, fl
     )
 
 
-def reweighted(observed: Observed, weights: Array) -> Observed:
-    """Multiply the rows' weights by more, and leave out those that fall to zero."""
-    if observed.yerr:
-        changed = observed._replace(yerr=Numbers(observed.yerr.high / np.sqrt(weights)))
-    else:
-        changed = observed._replace(weights=Numbers(weights * observed.weights.high if observed.weights else weights))
-    return changed if weights.all() else changed.take(np.flatnonzero(weights))
-
-
 def finish(
     final: Solution, observed: Observed, method: str, weights: Array, scale: float, s_residuals: Array | None
 ) -> Solution:
     """Turn the last weighted fit into the robust one, which counts every row and has robust standard errors."""
-    n, root_weights = observed.rows.size, observed.root_weights()
+    n, root_weights = observed.rows.size, observed.roots
     residuals = final.curve.residuals(observed.rows, observed.y) * root_weights
     basis = final.curve.basis(observed.rows) * root_weights[:, None]
     mix: Array | float = 0.0
@@ -63,25 +53,15 @@ def finish(
     length = float(norm(residuals))
     notes: tuple[str, ...] = (
         "`yerr` sets only the rows' relative weights here: the errors are rescaled by the robust scale.",
-    ) * bool(observed.yerr)
+    ) * observed.noise.is_absolute
     if not scale and not weights.all():
         notes += ("Most rows lie exactly on the fit, so the robust scale is zero and the intervals ignore the rest.",)
-    return final.with_mix(
-        mix,
-        n=n,
-        df=df,
-        test_df=df,
-        sigma=scale,
-        rss=length * length,
-        incomplete=observed.incomplete,
-        weightless=observed.weightless,
-        log_weight=math.nan,
-        effects=None,
-        digits=math.nan,
-        method=method,
-        details={**final.details, "scale": scale},
+    return final._replace(
+        estimates=Estimates(final.params, scale, length * length, final.estimates.r_squared),
+        uncertainty=Uncertainty.of(final.curve, mix, df),
+        counts=Counts(n, df, observed.incomplete, observed.weightless),
+        details=final.details._replace(scale=scale, row_weights=weights),
         notes=final.notes + notes,
-        row_weights=weights,
     )
 
 
@@ -93,7 +73,8 @@ def check_room(n: int, p: int, method: str) -> None:
 
 
 @np.errstate(all="ignore")
-def solve_robust(problem: Problem, observed: Observed, method: str) -> Solution:
+def solve_robust(problem: Problem, observed: Observed, settings: Settings) -> Solution:
+    method = settings.method.name
     plain = solve_observed(problem, observed)
     n, p = plain.n, plain.n - plain.df
     check_room(n, p, method)
@@ -124,7 +105,7 @@ def solve_robust(problem: Problem, observed: Observed, method: str) -> Solution:
     if not scale:
         weights = 1.0 * (np.abs(residuals) <= 1e3 * floor + 1e-14 * np.abs(y))
     try:
-        final = solve_observed(problem, reweighted(observed, weights))
+        final = solve_observed(problem, observed.reweighted(weights))
     except (FitError, DataError) as error:
         raise FitError(f"The rows that the {method} fit keeps do not determine it. Among them: {error}") from error
     return finish(final._replace(ranges=plain.ranges), observed, method, weights, float(scale * unit), s_residuals)

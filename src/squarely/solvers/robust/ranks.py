@@ -9,10 +9,13 @@ import numpy as np
 from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.kernels.slopes import Slopes, tied_pairs
+from squarely.noise.base import Observed
 from squarely.solvers.centred import Centred
-from squarely.solvers.problem import Observed, Problem
+from squarely.solvers.methods import Method
+from squarely.solvers.problem import Problem
 from squarely.solvers.robust import scales
-from squarely.solvers.solution import Solution
+from squarely.solvers.solution import Details, Solution
+from squarely.solvers.solving import Settings
 
 Intervals = dict[str, tuple[float, float]]
 
@@ -38,14 +41,14 @@ def _variance(n: float | Array) -> float:
 class RankedLine:
     """The ranked slopes of one method. Slopes here are in the units of `Centred`."""
 
-    def __init__(self, problem: Problem, observed: Observed, method: str) -> None:
+    def __init__(self, problem: Problem, observed: Observed, method: Method) -> None:
         self.line = line = Centred(problem, observed, method)
         self.names, n = problem.model.free, observed.rows.size
 
         # Centring may round, so it is only for values that one float cannot hold.
         x = line.x.high if line.x.low is None else line.u / line.x_scale
         y = observed.y.high if observed.y.low is None else line.v / line.y_scale
-        if method == "theil-sen":
+        if method.name == "theil-sen":
             self.slopes = Slopes(x, y, line.x_scale, line.y_scale)
             self.used, self.skipped = self.slopes.count, 0
             self.variance = (
@@ -71,7 +74,7 @@ class RankedLine:
     def _limits(self, level: float) -> list[int]:
         reach = NormalDist().inv_cdf(0.5 + level / 2) * math.sqrt(max(self.variance, 0))
         low = round((self.used - reach) / 2) - 1
-        return [low, round((self.used + reach) / 2) if self.line.method == "theil-sen" else self.used - low - 1]
+        return [low, round((self.used + reach) / 2) if self.line.method.name == "theil-sen" else self.used - low - 1]
 
     def _select(self, ranks: Sequence[int]) -> list[float]:
         return self.slopes.select(rank + self.skipped if rank >= 0 else rank for rank in ranks)
@@ -83,7 +86,7 @@ class RankedLine:
         """Return the distribution-free interval of the slope and, for Passing-Bablok, of the intercept."""
         low, high = slopes or self._select(self._limits(level))
         intervals = {self.names[1]: (low * self.line.slope_unit, high * self.line.slope_unit)}
-        if self.line.method == "passing-bablok":
+        if self.line.method.name == "passing-bablok":
             ends = (
                 [self.line.intercept(self._level(b), b) for b in (high, low)]
                 if math.isfinite(high - low)
@@ -112,12 +115,10 @@ class RankedLine:
         )
         with np.errstate(all="ignore"):
             weights = scales.bisquare_weights(residuals, scales.BISQUARE * max(scale, 1e-14))
-        details: dict[str, object] = {"slopes_used": self.used, "intervals": {0.95: self.intervals(0.95, (low, high))}}
-        return line.solution(
-            level,
-            slope,
-            mix,
-            sigma=scale / line.y_scale if line.plain.df else math.nan,
-            details=details,
-            row_weights=weights,
-        )
+        intervals = self.intervals(0.95, (low, high))
+        details = Details(slopes_used=self.used, row_weights=weights, usual_intervals=intervals)
+        return line.solution(level, slope, mix, details, sigma=scale / line.y_scale)
+
+
+def solve_ranked(problem: Problem, observed: Observed, settings: Settings) -> Solution:
+    return RankedLine(problem, observed, settings.method).solution()

@@ -1,0 +1,1 @@
+"""What is known of the errors: how to whiten residuals, and how far a new row will scatter."""

@@ -1,0 +1,17 @@
+"""The table of the kinds of noise."""
+
+from collections.abc import Mapping
+
+from squarely.models.expressions.tree import Node
+from squarely.noise.base import Noise
+from squarely.noise.both_axes import BothAxes
+from squarely.noise.weights import ErrorBars, Weights
+
+KINDS = (Noise, Weights, ErrorBars, BothAxes)
+NOISE_OPTIONS = tuple(dict.fromkeys(option for kind in KINDS for option in kind.options))
+
+
+def noise_of(trees: Mapping[str, Node]) -> Noise:
+    """Return the first kind of noise that takes all of some options, made from their expressions."""
+    kind = next(kind for kind in KINDS if trees.keys() <= set(kind.options))
+    return kind(*map(trees.get, kind.options))

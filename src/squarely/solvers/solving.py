@@ -1,0 +1,64 @@
+"""From a problem and the user's choice of method to the solver for it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+from squarely.models.model import Equation
+from squarely.noise.base import Observed
+from squarely.solvers.methods import LEAST_SQUARES, Method
+from squarely.solvers.problem import Problem
+from squarely.solvers.solution import Solution
+
+DOWNWEIGHTED = 0.5  # Rows below this weight are listed.
+
+
+class Settings(NamedTuple):
+    """A method, with the options that steer it."""
+
+    method: Method = LEAST_SQUARES
+    cov: str | None = None
+    lags: int | None = None
+    variance_ratio: float = 1.0
+    start: Mapping[str, float] = {}
+
+    def is_classical(self, problem: Problem) -> bool:
+        return self.method.is_least_squares and problem.noise.rows_separate and not (self.cov or problem.cluster)
+
+    def sums_suffice(self, problem: Problem) -> bool:
+        """Say whether the fit can be streamed, with no need to hold the rows."""
+        return self.is_classical(problem) and problem.model.terms is not None and not problem.model.bounds
+
+
+def _solver(path: str | None) -> Callable[[Problem, Observed, Settings], Solution]:
+    module, _, function = str(path).partition(":")
+    return getattr(import_module(f"squarely.solvers.{module}"), function)
+
+
+def _estimate(problem: Problem, observed: Observed, settings: Settings) -> Solution:
+    model = problem.model
+    if model.terms:
+        solution = _solver(settings.method.solver)(problem, observed, settings)
+        found = dict(zip(model.free, solution.params.tolist()))
+        if all(low <= found[name] <= high for name, (low, high) in model.bounds.items() if name in found):
+            return solution
+        # A bound holds, so the answer is not the linear one.
+        problem = problem._replace(model=replace(model, body=Equation(model.right)))
+        settings = settings._replace(start=found)
+    return _solver(settings.method.curve_solver)(problem, observed, settings)
+
+
+def solve(problem: Problem, observed: Observed, settings: Settings) -> Solution:
+    """Fit rows that are all in memory."""
+    solution = _estimate(problem, observed, settings)._replace(method=settings.method)
+    if settings.cov or problem.cluster:
+        from squarely.solvers.sandwich import with_sandwich
+
+        solution = with_sandwich(solution, observed, settings.cov, settings.lags)
+    if (weights := solution.details.row_weights) is not None:
+        rows = observed.rows.take(np.flatnonzero(weights < DOWNWEIGHTED)).number_array().tolist()
+        solution = solution._replace(details=solution.details._replace(downweighted=rows))
+    return solution
