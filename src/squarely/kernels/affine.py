@@ -6,6 +6,8 @@ from squarely.kernels.jit import Kernel, compiling
 from squarely.kernels.lanes import WIDTH, Array, lanes, splat, steps
 from squarely.kernels.twice import Pair, add, multiply, two_sum
 
+_SECONDS_A_ROW = 1e-7  # uncompiled
+
 
 @Kernel
 def _affine(buffer: Array, count: int, origin: Pair, factor: Pair) -> None:
@@ -20,6 +22,7 @@ def affine(high: Array, low: Array | None, origin: Pair, factor: Pair) -> Pair:
     """Return ((high + low) - origin) * factor."""
     count = len(high)
     buffer = np.empty((2, count + WIDTH))
-    buffer[0, :count], buffer[1, :count], buffer[:, count:] = high, 0.0 if low is None else low, 0.0
-    _affine(compiling(count * 1e-7), buffer, count, origin, factor)
+    buffer[0, :count], buffer[1, :count] = high, 0.0 if low is None else low
+    buffer[:, count:] = 0.0
+    _affine(compiling(count * _SECONDS_A_ROW), buffer, count, origin, factor)
     return buffer[0, :count], buffer[1, :count]

@@ -5,28 +5,45 @@ Compiled, `vectors` gives each one a twin on eight-wide machine vectors. Most ta
 Kernels never use `+=` on lanes, because NumPy would write through to the buffer.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Lanes = Any
+Lanes = Any  # a float, a NumPy row or a machine vector
 Array = NDArray[Any]
+Columns = Sequence[Array | None]
+Inputs = Columns | Array  # the columns themselves, or for compiled code a table of their addresses and strides
 
-WIDTH = 8
+WIDTH = 8  # the float64 values in the widest vector register
+FLOAT_BYTES = 8
+
+# Each is wrapped so that `vectors` can define it without redefining NumPy's own function.
+root = partial(np.sqrt)
+log = partial(np.log)
+floor = partial(np.floor)
+smaller = partial(np.minimum)
+larger = partial(np.maximum)
+least = partial(np.min)
+greatest = partial(np.max)
+total = partial(np.sum)  # in no promised order
 
 
-def lanes(buffer: Array, count: int, first: int = 0) -> Any:
-    """View `count` columns of a 2-D buffer so that `view[row, step]` is a set of lanes."""
+class View(Protocol):
+    """Rows of numbers, in which `view[row, step]` is a set of lanes."""
+
+    def __getitem__(self, place: tuple[int, int], /) -> Lanes: ...
+    def __setitem__(self, place: tuple[int, int], value: Lanes, /) -> None: ...
+
+
+def lanes(buffer: Array, count: int, first: int = 0) -> View:
+    """View `count` columns of a 2-D buffer, to be read in `steps(count)` steps."""
     return buffer[:, None, first : first + count]
 
 
-def eight_at(buffer: Array, first: int) -> Any:
-    """View eight columns, so that `view[row, 0]` goes with the sets of `sets`."""
-    return buffer[:, None, first : first + WIDTH]
-
-
-def sets(buffer: Array) -> Any:
+def sets(buffer: Array) -> View:
     """View a 2-D buffer so that `view[row, j]` is the j-th set of eight numbers in a row."""
     return buffer.reshape(len(buffer), -1, WIDTH)
 
@@ -51,19 +68,6 @@ def splat(value: float) -> Lanes:
     return value
 
 
-def total(values: Lanes) -> float:
-    """Add the lanes up, in no promised order."""
-    return np.sum(values)
-
-
-def least(values: Lanes) -> float:
-    return np.min(values)
-
-
-def greatest(values: Lanes) -> float:
-    return np.max(values)
-
-
 def last_lane(values: Lanes) -> float:
     return np.ravel(values)[-1]
 
@@ -75,26 +79,6 @@ def flipped(values: Lanes) -> Lanes:
 def slid(values: Lanes, distance: int) -> Lanes:
     """Move each value up by a power of two, with zeros coming in."""
     return np.concatenate([np.zeros(distance), values[:-distance]])
-
-
-def smaller(a: Lanes, b: Lanes) -> Lanes:
-    return np.minimum(a, b)
-
-
-def larger(a: Lanes, b: Lanes) -> Lanes:
-    return np.maximum(a, b)
-
-
-def root(value: Lanes) -> Lanes:
-    return np.sqrt(value)
-
-
-def log(value: Lanes) -> Lanes:
-    return np.log(value)
-
-
-def floor(value: Lanes) -> Lanes:
-    return np.floor(value)
 
 
 def if_at_most(a: Lanes, b: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
@@ -111,6 +95,7 @@ def product_error(a: Lanes, b: Lanes, product: Lanes) -> Lanes:
 
 
 def _leading_half(value: Lanes) -> Lanes:
+    """Return the leading 26 of a float's 53 bits, so that a product of two such halves is exact."""
     small = value * 2.0**-28  # so that the next product cannot overflow
     stretched = small * (2.0**27 + 1)
     return (stretched - (stretched - small)) * 2.0**28
@@ -127,12 +112,10 @@ def biased_error(a: Lanes, b: Lanes, change: Lanes) -> Lanes:
     return (product + change) + product_error(a, b, product)
 
 
-def fetch(columns: Any, index: int, start: int, count: int, buffer: Array, row: int) -> None:
-    """Copy part of one input column into a row of the buffer. A column that is absent reads as zeros.
-
-    Uncompiled, `columns` is a list of arrays or None. Compiled, it is a table of addresses and strides.
-    """
-    buffer[row, :count] = 0.0 if columns[index] is None else columns[index][start : start + count]
+def fetch(columns: Inputs, index: int, start: int, count: int, buffer: Array, row: int) -> None:
+    """Copy part of one input column into a row of the buffer. A column that is absent reads as zeros."""
+    column = columns[index]
+    buffer[row, :count] = 0.0 if column is None else column[start : start + count]
 
 
 def compress(buffer: Array, row: int, count: int, marks: Array) -> int:
@@ -142,11 +125,12 @@ def compress(buffer: Array, row: int, count: int, marks: Array) -> int:
     return len(kept)
 
 
-def value_at(columns: Any, index: int, row: int) -> float:
+def value_at(columns: Inputs, index: int, row: int) -> float:
     """Read one value of an input column, as `fetch` does many."""
-    return 0.0 if columns[index] is None else columns[index][row]
+    column = columns[index]
+    return 0.0 if column is None else column[row]
 
 
-def in_place(columns: Any, index: int, start: int) -> Any:
+def in_place(columns: Inputs, index: int, start: int) -> View:
     """View a contiguous input column as one row of lanes, without copying. Compiled only."""
     raise NotImplementedError

@@ -6,6 +6,10 @@ from squarely.kernels.jit import Kernel, compiling
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans, thread_count
 
+_SECONDS_A_ROW = 2e-6  # uncompiled
+# A thread is worth starting for this many rows, and for this many to each of the counts that it must keep.
+_LEAST_ROWS, _ROWS_PER_COUNT = 50_000, 4
+
 
 @Kernel
 def _count(codes: Array, counts: Array, first_rows: Array, offset: int) -> bool:
@@ -16,7 +20,8 @@ def _count(codes: Array, counts: Array, first_rows: Array, offset: int) -> bool:
         if counts[code] == 0:
             first_rows[code] = offset + i
         counts[code] += 1
-        ascending, last = ascending & (code >= last), code
+        ascending &= code >= last
+        last = code
     return ascending
 
 
@@ -39,8 +44,9 @@ class Partition:
     """The groups of rows that share a code, in order of code."""
 
     def __init__(self, codes: Array, bound: int) -> None:
-        self._codes, self._compiled = _frozen(codes), compiling(len(codes) * 2e-6)
-        self._spans = spans(len(codes), min(thread_count(), len(codes) // max(4 * bound, 50_000)))
+        self._codes = _frozen(codes)
+        self._compiled = compiling(len(codes) * _SECONDS_A_ROW)
+        self._spans = spans(len(codes), min(thread_count(), len(codes) // max(_ROWS_PER_COUNT * bound, _LEAST_ROWS)))
         counts, first_rows = np.zeros((len(self._spans), bound), np.int64), np.zeros(bound, np.int64)
         jobs = list(zip(self._spans, counts))
         ascending = in_parallel(

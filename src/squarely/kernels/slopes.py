@@ -13,59 +13,68 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling
+from squarely.kernels.jit import Kernel, compiling, helper
 from squarely.kernels.lanes import Array, product_error
 from squarely.kernels.threads import in_parallel
 from squarely.kernels.twice import add, two_sum
 
 _TINY = 1e-140  # x and y are scaled to about 1, so this stands in for the step from 0 to the next slope
+_ROUNDING = 2.0**-51  # of a slope: two subtractions and a division
+_SAME_SLOPE = 16  # an interval this many roundings wide is not cut again
+_MARGIN = 1.5  # times the root of a sample's size, is at least three standard deviations of a quantile's place in it
+_FEW_ROWS = 200  # up to here, listing every pair is quicker than sorting
+_SECONDS_A_PAIR = 1e-7  # to list them
+_LISTABLE = 30_000  # slopes that may be held at once, or a quarter of the rows if that is more
+_MANY_ROWS = 300_000  # each cut holds an order of the rows, so from here they are made one at a time and dropped
 _NO_PICKS = np.zeros(0, np.int64)
+_NEVER = 2**62  # beyond any count of pairs
+
+
+@helper
+def _fill_keys(x: Array, y: Array, t: float, order: Array, keys: Array) -> None:
+    """Store y - t*x in twice precision for each row, in the given order."""
+    for place in range(len(x)):
+        row = order[place]
+        if t == math.inf:
+            keys[place, 0], keys[place, 1] = -x[row], 0.0
+        else:
+            product = t * x[row]
+            keys[place, 0], keys[place, 1] = add(two_sum(y[row], -product), (-product_error(t, x[row], product), 0.0))
 
 
 @Kernel
 def _sort(x: Array, y: Array, t: float, keys: Array, orders: Array, picks: Array, slopes: Array) -> int:
     """Merge-sort orders[0] by y - t*x and count the pairs that change places. Store the slopes of those in `picks`."""
-    n, picked, side, width = len(x), 0, 0, 1
+    _fill_keys(x, y, t, orders[0], keys[0])
+    n, width = len(x), 1
     count: Any = 0
-    for place in range(n):
-        row = orders[0, place]
-        if t == math.inf:
-            keys[0, place, 0], keys[0, place, 1] = -x[row], 0.0
-        else:
-            product = t * x[row]
-            keys[0, place, 0], keys[0, place, 1] = add(
-                two_sum(y[row], -product), (-product_error(t, x[row], product), 0.0)
-            )
-    wanted = picks[0] if len(picks) else 2**62
+    side = picked = 0
+    wanted = picks[0] if len(picks) else _NEVER
     while width < n:
-        source, target, old, new = keys[side], keys[1 - side], orders[side], orders[1 - side]
+        old_keys, new_keys, old, new = keys[side], keys[1 - side], orders[side], orders[1 - side]
         for start in range(0, n, 2 * width):
             middle, stop = min(start + width, n), min(start + 2 * width, n)
+            # Unsigned indices need no test for a negative, and the merge has no branch for the processor to mispredict.
             i, j, k = np.uint64(start), np.uint64(middle), np.uint64(start)
             while i < middle and j < stop:
-                # Written without branches, which the processor could not predict.
-                overtakes = np.uint64(
-                    (source[j, 0] < source[i, 0]) | ((source[j, 0] == source[i, 0]) & (source[j, 1] < source[i, 1]))
-                )
+                less, tied = old_keys[j, 0] < old_keys[i, 0], old_keys[j, 0] == old_keys[i, 0]
+                overtakes = np.uint64(less | (tied & (old_keys[j, 1] < old_keys[i, 1])))
                 taken = i + overtakes * (j - i)
-                target[k, 0], target[k, 1], new[k] = source[taken, 0], source[taken, 1], old[taken]
-                count += np.int64(overtakes) * (middle - np.int64(i))
+                new_keys[k, 0], new_keys[k, 1], new[k] = old_keys[taken, 0], old_keys[taken, 1], old[taken]
+                count += np.int64(overtakes) * (middle - np.int64(i))  # Row j passes the rest of the first run.
                 while wanted < count:
                     a, b = old[middle - (count - wanted)], old[j]
                     slopes[picked] = (y[b] - y[a]) / (x[b] - x[a])
                     picked += 1
-                    wanted = picks[picked] if picked < len(picks) else 2**62
+                    wanted = picks[picked] if picked < len(picks) else _NEVER
                 i, j, k = i + np.uint64(1) - overtakes, j + overtakes, k + np.uint64(1)
-            rest = np.int64(i if i < middle else j) - np.int64(k)
-            for last in range(np.int64(k), stop):
-                target[last, 0], target[last, 1], new[last] = (
-                    source[last + rest, 0],
-                    source[last + rest, 1],
-                    old[last + rest],
-                )
+            offset = np.int64(i if i < middle else j) - np.int64(k)
+            for place in range(np.int64(k), stop):  # the rest of the run that is not used up
+                rest = place + offset
+                new_keys[place, 0], new_keys[place, 1], new[place] = old_keys[rest, 0], old_keys[rest, 1], old[rest]
         side, width = 1 - side, 2 * width
-    for last in range(n if side else 0):
-        orders[0, last] = orders[1, last]
+    for place in range(n if side else 0):
+        orders[0, place] = orders[1, place]
     return count
 
 
@@ -91,22 +100,23 @@ class Slopes:
         order = np.argsort(x)
         if tied_pairs(x[order])[0]:
             order = np.lexsort((y, x))
-        self.x, self.y, n = x[order], y[order], len(x)
+        n = len(x)
+        self.x, self.y = x[order], y[order]
         self.x *= x_scale
         self.y *= y_scale
         self.count = n * (n - 1) // 2 - tied_pairs(self.x)[0]
-        self._listable = max(n // 4, 30_000)
+        self._listable = max(n // 4, _LISTABLE)
         self._all: Array | None = None
         self._first = _Cut(-math.inf, 0, np.arange(n, dtype=np.int32))
-        if n <= 200 or not compiling(n * n * 1e-7):
-            i, j = np.triu_indices(n, 1)
-            self._all = np.sort(self._between(i, j))
+        if n <= _FEW_ROWS or not compiling(n * n * _SECONDS_A_PAIR):
+            self._all = np.sort(self._between(*np.triu_indices(n, 1)))
 
     def _between(self, i: Array, j: Array) -> Array:
         run = self.x[j] - self.x[i]
         return (self.y[j] - self.y[i])[run != 0] / run[run != 0]
 
     def _advance(self, cut: _Cut, slope: float, picks: Array = _NO_PICKS) -> tuple[_Cut, Array]:
+        """Move a cut up to a slope. Also return the sorted slopes that `picks` chooses from those passed."""
         n = len(self.x)
         orders, slopes = np.empty((2, n), np.int32), np.empty(len(picks))
         orders[0] = cut.order
@@ -116,9 +126,9 @@ class Slopes:
 
     def below(self, slope: float) -> int:
         """Count the slopes that are less than a value."""
-        return (
-            self._advance(self._first, slope)[0].below if self._all is None else int(np.searchsorted(self._all, slope))
-        )
+        if self._all is not None:
+            return int(np.searchsorted(self._all, slope))
+        return self._advance(self._first, slope)[0].below
 
     def select(self, ranks: Iterable[int]) -> list[float]:
         """Return the slopes of these ranks, from 0. A rank off either end gives an infinity."""
@@ -130,30 +140,29 @@ class Slopes:
             found = self._narrow(self._first, _Cut(math.inf, self.count, self._first.order), inside)
         return [found.get(rank, -math.inf if rank < 0 else math.inf) for rank in ranks]
 
-    def _narrow(self, low: _Cut, high: _Cut, ranks: list[int]) -> dict[int, float]:
+    def _sample(self, low: _Cut, high: _Cut) -> Array:
+        """Return a sorted random sample of the slopes between two cuts."""
         size, random = high.below - low.below, np.random.default_rng(0)
+        if size == self.count and 4 * size > len(self.x) ** 2:  # Over half of all pairs of rows will do.
+            return np.sort(self._between(*random.integers(len(self.x), size=(2, self._listable), dtype=np.int32)))
+        picks = (np.arange(self._listable) + random.random(self._listable)) * (size / self._listable)
+        picks = np.minimum(picks.astype(np.int64), size - 1)  # one from each of many equal stretches
+        return self._advance(low, high.slope, picks)[1]
+
+    def _narrow(self, low: _Cut, high: _Cut, ranks: list[int]) -> dict[int, float]:
+        """Find the slopes of some ranks that lie between two cuts."""
+        size = high.below - low.below
         if size <= self._listable:
             slopes = self._advance(low, high.slope, np.arange(size))[1]
             return {rank: float(slopes[rank - low.below]) for rank in ranks}
-        if size == self.count and 4 * size > len(self.x) ** 2:
-            sample = np.sort(self._between(*random.integers(len(self.x), size=(2, self._listable), dtype=np.int32)))
-        else:  # one pick from each of many equal stretches
-            picks = (np.arange(self._listable) + random.random(self._listable)) * (size / self._listable)
-            picks = np.minimum(picks.astype(np.int64), size - 1)
-            sample = self._advance(low, high.slope, picks)[1]
-            del picks
+        sample = self._sample(low, high)
         places = [int((rank - low.below + 0.5) / size * len(sample)) for rank in ranks]
-        if high.slope - low.slope <= 16 * _gap(sample[0]):  # All that remain are equal but for rounding.
+        if high.slope - low.slope <= _SAME_SLOPE * _gap(sample[0]):
             return {rank: float(sample[place]) for rank, place in zip(ranks, places)}
         edges = [value for value in _cuts(sample, places) if low.slope < value < high.slope]
-        edges = edges or [
-            value
-            for value in sample[places[0]] + _gap(sample[places[0]]) * np.array([-1, 1])
-            if low.slope < value < high.slope
-        ]
+        edges = edges or [value for value in _around(sample[places[0]]) if low.slope < value < high.slope]
         del sample
-        # Each cut holds an order of all the rows, so with many rows they are made one at a time, and dropped.
-        work: Any = map if len(self.x) >= 300_000 else lambda job, items: in_parallel(job, list(items))
+        work: Any = map if len(self.x) >= _MANY_ROWS else lambda job, items: in_parallel(job, list(items))
         cuts = chain([low], work(lambda value: self._advance(low, float(value))[0], edges), [high])
         parts = ((a, b, [rank for rank in ranks if a.below <= rank < b.below]) for a, b in pairwise(cuts))
         results = work(lambda part: self._narrow(*part), (part for part in parts if part[2]))
@@ -161,12 +170,16 @@ class Slopes:
 
 
 def _gap(slope: float) -> float:
-    return abs(slope) * 2.0**-51 + _TINY
+    return abs(slope) * _ROUNDING + _TINY
+
+
+def _around(slope: float) -> tuple[float, float]:
+    return slope - _gap(slope), slope + _gap(slope)
 
 
 def _cuts(sample: Array, places: list[int]) -> list[float]:
     """Choose slopes that very likely bracket each place in a sorted sample, and that fence in any heavy tie."""
-    margin = int(1.5 * math.sqrt(len(sample)))
+    margin = int(_MARGIN * math.sqrt(len(sample)))
     spans = [[places[0] - margin, places[0] + margin]]
     for place in places[1:]:
         if place - margin <= spans[-1][1]:
@@ -178,6 +191,6 @@ def _cuts(sample: Array, places: list[int]) -> list[float]:
         ends = sample[np.clip(span, 0, len(sample) - 1)]
         cuts |= {ends[0] - _gap(ends[0]), ends[1] + _gap(ends[1])}
         for value in ends:
-            if np.diff(np.searchsorted(sample, [value - _gap(value), value + _gap(value)]))[0] > margin:
-                cuts |= {value - _gap(value), value + _gap(value)}
+            if np.diff(np.searchsorted(sample, _around(value)))[0] > margin:
+                cuts.update(_around(value))
     return sorted(cuts)

@@ -12,12 +12,17 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
 
 from squarely.kernels import lanes
-from squarely.kernels.lanes import WIDTH
+from squarely.kernels.lanes import FLOAT_BYTES, WIDTH, Array
+
+Emitter = Callable[..., ir.Value]  # takes a builder and the operands, and emits one operation
 
 DOUBLE, INDEX = ir.DoubleType(), ir.IntType(32)
+FLOAT = types.float64
 PACKED = ir.VectorType(DOUBLE, WIDTH)
 
 
@@ -25,11 +30,11 @@ class Vector(types.Type):
     """Eight float64 lanes."""
 
 
-class Grid(types.Type):
+class View(types.Type):
     """Rows of vectors in memory: a pointer and the length of a row."""
 
 
-vector, grid = Vector("squarely.vector"), Grid("squarely.grid")
+vector, view_type = Vector("squarely.vector"), View("squarely.view")
 
 
 @register_model(Vector)
@@ -38,25 +43,25 @@ class VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, PACKED)
 
 
-@register_model(Grid)
-class GridModel(models.StructModel):
+@register_model(View)
+class ViewModel(models.StructModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, [("data", types.CPointer(types.float64)), ("row", types.int64)])
+        super().__init__(manager, kind, [("data", types.CPointer(FLOAT)), ("row", types.int64)])
 
 
-def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
+def _shuffle(builder: ir.IRBuilder, value: ir.Value, order: list[int]) -> ir.Value:
     """Rearrange the lanes. Place 8 stands for zero."""
     return builder.shuffle_vector(value, ir.Constant(PACKED, None), ir.Constant(ir.VectorType(INDEX, WIDTH), order))
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
+def _broadcast(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     if value.type == PACKED:
         return value
     return _shuffle(builder, builder.insert_element(ir.Constant(PACKED, None), value, INDEX(0)), [0] * WIDTH)
 
 
-def _llvm(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *values: Any) -> Any:
+def _llvm(name: str) -> Emitter:
+    def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
         kind = values[0].type
         suffix = f"v{WIDTH}f64" if kind == PACKED else "f64"
         signature = ir.FunctionType(kind, [kind] * len(values))
@@ -65,12 +70,14 @@ def _llvm(name: str) -> Callable[..., Any]:
     return emit
 
 
-def _pick(comparison: str) -> Callable[..., Any]:
+def _pick(comparison: str) -> Emitter:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
-def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
-    def emit(builder: Any, value: Any) -> Any:
+def _across(combine: Emitter) -> Emitter:
+    """Reduce a vector to a float, by folding it in half three times."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
         for distance in (4, 2, 1):
             value = combine(builder, value, _shuffle(builder, value, [i ^ distance for i in range(WIDTH)]))
         return builder.extract_element(value, INDEX(0))
@@ -78,19 +85,19 @@ def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
     return emit
 
 
-def _define(function: Any, arity: int, emit: Callable[..., Any], *, floats: bool = True, result: Any = None) -> None:
+def _define(function: Any, arity: int, emit: Emitter, *, floats: bool = True, result: Any = None) -> None:
     """Give a function a compiled meaning on any mix of vectors and floats, and on floats alone if asked."""
-    allowed = [kinds for kinds in product((vector, types.float64), repeat=arity) if floats or vector in kinds]
+    allowed = [kinds for kinds in product((vector, FLOAT), repeat=arity) if floats or vector in kinds]
 
     @type_callable(function)
     def infer(context: Any) -> Any:
         def typer(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
             kinds = (a, b, c, d)[:arity]
-            return (result or (vector if vector in kinds else types.float64)) if kinds in allowed else None
+            return (result or (vector if vector in kinds else FLOAT)) if kinds in allowed else None
 
         return typer
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         if vector in signature.args:
             values = [_broadcast(builder, value) for value in values]
         return emit(builder, *values)
@@ -116,22 +123,16 @@ _define(lanes.biased_error, 3, _fma)
 _define(lanes.product_error, 3, lambda builder, a, b, rounded: _fma(builder, a, b, builder.fneg(rounded)))
 _define(lanes.if_at_most, 4, lambda builder, a, b, c, d: builder.select(builder.fcmp_ordered("<=", a, b), c, d))
 _define(lanes.splat, 1, _broadcast, result=vector)
-_define(lanes.total, 1, _across(ir.IRBuilder.fadd), floats=False, result=types.float64)
-_define(lanes.least, 1, _across(_pick("<")), floats=False, result=types.float64)
-_define(lanes.greatest, 1, _across(_pick(">")), floats=False, result=types.float64)
-_define(
-    lanes.last_lane,
-    1,
-    lambda builder, a: builder.extract_element(a, INDEX(WIDTH - 1)),
-    floats=False,
-    result=types.float64,
-)
+_define(lanes.total, 1, _across(ir.IRBuilder.fadd), floats=False, result=FLOAT)
+_define(lanes.least, 1, _across(_pick("<")), floats=False, result=FLOAT)
+_define(lanes.greatest, 1, _across(_pick(">")), floats=False, result=FLOAT)
+_define(lanes.last_lane, 1, lambda builder, a: builder.extract_element(a, INDEX(WIDTH - 1)), floats=False, result=FLOAT)
 _define(lanes.flipped, 1, lambda builder, a: _shuffle(builder, a, list(range(WIDTH))[::-1]), floats=False)
 
 
 @intrinsic
 def _slid(typing: Any, values: Any, distance: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         result = values[0]
         for k in (1, 2, 4):  # LLVM keeps just one of these once it has unrolled the caller's loop.
             moved = _shuffle(builder, values[0], [WIDTH] * k + list(range(WIDTH - k)))
@@ -143,55 +144,55 @@ def _slid(typing: Any, values: Any, distance: Any) -> Any:
 
 @type_callable(operator.getitem)
 def _infer_load(context: Any) -> Any:
-    return lambda view, where: vector if view == grid else None
+    return lambda view, where: vector if view == view_type else None
 
 
 @type_callable(operator.setitem)
 def _infer_store(context: Any) -> Any:
-    return lambda view, where, value: types.none if view == grid else None
+    return lambda view, where, value: types.none if view == view_type else None
 
 
-def _cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    view = cgutils.create_struct_proxy(grid)(context, builder, value=values[0])
+def _cell(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
+    view = cgutils.create_struct_proxy(view_type)(context, builder, value=values[0])
     row, step = cgutils.unpack_tuple(builder, values[1])
     offset = builder.add(builder.mul(row, view.row), builder.mul(step, step.type(WIDTH)))
     return builder.bitcast(builder.gep(view.data, [offset]), PACKED.as_pointer())
 
 
-@lower_builtin(operator.getitem, Grid, types.BaseTuple)
-def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(_cell(context, builder, signature, values), align=8)
+@lower_builtin(operator.getitem, View, types.BaseTuple)
+def _load(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
+    return builder.load(_cell(context, builder, signature, values), align=FLOAT_BYTES)
 
 
-@lower_builtin(operator.setitem, Grid, types.BaseTuple, types.Any)
-def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    builder.store(_broadcast(builder, values[2]), _cell(context, builder, signature, values), align=8)
+@lower_builtin(operator.setitem, View, types.BaseTuple, types.Any)
+def _store(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
+    builder.store(_broadcast(builder, values[2]), _cell(context, builder, signature, values), align=FLOAT_BYTES)
     return context.get_dummy_value()
 
 
 @intrinsic
-def _grid_at(typing: Any, address: Any, row: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        view = cgutils.create_struct_proxy(grid)(context, builder)
+def _view_at(typing: Any, address: Any, row: Any) -> Any:
+    def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
+        view = cgutils.create_struct_proxy(view_type)(context, builder)
         view.data, view.row = builder.inttoptr(values[0], DOUBLE.as_pointer()), values[1]
         return view._getvalue()
 
-    return grid(types.int64, types.int64), lower
+    return view_type(types.int64, types.int64), lower
 
 
 @intrinsic
 def _float_at(typing: Any, address: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         return builder.load(builder.inttoptr(values[0], DOUBLE.as_pointer()), align=1)
 
-    return types.float64(types.int64), lower
+    return FLOAT(types.int64), lower
 
 
 def _twin(function: Callable[..., Any], compiled: Callable[..., Any]) -> None:
     overload(function, strict=False, jit_options={"_nrt": False, "forceinline": True})(lambda *kinds: compiled)
 
 
-def _compress(buffer: Any, row: int, count: int, marks: Any) -> Any:
+def _compress(buffer: Array, row: int, count: int, marks: Array) -> np.int64:
     kept = np.uint64(0)
     for i in range(count):
         buffer[row, kept] = buffer[row, i]
@@ -199,25 +200,24 @@ def _compress(buffer: Any, row: int, count: int, marks: Any) -> Any:
     return np.int64(kept)
 
 
-def _fetch(columns: Any, index: int, start: int, count: int, buffer: Any, row: int) -> None:
+def _fetch(columns: Array, index: int, start: int, count: int, buffer: Array, row: int) -> None:
     stride = columns[index, 1]
     address = columns[index, 0] + start * stride
-    done = count // WIDTH if stride == 8 or not address else 0
-    source, target = _grid_at(address, 0), lanes.lanes(buffer, count)
+    done = count // WIDTH if stride == FLOAT_BYTES or not address else 0
+    source, target = _view_at(address, 0), lanes.lanes(buffer, count)
     for step in range(done):
         target[row, step] = source[0, step] if address else lanes.splat(0.0)
     for i in range(done * WIDTH, count):
         buffer[row, i] = _float_at(address + i * stride) if address else 0.0
 
 
-_twin(lanes.lanes, lambda buffer, count, first=0: _grid_at(buffer.ctypes.data + 8 * first, buffer.shape[1]))
-_twin(lanes.eight_at, lambda buffer, first: _grid_at(buffer.ctypes.data + 8 * first, buffer.shape[1]))
+_twin(lanes.lanes, lambda buffer, count, first=0: _view_at(buffer.ctypes.data + FLOAT_BYTES * first, buffer.shape[1]))
 _twin(lanes.width, lambda count: WIDTH)
 _twin(lanes.slid, lambda values, distance: _slid(values, distance))
 _twin(lanes.compress, _compress)
 _twin(lanes.steps, lambda count: (count + WIDTH - 1) // WIDTH)
 _twin(lanes.padded, lambda count: (count + WIDTH - 1) // WIDTH * WIDTH)
 _twin(lanes.fetch, _fetch)
-_twin(lanes.in_place, lambda columns, index, start: _grid_at(columns[index, 0] + 8 * start, 0))
-_twin(lanes.sets, lambda buffer: _grid_at(buffer.ctypes.data, buffer.shape[1]))
+_twin(lanes.in_place, lambda columns, index, start: _view_at(columns[index, 0] + FLOAT_BYTES * start, 0))
+_twin(lanes.sets, lambda buffer: _view_at(buffer.ctypes.data, buffer.shape[1]))
 _twin(lanes.value_at, lambda table, k, row: _float_at(table[k, 0] + row * table[k, 1]) if table[k, 0] else 0.0)

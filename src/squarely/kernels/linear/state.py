@@ -4,6 +4,9 @@ The variables are numbered from 1, with y last, and variable v contributes `degr
 `(value - shift) * scale`. Variable 0 is the column of ones. Each row is multiplied by the root of its weight,
 which has a scale of its own. Scales are powers of two, so they cost no digits.
 
+Two states add once they share their shifts and scales. Moving a shift by d turns the column u into u - d * ones, so
+its sums change by d times those of the ones. Higher powers follow by repeating that step (Horner's rule).
+
 A state is a 2-D array with as many columns as the cross-product matrix. Its first rows are indexed by variable.
 """
 
@@ -12,15 +15,20 @@ import math
 import numpy as np
 
 from squarely.kernels.jit import Kernel, compiling, helper
-from squarely.kernels.lanes import Array
+from squarely.kernels.lanes import Array, View
 from squarely.kernels.twice import Pair, add, subtract_product, two_sum
 
-SHIFT, SCALE, LOW, HIGH = 0, 1, 2, 3
+SHIFT, SCALE, LOW, HIGH = 0, 1, 2, 3  # LOW and HIGH are the least and greatest values
 ROUNDING = 4  # the relative error that a variable's values may carry: 0 while all are whole numbers
 TALLY = 5  # holds COUNT and LOG_WEIGHT
 SUMS = 6  # the upper triangle, each row of high parts followed by its row of low parts
 
 COUNT, LOG_WEIGHT = 0, 1
+
+_SCALE_STEP = 16  # scales move by this many powers of two, so that they seldom change
+_MAX_EXPONENT = 992  # keeps a scale and its reciprocal well inside the range of floats
+_LEAST_SPREAD = 2.0**-54  # of a variable's size: stands in for the spread of a constant
+_SECONDS_A_SUM = 2e-5  # to merge, uncompiled
 
 
 def empty_states(count: int, size: int) -> Array:
@@ -28,38 +36,43 @@ def empty_states(count: int, size: int) -> Array:
 
 
 @helper
-def load(state: Array, i: int, j: int) -> Pair:
+def load(state: View, i: int, j: int) -> Pair:
     return state[SUMS + 2 * i, j], state[SUMS + 2 * i + 1, j]
 
 
 @helper
-def store(state: Array, i: int, j: int, value: Pair) -> None:
-    state[SUMS + 2 * i, j] = value[0]
-    state[SUMS + 2 * i + 1, j] = value[1]
+def store(state: View, i: int, j: int, value: Pair) -> None:
+    state[SUMS + 2 * i, j], state[SUMS + 2 * i + 1, j] = value
 
 
 @helper
-def copy_rows(source: Array, target: Array, rows: int, size: int) -> None:
-    for i in range(rows):
-        for j in range(size):
+def add_to(state: View, i: int, j: int, value: Pair) -> None:
+    store(state, i, j, add(load(state, i, j), value))
+
+
+@helper
+def copy(source: Array, target: Array) -> None:
+    for i in range(source.shape[0]):
+        for j in range(source.shape[1]):
             target[i, j] = source[i, j]
 
 
 @helper
 def scale_for(reach: float) -> float:
-    """Return a power of two that brings `reach` near 1. It moves in steps of 2**16, so that it seldom changes."""
-    exponent = math.frexp(reach)[1] if reach > 0.0 else -992
-    return math.ldexp(1.0, -max(-992, min(992, (exponent + 8) // 16 * 16)))
+    """Return a power of two that brings `reach` near 1."""
+    exponent = math.frexp(reach)[1] if reach > 0.0 else -_MAX_EXPONENT
+    exponent = (exponent + _SCALE_STEP // 2) // _SCALE_STEP * _SCALE_STEP
+    return math.ldexp(1.0, -max(-_MAX_EXPONENT, min(_MAX_EXPONENT, exponent)))
 
 
 @helper
 def scale_between(low: float, high: float, centred: bool) -> float:
     size = max(abs(low), abs(high))
-    return scale_for(max(0.5 * high - 0.5 * low, size * 2.0**-54) if centred else size)
+    return scale_for(max(0.5 * high - 0.5 * low, size * _LEAST_SPREAD) if centred else size)
 
 
 @helper
-def blend(a: float, a_weight: float, b: float, b_weight: float) -> float:
+def _blend(a: float, a_weight: float, b: float, b_weight: float) -> float:
     """Return the weighted mean of two values, exactly the heavier one where the other hardly counts."""
     if a_weight < b_weight:
         a, a_weight, b, b_weight = b, b_weight, a, a_weight
@@ -114,38 +127,47 @@ def _mean(state: Array, variable: int, column: int) -> float:
 
 
 @helper
+def _rescale_weights(state: Array, scale: float) -> None:
+    if scale != state[SCALE, 0]:
+        factor = scale / state[SCALE, 0]
+        for i in range(SUMS, state.shape[0]):
+            for j in range(state.shape[1]):
+                state[i, j] = state[i, j] * factor * factor
+        state[SCALE, 0] = scale
+
+
+@helper
+def _share_frame(state: Array, other: Array, v: int, column: int, degree: int, centred: bool) -> None:
+    """Express variable v of both states about their joint mean, on a scale that suits their joint range."""
+    low, high = min(state[LOW, v], other[LOW, v]), max(state[HIGH, v], other[HIGH, v])
+    shift = state[SHIFT, v]
+    if shift != other[SHIFT, v]:
+        shift = _blend(_mean(state, v, column), state[SUMS, 0], _mean(other, v, column), other[SUMS, 0])
+    for side in (state, other):
+        _reframe(side, v, column, degree, shift, scale_between(low, high, centred))
+    state[LOW, v], state[HIGH, v] = low, high
+    state[ROUNDING, v] = max(state[ROUNDING, v], other[ROUNDING, v])
+
+
+@helper
 def merge_into(state: Array, other: Array, degrees: Array, centred: bool) -> None:
-    """Add the rows of `other` to `state`, about their joint mean. `other` is overwritten."""
-    size = state.shape[1]
+    """Add the rows of `other` to `state`. `other` is overwritten."""
     if other[TALLY, COUNT] == 0.0:
         return
     if state[TALLY, COUNT] == 0.0:
-        copy_rows(other, state, state.shape[0], size)
+        copy(other, state)
         return
-    weight_scale = min(state[SCALE, 0], other[SCALE, 0])
     for side in (state, other):
-        if side[SCALE, 0] != weight_scale:
-            factor = weight_scale / side[SCALE, 0]
-            for i in range(SUMS, SUMS + 2 * size):
-                for j in range(size):
-                    side[i, j] = side[i, j] * factor * factor
-            side[SCALE, 0] = weight_scale
+        _rescale_weights(side, min(state[SCALE, 0], other[SCALE, 0]))
     column = 1
     for v in range(1, len(degrees)):
-        low, high = min(state[LOW, v], other[LOW, v]), max(state[HIGH, v], other[HIGH, v])
-        shift = state[SHIFT, v]
-        if shift != other[SHIFT, v]:
-            shift = blend(_mean(state, v, column), state[SUMS, 0], _mean(other, v, column), other[SUMS, 0])
-        for side in (state, other):
-            _reframe(side, v, column, degrees[v], shift, scale_between(low, high, centred))
-        state[LOW, v], state[HIGH, v] = low, high
-        state[ROUNDING, v] = max(state[ROUNDING, v], other[ROUNDING, v])
+        _share_frame(state, other, v, column, degrees[v], centred)
         column += degrees[v]
     state[TALLY, COUNT] += other[TALLY, COUNT]
     state[TALLY, LOG_WEIGHT] += other[TALLY, LOG_WEIGHT]
-    for i in range(size):
-        for j in range(i, size):
-            store(state, i, j, add(load(state, i, j), load(other, i, j)))
+    for i in range(state.shape[1]):
+        for j in range(i, state.shape[1]):
+            add_to(state, i, j, load(other, i, j))
 
 
 @Kernel
@@ -156,15 +178,16 @@ def _merge(states: Array, targets: Array, others: Array, degrees: Array, centred
 
 def merge(states: Array, targets: Array, others: Array, degrees: Array, centred: bool) -> None:
     """Add each of `others`, in order, to the state that `targets` names. `others` is overwritten."""
-    _merge(compiling(len(others) * others.shape[2] ** 2 * 2e-5), states, targets, others, degrees, centred)
+    _merge(compiling(len(others) * others.shape[2] ** 2 * _SECONDS_A_SUM), states, targets, others, degrees, centred)
 
 
 @np.errstate(all="ignore")
 def move_origin(state: Array, degrees: Array, variable: int, origin: Pair, centred: bool) -> None:
     """Subtract a constant from one variable in every row that the state holds."""
-    column, old = int(degrees[:variable].sum()), (state[SHIFT, variable], 0.0)
     low, high, shift = (add((state[row, variable], 0.0), (-origin[0], -origin[1]))[0] for row in (LOW, HIGH, SHIFT))
-    shift, scale = shift * centred, state[SCALE, variable]
-    move = add(add(origin, (shift, 0.0)), (-old[0], 0.0))
-    _move(state, column, degrees[variable], (move[0] * scale, move[1] * scale))
+    shift *= centred
+    # The new shift is rounded, or is zero, so the sums must move by what it leaves over.
+    move = add(add(origin, (shift, 0.0)), (-state[SHIFT, variable], 0.0))
+    scale = state[SCALE, variable]
+    _move(state, int(degrees[:variable].sum()), degrees[variable], (move[0] * scale, move[1] * scale))
     state[LOW, variable], state[HIGH, variable], state[SHIFT, variable] = low, high, shift

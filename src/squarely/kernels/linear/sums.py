@@ -5,25 +5,31 @@ weight, may be None. Arrays of any stride are read where they lie.
 """
 
 import threading
-from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from squarely.kernels.jit import Kernel, compiling, helper
-from squarely.kernels.lanes import WIDTH, Array, lanes, splat, steps
-from squarely.kernels.linear.blocks import UNWEIGHTED, drop_gaps, shifted, stage, sum_block
-from squarely.kernels.linear.line import extend_line
+from squarely.kernels.lanes import FLOAT_BYTES, WIDTH, Array, Columns, Inputs, lanes, splat, steps
+from squarely.kernels.linear.blocks import UNWEIGHTED, Design, drop_gaps, shifted, stage, sum_block
+from squarely.kernels.linear.line import X, Y, extend_line
 from squarely.kernels.linear.solve import COEFFICIENT, CURVE
 from squarely.kernels.linear.state import SCALE, SHIFT, empty_states, merge_into
 from squarely.kernels.twice import add, multiply, subtract_product
 
-Columns = Sequence[Array | None]
-
 # Rows in a block: compiled, what stays in cache; uncompiled, enough to hide NumPy's cost per call.
 _BLOCK = {True: 1024, False: 8192}
 _NO_CURVES = np.zeros((0, CURVE, 1))
+_UNUSABLE = -1
+_SECONDS_A_PRODUCT, _SECONDS_A_SUM, _SECONDS_A_TERM = 1e-8, 5e-5, 5e-8  # uncompiled
 _scratch = threading.local()
+
+
+class _Room(NamedTuple):
+    buffer: Array  # a block of rows
+    marks: Array  # which of them have gaps
+    norms: Array  # the length of each of its columns
+    part: Array  # its state
 
 
 @helper
@@ -45,49 +51,50 @@ def _subtract_curve(curve: Array, degrees: Array, count: int, buffer: Array) -> 
         view[size - 1, step], view[2 * size - 1, step] = rest[0] * unit, rest[1] * unit
 
 
+@helper
+def _sum_staged(design: Design, count: int, gappy: bool, curves: Array, k: int, room: _Room) -> int:
+    """Sum a staged block of segment k into `room.part`. Return how many rows were kept, or _UNUSABLE."""
+    kept = drop_gaps(design, count, room.buffer, room.marks) if gappy else count
+    if kept and len(curves):
+        _subtract_curve(curves[k], design.degrees, kept, room.buffer)
+    return kept if not kept or sum_block(design, kept, room.buffer, room.norms, room.part) else _UNUSABLE
+
+
 @Kernel
 def _accumulate(
-    columns: Any,
-    degrees: Array,
-    options: tuple[bool, int, bool, bool],
-    edges: Array,
-    curves: Array,
-    room: Any,
-    states: Array,
+    columns: Inputs, design: Design, is_line: bool, edges: Array, curves: Array, room: _Room, states: Array
 ) -> bool:
-    centred, weighting, with_low, line = options
-    buffer, marks, norms, part = room
-    block, gappy = buffer.shape[1] - WIDTH, False
+    block = room.buffer.shape[1] - WIDTH
+    gappy = False
     for k in range(len(states)):
         start, stop = edges[k, 0], edges[k, 1]
-        for v in range(len(degrees)):
-            part[SHIFT, v] = 0.0
+        for v in range(len(design.degrees)):
+            room.part[SHIFT, v] = 0.0
         while start < stop:
-            count = kept = min(block, stop - start)
-            stage(columns, degrees, weighting, start, count, with_low, buffer)
-            if gappy:
-                kept = drop_gaps(degrees, weighting, count, with_low, buffer, marks)
-            if kept and len(curves):
-                _subtract_curve(curves[k], degrees, kept, buffer)
-            if kept and not sum_block(degrees, centred, weighting, with_low, kept, buffer, norms, part):
+            count = min(block, stop - start)
+            stage(columns, design, start, count, room.buffer)
+            kept = _sum_staged(design, count, gappy, curves, k, room)
+            if kept == _UNUSABLE:
                 if gappy:
                     return False
                 gappy = True  # Look for gaps in this block, and in the next ones until there are none.
                 continue
-            start, gappy = start + count, kept < count
-            if line and not gappy:
-                start = extend_line(columns, start, stop, block, part)
+            start += count
+            gappy = kept < count
+            if is_line and not gappy:
+                start = extend_line(columns, start, stop, block, room.part)
             if kept:
-                merge_into(states[k], part, degrees, centred)
+                merge_into(states[k], room.part, design.degrees, design.centred)
     return True
 
 
 @Kernel
-def _residuals(columns: Any, degrees: Array, curve: Array, buffer: Array, out: Array) -> None:
+def _residuals(columns: Inputs, degrees: Array, curve: Array, buffer: Array, out: Array) -> None:
     block, last = buffer.shape[1] - WIDTH, len(buffer) // 2 - 1
+    design = Design(degrees=degrees, centred=False, weighting=UNWEIGHTED, with_low=True)
     for start in range(0, len(out), block):
         count = min(block, len(out) - start)
-        stage(columns, degrees, UNWEIGHTED, start, count, True, buffer)
+        stage(columns, design, start, count, buffer)
         _subtract_curve(curve, degrees, count, buffer)
         for i in range(count):
             out[start + i] = buffer[last, i]
@@ -97,14 +104,15 @@ def scratch(rows: int, length: int) -> Array:
     """Return a buffer of zeros whose rows are aligned for vectors."""
     length = -(-length // WIDTH) * WIDTH
     raw = np.zeros(rows * length + WIDTH)
-    return raw[-raw.ctypes.data % 64 // 8 :][: rows * length].reshape(rows, length)
+    return raw[-raw.ctypes.data // FLOAT_BYTES % WIDTH :][: rows * length].reshape(rows, length)
 
 
-def _room(size: int, compiled: bool) -> tuple[Array, ...]:
+def _room(size: int, compiled: bool) -> _Room:
     """Return this thread's scratch space. The buffer's rows are padded so that they use different cache sets."""
     if getattr(_scratch, "key", None) != (size, compiled):
         length = _BLOCK[compiled] + WIDTH
-        _scratch.room = scratch(2 * size, length), scratch(1, length), np.zeros(size), empty_states(1, size)[0]
+        buffer, marks = scratch(2 * size, length), scratch(1, length)
+        _scratch.room = _Room(buffer=buffer, marks=marks, norms=np.zeros(size), part=empty_states(1, size)[0])
         _scratch.key = size, compiled
     return _scratch.room
 
@@ -118,11 +126,6 @@ def addresses(columns: Columns) -> Array:
     return table
 
 
-def seconds_to_sum(rows: int, size: int, segments: int = 1) -> float:
-    """Estimate how long `accumulate` takes uncompiled."""
-    return size * size * (rows * 1e-8 + segments * 5e-5)
-
-
 def accumulate(
     columns: Columns, degrees: Array, centred: bool, weighting: int, edges: Array, curves: Array | None = None
 ) -> Array | None:
@@ -131,19 +134,26 @@ def accumulate(
     Rows with a NaN are left out. With `curves`, one for each state, the residuals from them stand in for y.
     """
     size = sum(degrees.tolist())
-    compiled = compiling(0.0) or compiling(seconds_to_sum(int(np.diff(edges).sum()), size, len(edges)))
+    compiled = compiling(0.0) or compiling(
+        size * size * (int(np.diff(edges).sum()) * _SECONDS_A_PRODUCT + len(edges) * _SECONDS_A_SUM)
+    )
     with_low = weighting != UNWEIGHTED or size > len(degrees) or curves is not None
     with_low = with_low or any(low is not None for low in columns[1::2])
-    table: Any = addresses(columns) if compiled else columns
-    line = compiled and size == 3 and not with_low and bool(table[2, 1] == table[4, 1] == 8)
+    design = Design(degrees=degrees, centred=centred, weighting=weighting, with_low=with_low)
+    inputs: Inputs = columns
+    is_line = False
+    if compiled:
+        inputs = addresses(columns)
+        is_line = size == Y + 1 and not with_low and bool(inputs[2 * X, 1] == inputs[2 * Y, 1] == FLOAT_BYTES)
     states = empty_states(len(edges), size)
-    options, curves = (centred, weighting, with_low, line), _NO_CURVES if curves is None else curves
-    clean = _accumulate(compiled, table, degrees, options, edges, curves, _room(size, compiled), states)
+    curves = _NO_CURVES if curves is None else curves
+    clean = _accumulate(compiled, inputs, design, is_line, edges, curves, _room(size, compiled), states)
     return states if clean else None
 
 
 def residuals(columns: Columns, degrees: Array, curve: Array, out: Array) -> None:
     """Fill `out` with y less the curve, rounded once. With y absent, that is minus the curve."""
     size = curve.shape[1]
-    compiled = compiling(len(out) * size * 5e-8)
-    _residuals(compiled, addresses(columns) if compiled else columns, degrees, curve, _room(size, compiled)[0], out)
+    compiled = compiling(len(out) * size * _SECONDS_A_TERM)
+    inputs = addresses(columns) if compiled else columns
+    _residuals(compiled, inputs, degrees, curve, _room(size, compiled).buffer, out)

@@ -8,34 +8,42 @@ Running sums are kept with two rows, high and low, for each entry of the cross-p
 row of data. The solve takes eight windows at a time.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from squarely.kernels import lanes as ops
 from squarely.kernels.jit import Kernel, compiling, helper
-from squarely.kernels.lanes import (
-    WIDTH,
-    Array,
-    eight_at,
-    flipped,
-    lanes,
-    last_lane,
-    root,
-    sets,
-    slid,
-    splat,
-    steps,
-    value_at,
-    width,
-)
-from squarely.kernels.linear.blocks import UNWEIGHTED, make_terms, root_weights, stage
+from squarely.kernels.lanes import WIDTH, Array, Columns, Inputs, View, lanes, sets, splat, steps
+from squarely.kernels.linear.blocks import UNWEIGHTED, Design, make_terms, root_weights, stage
+from squarely.kernels.linear.line import Y
 from squarely.kernels.linear.solve import DEPENDENT, ERROR, LENGTH, MATRICES, PARAM, R_SQUARED, STDERR, solve_state
 from squarely.kernels.linear.state import COUNT, HIGH, LOW, ROUNDING, SCALE, SHIFT, SUMS, TALLY, load, scale_for, store
-from squarely.kernels.linear.sums import Columns, addresses, scratch
+from squarely.kernels.linear.sums import addresses, scratch
 from squarely.kernels.linear.window_lines import solve_lines
 from squarely.kernels.twice import Pair, multiply, two_sum
 
-_BLOCK = 256
+_BLOCK = 256  # rows whose running sums stay in cache
+_DRIFT = 2.0**20  # how far from 1 a scaled pivot may be before its scale is chosen afresh
+_SECONDS_A_COLUMN = 1e-4  # of one window, uncompiled
+
+
+class _Job(NamedTuple):
+    """The windows to fit, and the space to work in."""
+
+    design: Design
+    absolute: bool
+    starts: Array
+    stops: Array
+    usual: Array  # the scales to fall back on
+    frame: Array  # each variable's SHIFT, SCALE and ROUNDING for this run
+    buffer: Array  # a block of rows
+    carry: Array  # the sums of the blocks scanned so far
+    suffixes: Array  # column k sums from k rows after the run's first start to the pivot
+    prefixes: Array  # column k sums from after the pivot to k rows into the latest block
+    gathered: Array  # the suffixes and prefixes of eight windows, where those are not side by side
+    state: Array  # of eight windows
+    answer: Array
 
 
 @helper
@@ -46,140 +54,176 @@ def _add_loosely(a: Pair, b: Pair) -> Pair:
 
 
 @helper
-def _scan(
-    columns: Any, degrees: Array, weighting: int, start: int, count: int, backwards: bool, room: Any, sums: Any
-) -> None:
+def _running(pair: Pair, count: int) -> Pair:
+    """Give each lane the sum of those up to it, by adding copies moved up 1, 2, 4... lanes."""
+    distance = 1
+    while distance < ops.width(count):
+        pair = _add_loosely(pair, (ops.slid(pair[0], distance), ops.slid(pair[1], distance)))
+        distance *= 2
+    return pair
+
+
+@helper
+def _facing(pair: Pair, backwards: bool) -> Pair:
+    return (ops.flipped(pair[0]), ops.flipped(pair[1])) if backwards else pair
+
+
+@helper
+def _scan(columns: Inputs, job: _Job, start: int, count: int, backwards: bool, sums: View) -> None:
     """Fill `sums` with the running sums of a block of rows, on from those in `carry`, which is updated."""
-    frame, buffer, carry = room
-    size, view, column, entry = len(buffer) // 2, lanes(buffer, count), 1, 0
-    stage(columns, degrees, weighting, start, count, True, buffer)
-    root_weights(weighting, frame[SCALE, 0], count, buffer)
-    for v in range(1, len(degrees)):
-        make_terms(view, size, count, column, degrees[v], frame[SHIFT, v], frame[SCALE, v])
-        column += degrees[v]
+    design, frame, carry = job.design, job.frame, job.carry
+    size, view = len(job.buffer) // 2, lanes(job.buffer, count)
+    stage(columns, design, start, count, job.buffer)
+    root_weights(design.weighting, frame[SCALE, 0], count, job.buffer)
+    column = 1
+    for v in range(1, len(design.degrees)):
+        make_terms(view, size, count, column, design.degrees[v], frame[SHIFT, v], frame[SCALE, v])
+        column += design.degrees[v]
+    entry = 0
     for i in range(size):
         for j in range(i, size):
-            if j == 0 and weighting == UNWEIGHTED:  # That sum is the count.
-                entry += 2
-                continue
-            before = (splat(carry[entry]), splat(carry[entry + 1]))
-            for k in range(steps(count)):
-                step = steps(count) - 1 - k if backwards else k
-                pair = multiply((view[i, step], view[size + i, step]), (view[j, step], view[size + j, step]))
-                pair, distance = (flipped(pair[0]), flipped(pair[1])) if backwards else pair, 1
-                while distance < width(count):
-                    pair, distance = (
-                        _add_loosely(pair, (slid(pair[0], distance), slid(pair[1], distance))),
-                        2 * distance,
-                    )
-                pair = _add_loosely(pair, before)
-                before = (splat(last_lane(pair[0])), splat(last_lane(pair[1])))
-                sums[entry, step], sums[entry + 1, step] = (flipped(pair[0]), flipped(pair[1])) if backwards else pair
-            carry[entry], carry[entry + 1] = two_sum(last_lane(before[0]), last_lane(before[1]))
+            if j or design.weighting != UNWEIGHTED:  # Otherwise the sum is just the count.
+                before = (splat(carry[entry]), splat(carry[entry + 1]))
+                for k in range(steps(count)):
+                    step = steps(count) - 1 - k if backwards else k
+                    pair = multiply((view[i, step], view[size + i, step]), (view[j, step], view[size + j, step]))
+                    pair = _add_loosely(_running(_facing(pair, backwards), count), before)
+                    before = (splat(ops.last_lane(pair[0])), splat(ops.last_lane(pair[1])))
+                    sums[entry, step], sums[entry + 1, step] = _facing(pair, backwards)
+                carry[entry], carry[entry + 1] = two_sum(ops.last_lane(before[0]), ops.last_lane(before[1]))
             entry += 2
 
 
 @helper
-def _picked(sums: Array, edges: Array, base: int, count: int, origin: int, consecutive: bool, spare: Array) -> Any:
+def _picked(sums: Array, edges: Array, base: int, count: int, origin: int, spare: Array) -> View:
     """View the running sums at one edge of each of some windows: in place if those are consecutive rows."""
-    if consecutive:
-        return eight_at(sums, edges[base] - origin)
+    skips = 0
+    for k in range(WIDTH):  # A fixed length and an unsigned index make this loop a few vector instructions.
+        skips |= edges[np.uint64(base + min(k, count - 1))] - edges[base] - min(k, count - 1)
+    if not skips:
+        return lanes(sums, WIDTH, edges[base] - origin)
     for entry in range(len(sums)):
-        for lane in range(count):
-            spare[entry, lane] = sums[entry, edges[base + lane] - origin]
-    return eight_at(spare, 0)
+        for k in range(count):
+            spare[entry, k] = sums[entry, edges[base + k] - origin]
+    return lanes(spare, WIDTH, 0)
 
 
 @helper
-def _joined(suffixes: Any, prefixes: Any, entry: int) -> Pair:
+def _joined(early: View, late: View, entry: int) -> Pair:
     high, low = 2 * entry, 2 * entry + 1
-    return _add_loosely((suffixes[high, 0], suffixes[low, 0]), (prefixes[high, 0], prefixes[low, 0]))
+    return _add_loosely((early[high, 0], early[low, 0]), (late[high, 0], late[low, 0]))
 
 
 @helper
-def _solve_eight(
-    early: Any, late: Any, degrees: Array, size: int, options: Any, frame: Array, state: Any, answer: Any, out: Any
-) -> None:
-    if size == 3 and options[0] and options[1] == UNWEIGHTED:
-        x, y, xx = _joined(early, late, 1), _joined(early, late, 2), _joined(early, late, 3)
-        if solve_lines(state[TALLY, COUNT], x, y, xx, _joined(early, late, 4), _joined(early, late, 5), frame, out):
-            return
-    entry, column, first = 0, 1, 0 if options[0] else 1
+def _fill_state(job: _Job, early: View, late: View, size: int, state: View) -> None:
+    """Make the states of eight windows from their suffixes and prefixes."""
+    degrees, frame = job.design.degrees, job.frame
+    entry = 0
     for i in range(size):
         for j in range(i, size):
             store(state, i, j, two_sum(*_joined(early, late, entry)))
             entry += 1
-    if options[1] == UNWEIGHTED:
+    if job.design.weighting == UNWEIGHTED:
         store(state, 0, 0, (state[TALLY, COUNT], splat(0.0)))
     for v in range(len(degrees)):
-        state[SHIFT, v], state[SCALE, v], state[ROUNDING, v] = (
-            splat(frame[SHIFT, v]),
-            splat(frame[SCALE, v]),
-            splat(frame[ROUNDING, v]),
-        )
+        state[SHIFT, v], state[SCALE, v] = splat(frame[SHIFT, v]), splat(frame[SCALE, v])
+        state[ROUNDING, v] = splat(frame[ROUNDING, v])
+    column = 1
     for v in range(1, len(degrees) - 1):  # The solve needs a range only to spot a constant, and the spread will do.
-        spread = root(load(state, column, column)[0] / load(state, 0, 0)[0]) * (0.5 / frame[SCALE, v])
+        spread = ops.root(load(state, column, column)[0] / load(state, 0, 0)[0]) * (0.5 / frame[SCALE, v])
         state[LOW, v], state[HIGH, v] = frame[SHIFT, v] - spread, frame[SHIFT, v] + spread
         column += degrees[v]
-    solve_state(state, degrees, size, options[0], options[2], False, answer)
-    for j in range(first, size - 1):
-        out[2 * (j - first), 0], out[2 * (j - first) + 1, 0] = answer[PARAM, j], answer[STDERR, j]
-    last = 2 * (size - 1 - first)
-    out[last, 0], out[last + 1, 0] = answer[R_SQUARED, 0], answer[ERROR, 0]
-    out[last + 2, 0] = answer[DEPENDENT, 0] + 0.0 * (answer[LENGTH, 1] + answer[LENGTH, size - 1])  # NaN on overflow
+
+
+@helper
+def _solve_eight(job: _Job, early: View, late: View, out: View) -> None:
+    design, state, answer = job.design, sets(job.state), sets(job.answer)
+    last = len(job.buffer) // 2 - 1
+    if last == Y and design.centred and design.weighting == UNWEIGHTED:
+        x, y = _joined(early, late, 1), _joined(early, late, 2)
+        xx, xy, yy = _joined(early, late, 3), _joined(early, late, 4), _joined(early, late, 5)
+        if solve_lines(state[TALLY, COUNT], x, y, xx, xy, yy, job.frame, out):
+            return
+    _fill_state(job, early, late, last + 1, state)
+    solve_state(state, design.degrees, last, design.centred, job.absolute, False, answer)
+    row = 0
+    for j in range(0 if design.centred else 1, last):
+        out[row, 0], out[row + 1, 0] = answer[PARAM, j], answer[STDERR, j]
+        row += 2
+    out[row, 0], out[row + 1, 0] = answer[R_SQUARED, 0], answer[ERROR, 0]
+    out[row + 2, 0] = answer[DEPENDENT, 0] + 0.0 * (answer[LENGTH, 1] + answer[LENGTH, last])  # NaN on overflow
+
+
+@helper
+def _end_of_run(starts: Array, base: int, pivot: int) -> int:
+    """Return the first window after `base` that starts beyond the pivot."""
+    end = min(base + pivot + 1 - starts[base], len(starts))  # exactly right for full windows of rows
+    while starts[end - 1] > pivot:
+        end -= 1
+    while end < len(starts) and starts[end] <= pivot:
+        end += 1
+    return end
+
+
+@helper
+def _centre_on(columns: Inputs, job: _Job, pivot: int) -> None:
+    """Shift each variable by its value at the pivot, and change its scale if that no longer suits."""
+    for v in range(1, len(job.design.degrees)):
+        value = ops.value_at(columns, 2 * v, pivot)
+        job.frame[SHIFT, v] = value if job.design.centred else 0.0
+        if not 1.0 / _DRIFT < abs(value) * job.frame[SCALE, v] < _DRIFT:
+            job.frame[SCALE, v] = scale_for(abs(value)) if value else job.usual[SCALE, v]
+
+
+@helper
+def _sum_suffixes(columns: Inputs, job: _Job, first_start: int, last_start: int, pivot: int) -> None:
+    """Scan back from the pivot. Blocks in which no window starts are only carried, and are written over."""
+    job.carry[:] = 0.0
+    for start in range(first_start + (pivot - first_start) // _BLOCK * _BLOCK, first_start - 1, -_BLOCK):
+        count = min(_BLOCK, pivot + 1 - start)
+        place = start - first_start if start <= last_start else 0
+        _scan(columns, job, start, count, True, lanes(job.suffixes, count, place))
+
+
+@helper
+def _solve_run(columns: Inputs, job: _Job, base: int, end: int, out: Array) -> None:
+    """Scan on from the pivot a block at a time, and solve the windows that stop in each block."""
+    starts, stops = job.starts, job.stops
+    first_start, first_stop, last_stop = starts[base], stops[base], stops[end - 1]
+    job.carry[:] = job.prefixes[:, 0] = 0.0
+    origin = reached = first_stop  # The latest block holds the rows from `origin` up to `reached`.
+    while base < end:
+        while reached < max(stops[base], min(first_stop + 1, last_stop)):
+            for entry in range(len(job.carry)):
+                job.prefixes[entry, 0] = job.carry[entry]
+            origin, reached = reached, min(reached + _BLOCK, last_stop)
+            _scan(columns, job, origin, reached - origin, False, lanes(job.prefixes, reached - origin, 1))
+        count = min(WIDTH, end - base)
+        while stops[base + count - 1] > reached:
+            count -= 1
+        for k in range(WIDTH):
+            window = np.uint64(base + min(k, count - 1))
+            job.state[TALLY, COUNT * WIDTH + k] = stops[window] - starts[window] if k < count else 0
+        early = _picked(job.suffixes, starts, base, count, first_start, job.gathered[0])
+        late = _picked(job.prefixes, stops, base, count, origin, job.gathered[1])
+        _solve_eight(job, early, late, lanes(out, WIDTH, base))
+        base += count
 
 
 @Kernel
-def _roll(
-    columns: Any, degrees: Array, options: Any, edges: Any, usual: Array, room: Any, work: Any, out: Array
-) -> None:
-    (starts, stops), (frame, buffer, carry), (suffixes, prefixes, spares, state, answer) = edges, room, work
-    base, size = 0, len(buffer) // 2
-    while base < len(starts):
-        oldest, after = starts[base], stops[base]  # The pivot is the row before `after`.
-        if oldest == after:
-            out[-1, base], base = 0.0, base + 1
+def _roll(columns: Inputs, job: _Job, out: Array) -> None:
+    base = 0  # the first window of the run
+    while base < len(job.starts):
+        pivot = job.stops[base] - 1
+        if pivot < job.starts[base]:  # An empty window has no dependent column, and nothing else is read.
+            out[-1, base] = 0.0
+            base += 1
             continue
-        end = max(base + 1, min(base + after - oldest, len(starts)))  # exactly right for full windows of rows
-        while starts[end - 1] >= after:
-            end -= 1
-        while end < len(starts) and starts[end] < after:
-            end += 1
-        for v in range(1, len(degrees)):
-            value = value_at(columns, 2 * v, after - 1)
-            frame[SHIFT, v] = value if options[0] else 0.0
-            if not 2.0**-20 < abs(value) * frame[SCALE, v] < 2.0**20:
-                frame[SCALE, v] = scale_for(abs(value)) if value else usual[SCALE, v]
-        for entry in range(len(carry)):
-            carry[entry] = prefixes[entry, 0] = 0.0
-        for start in range(oldest + (after - 1 - oldest) // _BLOCK * _BLOCK, oldest - 1, -_BLOCK):
-            count = min(_BLOCK, after - start)
-            place = start - oldest if start <= starts[end - 1] else 0  # No window starts in the later blocks.
-            _scan(columns, degrees, options[1], start, count, True, room, lanes(suffixes, count, place))
-        for entry in range(len(carry)):
-            carry[entry] = 0.0
-        # Column k of `prefixes` holds the sums from the pivot up to row `origin + k`, as far as `reached`.
-        origin = reached = after
-        while base < end:
-            while reached < max(stops[base], min(after + 1, stops[end - 1])):
-                for entry in range(len(carry)):
-                    prefixes[entry, 0] = carry[entry]
-                origin, count = reached, min(_BLOCK, stops[end - 1] - reached)
-                _scan(columns, degrees, options[1], origin, count, False, room, lanes(prefixes, count, 1))
-                reached += count
-            count = min(WIDTH, end - base)
-            while stops[base + count - 1] > reached:
-                count -= 1
-            starts_skip = stops_skip = 0
-            for lane in range(WIDTH):
-                k = np.uint64(base + min(lane, count - 1))
-                starts_skip |= starts[k] - starts[base] - min(lane, count - 1)
-                stops_skip |= stops[k] - stops[base] - min(lane, count - 1)
-                state[TALLY, COUNT * WIDTH + lane] = stops[k] - starts[k] if lane < count else 0
-            early = _picked(suffixes, starts, base, count, oldest, not starts_skip, spares[0])
-            late = _picked(prefixes, stops, base, count, origin, not stops_skip, spares[1])
-            _solve_eight(early, late, degrees, size, options, frame, sets(state), sets(answer), eight_at(out, base))
-            base += count
+        end = _end_of_run(job.starts, base, pivot)
+        _centre_on(columns, job, pivot)
+        _sum_suffixes(columns, job, job.starts[base], job.starts[end - 1], pivot)
+        _solve_run(columns, job, base, end, out)
+        base = end
 
 
 def roll(
@@ -190,17 +234,26 @@ def roll(
     `options` says whether there is an intercept, the weighting, and whether the weights are absolute. The rows of the
     result are each coefficient and its standard error, then R², the error bound and the dependent column.
     """
+    centred, weighting, absolute = options
     size, count = int(degrees.sum()), len(starts)
-    entries, kept = size * (size + 1), min(int((stops - starts).max()), int(starts[-1] - starts[0]))
-    room = (usual.copy(), scratch(2 * size, _BLOCK + WIDTH), np.zeros(entries))
-    work = (
-        scratch(entries, kept + _BLOCK + WIDTH),
-        scratch(entries, _BLOCK + 3 * WIDTH),
-        np.zeros((2, entries, WIDTH)),
-        scratch(SUMS + 2 * size, size * WIDTH),
-        scratch(MATRICES + 2 * size, size * WIDTH),
+    entries = size * (size + 1)
+    most_starts = min(int((stops - starts).max()), int(starts[-1] - starts[0]))
+    job = _Job(
+        design=Design(degrees=degrees, centred=centred, weighting=weighting, with_low=True),
+        absolute=absolute,
+        starts=starts,
+        stops=stops,
+        usual=usual,
+        frame=usual.copy(),
+        buffer=scratch(2 * size, _BLOCK + WIDTH),
+        carry=np.zeros(entries),
+        suffixes=scratch(entries, most_starts + _BLOCK + WIDTH),
+        prefixes=scratch(entries, _BLOCK + 3 * WIDTH),
+        gathered=np.zeros((2, entries, WIDTH)),
+        state=scratch(SUMS + 2 * size, size * WIDTH),
+        answer=scratch(MATRICES + 2 * size, size * WIDTH),
     )
-    out, compiled = np.empty((2 * (size - 2 + options[0]) + 3, count + WIDTH)), compiling(count * size * 1e-4)
-    table = addresses(columns) if compiled else columns
-    _roll(compiled, table, degrees, options, (starts, stops), usual, room, work, out)
+    out = np.empty((2 * (size - 2 + centred) + 3, count + WIDTH))
+    compiled = compiling(count * size * _SECONDS_A_COLUMN)
+    _roll(compiled, addresses(columns) if compiled else columns, job, out)
     return out[:, :count]
