@@ -7,6 +7,7 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.io.columnar import Columnar
 from squarely.table.columns import library, to_labels
+from squarely.table.lazy_polars import pl
 from squarely.table.memory import Memory
 from squarely.table.rows import stacked
 from squarely.table.source import Source
@@ -19,8 +20,6 @@ def spells(text: Any, values: Any) -> bool:
 
 def _typed(source: Source, text: Any, as_typed: bool) -> Any:
     """Turn a column of text into numbers or dates only if that loses nothing, so 007 and +4917 stay as they are."""
-    import polars as pl
-
     name, column = text.name, source.describe(text.name)
     if column.share != 1 or column.is_factor or text.str.contains(r"^(?:0\d+|\+\d+|\d{16,})$|%").any():
         return text
@@ -42,8 +41,6 @@ def _typed(source: Source, text: Any, as_typed: bool) -> Any:
 
 def whole_table(source: Source, *, as_typed: bool = False) -> Any:
     """Read every column. With `as_typed`, dates and plain numbers stay text, so that 3.00 keeps its zeros."""
-    import polars as pl
-
     if isinstance(source, Memory):
         return pl.DataFrame(
             {

@@ -19,6 +19,10 @@ def _is_code(value: float) -> bool:
     return bool(_ALL_NINES.fullmatch(f"{value:.7g}"))
 
 
+def _as_written(code: float) -> float:
+    return int(code) if code % 1 == 0 and code < 1e15 else float(f"{code:.7g}")
+
+
 class _Extremes:
     """A column's outermost values that look like codes, each with its first row, and the range of the rest."""
 
@@ -50,19 +54,12 @@ def watched_for_codes(batches: Iterator[Batch]) -> Iterator[Batch]:
             if values.dtype.kind in "fi":
                 columns.setdefault(name, _Extremes()).add(to_numbers(values).high, batch.numbers)
         yield batch
-    far = [
-        (name, code, row) for name, found in columns.items() for code, row in found.codes.items() if found.is_far(code)
-    ]
+    far = [(name, code) for name, found in columns.items() for code in found.codes if found.is_far(code)]
     if far:
-        name, code, row = far[0]
-        codes = dict.fromkeys(
-            int(code) if code % 1 == 0 and code < 1e15 else float(f"{code:.7g}") for _, code, _ in far
-        )
+        name, code = far[0]
+        missing = batch.reading.choose_missing(dict.fromkeys(_as_written(code) for _, code in far), "it is missing")
         raise DataError(
-            f"`{name}` in {batch.numbering(row)} is {code:.7g}, far from the rest of its column. "
+            f"`{name}` in {batch.numbering(columns[name].codes[code])} is {code:.7g}, far from the rest of its column. "
             "That is a common code for a missing value.",
-            [
-                batch.reading.choose_missing(codes, "it is missing"),
-                batch.reading.choose_missing(["none"], "it is real"),
-            ],
+            [missing, batch.reading.choose_missing(["none"], "it is real")],
         )

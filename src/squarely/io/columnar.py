@@ -2,6 +2,7 @@
 
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
@@ -17,12 +18,16 @@ from squarely.io.text.chunks import MAX_LINE
 from squarely.kernels.lanes import Array
 from squarely.table.cells.formats import SAMPLE_ROWS
 from squarely.table.columns import offset_zones
+from squarely.table.lazy_polars import DataFrame, pl
 from squarely.table.memory import numbered
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
 from squarely.table.source import Batch, Column, Source
 
+NumberedFrame = tuple[DataFrame, int | Array]  # with its first row's number, or every row's
+
 _VALUES = 2**22  # in a batch
+_JSON_CHUNK = 2**23  # bytes
 _MOST_DIGITS = 38  # of a decimal that Polars can read. A longer one does no harm unless it is used.
 
 
@@ -38,14 +43,12 @@ class Columnar(Source):
         self.numbering = Numbering("line" if form == "JSON Lines" else "row")
         if reading.lines or reading.table or reading.header is not None:
             raise DataError(f"`lines`, `table` and `header` are for text and workbooks, and {blob.name} is {form}.")
-        self._keys = {key: value for key, value in _partition_keys(blob.name).items() if form != "JSON Lines"}
+        self._keys = {} if form == "JSON Lines" else _partition_keys(blob.name)
         with self._refusing(), offset_zones():
             if form == "JSON Lines":
                 head, _ = next(self.frames(None, 2**18))
                 self.length = blob.size // 20
             else:
-                import polars as pl
-
                 scan = self._scan()
                 schema = scan.collect_schema()
                 too_wide = [name for name in schema if getattr(schema[name], "precision", 0) > _MOST_DIGITS]
@@ -56,8 +59,6 @@ class Columnar(Source):
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
-        import polars as pl
-
         try:
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -67,8 +68,6 @@ class Columnar(Source):
             ) from error
 
     def _scan(self) -> Any:
-        import polars as pl
-
         self.blob.raw().close()
         target = self.blob.head(-1) if self.blob.zipped else self.blob.target
         if self.form == "Arrow stream":
@@ -78,41 +77,39 @@ class Columnar(Source):
             self._keys = {key: value for key, value in self._keys.items() if key not in scan.collect_schema()}
         return scan.with_columns(pl.lit(value, pl.String).alias(key) for key, value in self._keys.items())
 
-    def frames(self, names: Sequence[str] | None, chunk: int = 2**23) -> Iterator[tuple[Any, int | Array]]:
-        """Yield the named columns (or all) as frames, each with its first row's number or every row's."""
-        import polars as pl
-
+    def frames(self, names: Sequence[str] | None, chunk: int = _JSON_CHUNK) -> Iterator[NumberedFrame]:
+        """Yield the named columns, or all, a frame at a time."""
         with self._refusing():
-            if self.form != "JSON Lines":
-                scan = (
-                    self._scan()
-                    if names is None
-                    else self._scan().select(pl.nth(self.names.index(n)).alias(n) for n in names)
-                )
-                step = max(_VALUES // len(names or self.names), 1000)
-                for start in range(0, self.length or 1, step):
-                    with offset_zones():
-                        frame = scan.slice(start, step).collect()
-                    yield frame, start + 1
-                    if self.progress:
-                        self.progress(start + step, self.length or 1)
-                return
-            line = 1
-            with self.blob.open() as (stream, raw):
-                while text := (stream.read(chunk) + stream.readline(MAX_LINE)).removeprefix(b"\xef\xbb\xbf"):
-                    # As text, so that a late word is reported and not refused as a change of type.
-                    schema = None if names is None else dict.fromkeys(names, pl.String)
-                    text = re.sub(rb'(?<=":) ?NaN(?= ?[,}])', b"null", text) if b"NaN" in text else text  # from Python
-                    frame = pl.read_ndjson(io.BytesIO(text), schema=schema, infer_schema_length=None)
-                    lines = text.count(b"\n")
-                    whole = len(frame) == lines + (not text.endswith(b"\n"))
-                    yield (
-                        frame,
-                        line if whole else line + np.flatnonzero([bool(row.strip()) for row in text.split(b"\n")]),
-                    )
-                    line += lines
-                    if self.progress:
-                        self.progress(raw.tell(), self.blob.size)
+            yield from self._json_frames(names, chunk) if self.form == "JSON Lines" else self._scanned_frames(names)
+
+    def _scanned_frames(self, names: Sequence[str] | None) -> Iterator[NumberedFrame]:
+        scan = self._scan()
+        if names is not None:
+            scan = scan.select(pl.nth(self.names.index(name)).alias(name) for name in names)
+        step = max(_VALUES // len(names or self.names), SAMPLE_ROWS)
+        for start in range(0, self.length or 1, step):
+            with offset_zones():
+                frame = scan.slice(start, step).collect()
+            yield frame, start + 1
+            if self.progress:
+                self.progress(start + step, self.length or 1)
+
+    def _json_frames(self, names: Sequence[str] | None, chunk: int) -> Iterator[NumberedFrame]:
+        # As text, so that a late word is reported and not refused as a change of type.
+        schema = None if names is None else dict.fromkeys(names, pl.String)
+        line = 1
+        with self.blob.open() as (stream, raw):
+            while text := (stream.read(chunk) + stream.readline(MAX_LINE)).removeprefix(BOM_UTF8):
+                text = re.sub(rb'(?<=":) ?NaN(?= ?[,}])', b"null", text) if b"NaN" in text else text  # from Python
+                frame = pl.read_ndjson(io.BytesIO(text), schema=schema, infer_schema_length=None)
+                lines = text.count(b"\n")
+                if len(frame) == lines + (not text.endswith(b"\n")):
+                    yield frame, line
+                else:
+                    yield frame, line + np.flatnonzero([bool(row.strip()) for row in text.split(b"\n")])
+                line += lines
+                if self.progress:
+                    self.progress(raw.tell(), self.blob.size)
 
     def describe(self, name: str) -> Column:
         found = self._head.describe(name)

@@ -17,17 +17,13 @@ from squarely.table.columns import library, row_labels
 from squarely.table.memory import numbered
 from squarely.table.reading import Reading
 from squarely.table.rows import FILE_STEP, Numbering, Rows
-from squarely.table.source import Batch, Column, Combine, Job, Names, Source
+from squarely.table.source import Batch, Combine, Job, Names, Source, View
 
 T = TypeVar("T")
 
 _FAN_IN = 8
 _HEAD_ROWS = 1000
 _UNCLEAR_PAIRS = "so it is unclear which values pair up. Make them columns of one Dask frame, and pass their names."
-
-
-def _on_part(method: str, arguments: tuple[Any, ...], part: Source) -> Any:
-    return getattr(part, method)(*arguments)
 
 
 def _all_batches(numeric: Sequence[str], labels: Sequence[str], part: Source) -> list[Batch]:
@@ -42,25 +38,26 @@ def _least(times: list[int | None]) -> int | None:
     return min((time for time in times if time is not None), default=None)
 
 
-class Distributed(Source):
+def _merged(combine: Combine[T], *results: T) -> T:
+    return combine(list(results))
+
+
+def _delayed(function: Callable[..., Any]) -> Any:
+    return require("dask", "dask").delayed(function)
+
+
+class Distributed(View):
     """`parts` gives a source, or a delayed one, for each piece of the table. `head` shows what the columns hold."""
 
-    def __init__(
-        self,
-        head: Source,
-        parts: Callable[[Sequence[str], Sequence[str]], list[Any]],
-        numbering: Numbering,
-        address: str | None = None,
-    ) -> None:
-        self._head, self._parts, self._address = head, parts, address
-        self.names, self.numbering, self.frame_kind, self.length = head.names, numbering, head.frame_kind, head.length
-        self.reading = head.reading
+    def __init__(self, head: Source, parts: Callable[[Names, Names], list[Any]], address: str | None = None) -> None:
+        super().__init__(head)
+        self._parts, self._address = parts, address
 
-    def describe(self, name: str) -> Column:
-        return self._head.describe(name)
+    def index(self) -> None:
+        return None  # The head has the index and the notes of its own rows alone.
 
-    def files(self) -> list[str]:
-        return self._head.files()
+    def notes(self) -> list[str]:
+        return []
 
     def _compute(self, task: Any) -> Any:
         if self._address is None:
@@ -82,54 +79,55 @@ class Distributed(Source):
                     f"Start some with `dask worker {self._address}`."
                 ) from error
 
-    def _tree(
-        self, method: str, job: Any, combine: Any, numeric: Sequence[str], labels: Sequence[str], *more: Any
-    ) -> Any:
-        delayed = require("dask", "dask").delayed
-        tasks = [
-            delayed(partial(_on_part, method, (job, combine, numeric, labels, *more)), name=None)(part)
-            for part in self._parts(numeric, labels)
-        ]
+    def _tree(self, on_part: Callable[[Source], T], combine: Combine[T], numeric: Names, labels: Names) -> T:
+        tasks = [_delayed(on_part)(part) for part in self._parts(numeric, labels)]
         while len(tasks) > 1:
-            tasks = [delayed(partial(_merged, combine))(*tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]
+            merge = _delayed(partial(_merged, combine))
+            tasks = [merge(*tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]
         return self._compute(tasks[0])
 
     def reduce(self, job: Job[T], combine: Combine[T], numeric: Names, labels: Names = ()) -> T:
-        return self._tree("reduce", job, combine, numeric, labels)
+        return self._tree(methodcaller("reduce", job, combine, numeric, labels), combine, numeric, labels)
 
     def reduce_rows(
         self, job: Callable[[Rows], T], combine: Combine[T], numeric: Names, labels: Names, clocks: Mapping[str, Clock]
     ) -> T:
-        return self._tree("reduce_rows", job, combine, numeric, labels, clocks)
+        return self._tree(methodcaller("reduce_rows", job, combine, numeric, labels, clocks), combine, numeric, labels)
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         """Bring the rows here, a part at a time, for the methods that need them all."""
         for part in self._parts(numeric, labels):
-            yield from self._compute(require("dask", "dask").delayed(partial(_all_batches, numeric, labels))(part))
+            yield from self._compute(_delayed(partial(_all_batches, numeric, labels))(part))
 
     def clock(self, name: str, per: str | None, *, thorough: bool, keys: Names = (), dated: bool = False) -> Clock:
-        clock = self._head.clock(name, per, thorough=False, keys=keys, dated=dated)
-        return (
-            clock
-            if clock.origin is None
-            else clock._replace(origin=self.reduce(partial(_first_time, name), _least, [name]) or 0)
-        )
+        clock = self.table.clock(name, per, thorough=False, keys=keys, dated=dated)
+        if clock.origin is None:
+            return clock
+        return clock._replace(origin=self.reduce(partial(_first_time, name), _least, [name]) or 0)
 
 
-def _merged(combine: Callable[[list[T]], T], *results: T) -> T:
-    return combine(list(results))
+def _part(names: Names | None, reading: Reading, first: int, numbering: Numbering, *pieces: Any) -> Source:
+    """Wrap a piece of each named column or, with no names, one piece of a frame."""
+    return numbered(pieces[0] if names is None else dict(zip(names, pieces)), reading, first, numbering)
 
 
-def _partition_numbering(count: int) -> Numbering:
-    return Numbering("row", tuple(f"partition {k}" for k in range(count)))
+def _in_pieces(head: Source, firsts: Sequence[int], data: Any, cut: Callable[[Any], Any]) -> Distributed:
+    """Open a Dask frame, or a dict of Dask columns. `cut` gives the delayed pieces, whose rows count from `firsts`."""
 
+    def parts(numeric: Names, labels: Names) -> list[Any]:
+        names = list(dict.fromkeys([*numeric, *labels]))
+        is_frame = not isinstance(data, Mapping)
+        if is_frame:
+            own = {str(name): name for name in data.columns}
+            wholes = [data[[own[name] for name in names]]]
+        else:
+            wholes = [data[name] for name in names]
+        return [
+            _delayed(partial(_part, None if is_frame else names, head.reading, first, head.numbering))(*pieces)
+            for first, pieces in zip(firsts, zip(*map(cut, wholes)))
+        ]
 
-def _frame_part(reading: Reading, index: int, numbering: Numbering, frame: Any) -> Source:
-    return numbered(frame, reading, index * FILE_STEP, numbering)
-
-
-def _array_part(names: Sequence[str], reading: Reading, first: int, *columns: Any) -> Source:
-    return numbered(dict(zip(names, columns)), reading, first, Numbering())
+    return Distributed(head, parts)
 
 
 def _first_rows(data: Any) -> Any:
@@ -141,48 +139,23 @@ def _first_rows(data: Any) -> Any:
     return next((head for head in heads if len(head)), data._meta)
 
 
-def _head_of(rows: Any, reading: Reading, numbering: Numbering) -> Source:
-    head = numbered(rows, reading, 0, numbering)
+def _partitioned(data: Any, first_rows: Any, count: int, reading: Reading) -> Distributed:
+    """Open a frame or some series in `count` partitions. Each checks that its series' indexes agree."""
+    head = numbered(first_rows, reading, 0, Numbering("row", tuple(f"partition {k}" for k in range(count))))
     head.frame_kind = "pandas"
-    return head
+    cut = methodcaller("to_delayed", optimize_graph=not isinstance(data, Mapping))
+    return _in_pieces(head, range(0, count * FILE_STEP, FILE_STEP), data, cut)
 
 
 def open_source(data: Any, scheduler: str | None, reading: Reading) -> Source:
     """Open files that a scheduler's workers will read, or a Dask frame."""
-    delayed = require("dask", "dask").delayed
+    require("dask", "dask")
     if scheduler:
         files = Files(expand(data), reading)
-        return Distributed(files, lambda numeric, _: files.members(numeric), files.numbering, scheduler)
+        return Distributed(files, lambda numeric, _: files.members(numeric), scheduler)
     if not hasattr(data, "columns"):
         raise DataError("`data` must be a Dask frame. Pass Dask arrays as x and y.")
-    numbering, own = _partition_numbering(data.npartitions), {str(name): name for name in data.columns}
-    head = _head_of(_first_rows(data), reading, numbering)
-
-    def parts(numeric: Sequence[str], labels: Sequence[str]) -> list[Any]:
-        frames = data[[own[name] for name in dict.fromkeys([*numeric, *labels])]].to_delayed()
-        return [delayed(partial(_frame_part, reading, k, numbering))(frame) for k, frame in enumerate(frames)]
-
-    return Distributed(head, parts, numbering)
-
-
-def _series_part(names: Sequence[str], reading: Reading, index: int, numbering: Numbering, *series: Any) -> Source:
-    return numbered(dict(zip(names, series)), reading, index * FILE_STEP, numbering)
-
-
-def _from_series(columns: Mapping[str, Any], reading: Reading) -> Source:
-    """Line up Dask series. Each partition checks that their indexes agree, as it would for pandas series."""
-    delayed, counts = require("dask", "dask").delayed, {column.npartitions for column in columns.values()}
-    if len(counts) > 1:
-        raise DataError(f"The Dask series are partitioned differently, {_UNCLEAR_PAIRS}")
-    numbering = _partition_numbering(counts.pop())
-    head = _head_of({name: _first_rows(column) for name, column in columns.items()}, reading, numbering)
-
-    def parts(numeric: Sequence[str], labels: Sequence[str]) -> list[Any]:
-        names = list(dict.fromkeys([*numeric, *labels]))
-        pieces = zip(*(columns[name].to_delayed(optimize_graph=False) for name in names))
-        return [delayed(partial(_series_part, names, reading, k, numbering))(*piece) for k, piece in enumerate(pieces)]
-
-    return Distributed(head, parts, numbering)
+    return _partitioned(data, _first_rows(data), data.npartitions, reading)
 
 
 def from_arrays(columns: Mapping[str, Any], table: Source | None, reading: Reading) -> Source:
@@ -193,11 +166,14 @@ def from_arrays(columns: Mapping[str, Any], table: Source | None, reading: Readi
         )
     series = [column for column in columns.values() if library(column) == "dask" and hasattr(column, "index")]
     if len(series) == len(columns):
-        return _from_series(columns, reading)
+        if len({column.npartitions for column in series}) > 1:
+            raise DataError(f"The Dask series are partitioned differently, {_UNCLEAR_PAIRS}")
+        first_rows = {name: _first_rows(column) for name, column in columns.items()}
+        return _partitioned(columns, first_rows, series[0].npartitions, reading)
     labelled = [column for column in columns.values() if library(column) != "dask" and row_labels(column) is not None]
     if series and len(series) + len(labelled) > 1:
         raise DataError(f"Dask series are mixed with other kinds of column, {_UNCLEAR_PAIRS}")
-    array, delayed = require("dask.array", "dask"), require("dask", "dask").delayed
+    array = require("dask.array", "dask")
     arrays = {
         name: c.to_dask_array(lengths=True) if hasattr(c, "to_dask_array") else array.asarray(c)
         for name, c in columns.items()
@@ -210,13 +186,4 @@ def from_arrays(columns: Mapping[str, Any], table: Source | None, reading: Readi
         )
     chunks = max((c.chunks for c in arrays.values()), key=lambda chunks: len(chunks[0]))
     head = numbered({name: np.zeros(0, c.dtype) for name, c in arrays.items()}, reading, 0, Numbering())
-
-    def parts(numeric: Sequence[str], labels: Sequence[str]) -> list[Any]:
-        names = list(dict.fromkeys([*numeric, *labels]))
-        blocks = zip(*(arrays[name].rechunk(chunks).to_delayed() for name in names))
-        return [
-            delayed(partial(_array_part, names, reading, int(first)))(*block)
-            for first, block in zip(np.cumsum([0, *chunks[0]]), blocks)
-        ]
-
-    return Distributed(head, parts, Numbering())
+    return _in_pieces(head, np.cumsum([0, *chunks[0]]).tolist(), arrays, lambda c: c.rechunk(chunks).to_delayed())

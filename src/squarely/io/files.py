@@ -4,8 +4,10 @@ import glob
 import io
 import os
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from os.path import expanduser
 from typing import IO, Any
 
 from squarely.errors import DataError
@@ -20,6 +22,7 @@ from squarely.table.rows import FILE_STEP, Numbering
 from squarely.table.source import Batch, Column, Source
 
 _MAGIC = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "Arrow stream", b"{": "JSON Lines"}
+_OPENING = 4096  # bytes, which show a file's format
 _PARTITIONS = (".parquet", ".pq", ".arrow", ".feather")
 
 
@@ -45,18 +48,15 @@ def _files_named(path: str) -> list[str]:
 def typed_text(data: Any) -> str | None:
     """Return the text of data that were typed in place of the names of files."""
     items = data if isinstance(data, list | tuple) else [data]
-    if not all(
-        isinstance(item, str) and item != "-" and not os.path.exists(os.path.expanduser(item)) for item in items
-    ):
-        return None
-    return "\n".join(items) if all(map(is_typed, items)) else None
+    is_data = all(isinstance(item, str) and is_typed(item) and not os.path.exists(expanduser(item)) for item in items)
+    return "\n".join(items) if is_data else None
 
 
 def expand(data: Any) -> list[str]:
     """List the files that paths and globs name. A file that exists wins over reading its name as a glob."""
     paths = []
     for item in data if isinstance(data, list | tuple) else [data]:
-        path = os.path.expanduser(os.fspath(item))
+        path = expanduser(os.fspath(item))
         if not (found := _files_named(path)):
             matching = "matching " if set(path) & set("*?") else ""
             raise DataError(f"There is no file {matching}{path}. Check the name and the folder.")
@@ -78,8 +78,8 @@ def open_file(origin: str | IO[Any], reading: Reading) -> Source:
         blob = Blob(sys.stdin.buffer, "standard input")
     else:
         blob = Blob(origin, origin if isinstance(origin, str) else str(getattr(origin, "name", "the text")))
-    start = blob.head(4096)
-    if not start.strip() and len(start) < 4096:
+    start = blob.head(_OPENING)
+    if not start.strip() and len(start) < _OPENING:
         raise DataError(f"There is no data: {blob.name} is empty.")
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from squarely.io.sheets.workbook import open_workbook
@@ -87,7 +87,7 @@ def open_file(origin: str | IO[Any], reading: Reading) -> Source:
         return open_workbook(blob, reading)
     if reading.sheet is not None:
         raise DataError(f"`sheet` is for workbooks, and {blob.name} is not one.")
-    start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+    start = start.removeprefix(BOM_UTF8).lstrip()
     form = next((form for magic, form in _MAGIC.items() if start.startswith(magic)), None)
     if form in (None, "JSON Lines") and (typed := _open_typed(blob, reading)):
         return typed

@@ -15,8 +15,10 @@ from typing import IO, Any
 
 from squarely.errors import DataError
 from squarely.table.clock import UNITS
+from squarely.table.lazy_polars import DataFrame, Series, pl
 
 _SHEET_ROWS = 2**20
+_ROWS_AT_ONCE = 500_000  # as text, which bounds the memory that writing takes
 _FIRST_SHEET_DAY = dt.date(1900, 3, 1)  # Before it, spreadsheets disagree with the calendar and with each other.
 _HOUR = UNITS["hour"]
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
@@ -43,11 +45,8 @@ def atomic(path: Any, inputs: Sequence[str]) -> Iterator[Any]:
         with open(draft, "xb") as stream:
             if target.exists():
                 shutil.copymode(target, draft)
-            with (
-                gzip.GzipFile("", "wb", 6, stream, 0)
-                if os.fspath(path).endswith(".gz")
-                else contextlib.nullcontext(stream) as contents
-            ):
+            is_zipped = os.fspath(path).endswith(".gz")
+            with gzip.GzipFile("", "wb", 6, stream, 0) if is_zipped else contextlib.nullcontext(stream) as contents:
                 yield contents
             stream.flush()
             os.fsync(stream.fileno())
@@ -66,34 +65,28 @@ def table_suffix(path: Any) -> str:
     return suffix
 
 
-def _inert(cells: Any) -> Any:
+def _inert(cells: Series) -> Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     risky = cells.str.contains(r"^\s*[=+\-@]|^[\t\r]") & cells.cast(float, strict=False).is_null() & (cells != "-")
     return ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name)
 
 
-def _flat(column: Any) -> Any:
+def _flat(column: Series) -> Series:
     """Write lists, records and bytes as JSON text."""
-    import polars as pl
-
     if not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object)):
         return column
     return pl.Series(column.name, [v if v is None else json.dumps(v, default=str) for v in column.to_list()], pl.String)
 
 
-def _elapsed(column: Any) -> Any:
+def _elapsed(column: Series) -> Series:
     """Write durations as hours:minutes:seconds, which is how they are read."""
-    import polars as pl
-
     nanoseconds = column.dt.total_nanoseconds()
     hours, rest = nanoseconds.abs() // _HOUR, (nanoseconds.abs() % _HOUR).cast(pl.Time).dt.to_string(":%M:%S%.f")
     return ((nanoseconds < 0).replace_strict({True: "-", False: ""}) + hours.cast(str) + rest).alias(column.name)
 
 
-def _for_sheet(column: Any) -> Any:
+def _for_sheet(column: Series) -> Series:
     """Write as text what a cell's float would spoil: a time's zone, an early date, and a long whole number."""
-    import polars as pl
-
     if getattr(column.dtype, "time_zone", None):
         return column.dt.to_string("%F %T%.f%:z")
     if column.dtype in (pl.Date, pl.Datetime) and (column.cast(pl.Date) < _FIRST_SHEET_DAY).any():
@@ -103,9 +96,7 @@ def _for_sheet(column: Any) -> Any:
     return column.fill_nan(None) if column.dtype.is_float() else column
 
 
-def _for_csv(column: Any) -> Any:
-    import polars as pl
-
+def _for_csv(column: Series) -> Series:
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         return _inert(column.cast(str))
     if column.dtype == pl.Duration:
@@ -126,16 +117,12 @@ def _workbook(stream: IO[bytes], options: dict[str, Any]) -> Iterator[Any]:
             raise error.args[0] from None
 
 
-def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
+def _write_workbook(frame: DataFrame, stream: IO[bytes]) -> None:
     if len(frame) >= _SHEET_ROWS:
         raise DataError(
             f"The table has {len(frame):,} rows, and a worksheet holds {_SHEET_ROWS - 1:,}. Write CSV or Parquet."
         )
-    options = {
-        "strings_to_formulas": False,
-        "strings_to_urls": False,
-        "default_date_format": "yyyy-mm-dd hh:mm:ss",
-    }
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
     with _workbook(stream, options) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # Even {=1+1} stays text.
@@ -153,23 +140,19 @@ def _write_workbook(frame: Any, stream: IO[bytes]) -> None:
             sheet.write_row(k, 0, row)
 
 
-def write_table(frame: Any, path: Any, inputs: Sequence[str]) -> None:
+def write_table(frame: DataFrame, path: Any, inputs: Sequence[str]) -> None:
     """Write a Polars frame in the format that the name's suffix implies."""
-    import polars as pl
-
     suffix = table_suffix(path)
     with atomic(path, inputs) as stream:
         if suffix in TEXT_SUFFIXES:
+            separator = "\t" if suffix == ".tsv" else ","
             safe = pl.DataFrame(dict(zip(_inert(pl.Series(frame.columns)), map(_for_csv, map(_flat, frame)))))
-            for start in range(0, max(len(safe), 1), 500_000):
-                stream.write(
-                    safe.slice(start, 500_000)
-                    .write_csv(separator="\t" if suffix == ".tsv" else ",", include_header=not start)
-                    .encode()
-                )
+            for start in range(0, max(len(safe), 1), _ROWS_AT_ONCE):
+                rows = safe.slice(start, _ROWS_AT_ONCE)
+                stream.write(rows.write_csv(separator=separator, include_header=not start).encode())
         elif suffix in (".jsonl", ".ndjson"):
             stream.write(frame.write_ndjson().encode())
         else:  # These libraries would hide a full disk behind errors of their own.
-            writers = {".xlsx": partial(_write_workbook, frame), ".parquet": frame.write_parquet}
+            writers: dict[str, Any] = {".xlsx": partial(_write_workbook, frame), ".parquet": frame.write_parquet}
             writers.get(suffix, frame.write_ipc)(packed := io.BytesIO())
             stream.write(packed.getbuffer())

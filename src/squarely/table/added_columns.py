@@ -9,29 +9,21 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.table.columns import to_labels
 from squarely.table.memory import Memory
-from squarely.table.source import Batch, Column, Source, listing
+from squarely.table.names import listing
+from squarely.table.source import Batch, Column, Source, View
 
 
-class Beside(Source):
+class Beside(View):
     def __init__(self, table: Source, extra: Memory) -> None:
-        self.table, self._extra = table, extra
-        self.names, self.numbering, self.length = table.names + extra.names, table.numbering, table.length
-        self.aliases, self.reading, self.frame_kind = table.aliases, table.reading, table.frame_kind
+        super().__init__(table)
+        self._extra = extra
+        self.names = table.names + extra.names
 
     def _owner(self, name: str) -> Source:
         return self._extra if name in self._extra.names else self.table
 
     def describe(self, name: str) -> Column:
         return self._owner(name).describe(name)
-
-    def files(self) -> list[str]:
-        return self.table.files()
-
-    def index(self) -> Any:
-        return self.table.index()
-
-    def notes(self) -> list[str]:
-        return self.table.notes()
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         def owned(source: Source) -> list[list[str]]:
@@ -85,18 +77,19 @@ class Counted(Beside):
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         own, done = [name for name in numeric if name != self._name], 0
         for batch in self.table.batches(own, labels or ([] if own else self.table.names[:1])):
-            count = np.arange(done + 1, (done := done + len(batch.numbers)) + 1)
+            count = np.arange(done + 1, done + len(batch.numbers) + 1)
+            done += len(count)
             yield batch._replace(columns={name: batch.columns.get(name, count) for name in numeric})
 
     def notes(self) -> list[str]:
         return [*self.table.notes(), f"{self._name} counts the values from 1"]
 
 
-class Remembered(Beside):
+class Remembered(View):
     """A table that keeps the columns that it has read, for when many fits need the same ones."""
 
     def __init__(self, table: Source) -> None:
-        super().__init__(table, Memory({}))
+        super().__init__(table)
         self._kept: dict[tuple[frozenset[str], frozenset[str]], list[Batch]] = {}
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:

@@ -11,7 +11,7 @@ from squarely.kernels.lanes import Array
 from squarely.table.numbers import split, to_numbers
 from squarely.table.rows import Numbers
 
-_MISSING = -(2**63)
+_MISSING, _LATEST = -(2**63), 2**63 - 1  # in ticks
 _DAY = 86_400 * 10**9
 # Nanoseconds in each unit. A year is 365.25 days, and a month is a twelfth of that.
 UNITS = {
@@ -54,10 +54,10 @@ def ticks(values: Array) -> tuple[Array, Fraction]:
 def earliest(values: Array) -> int | None:
     """Return the first time, in nanoseconds since 1970."""
     counts, length = ticks(values)
-    first = counts.min(initial=-1 - _MISSING)
+    first = counts.min(initial=_LATEST)
     if first == _MISSING:
-        first = counts[counts != _MISSING].min(initial=-1 - _MISSING)
-    return None if first == -1 - _MISSING else int(int(first) * length)
+        first = counts[counts != _MISSING].min(initial=_LATEST)
+    return None if first == _LATEST else int(int(first) * length)
 
 
 def show_time(nanoseconds: int) -> str:
@@ -120,7 +120,7 @@ class Clock(NamedTuple):
         return f"{self.per}s" + ("" if self.origin is None else f" since {self.show_origin()}")
 
     def note(self, name: str) -> str:
-        local = f" Times are shown in UTC; give new ones with a zone, or in {self.zone}." * (
-            self.zone not in (None, "UTC")
-        )
-        return f"{name} is in {self.describe()}.{local}"
+        note = f"{name} is in {self.describe()}."
+        if self.zone in (None, "UTC"):
+            return note
+        return f"{note} Times are shown in UTC; give new ones with a zone, or in {self.zone}."

@@ -15,13 +15,17 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.table.forking import need_polars_threads
-from squarely.table.numbers import is_real
-from squarely.table.source import unique_names
+from squarely.table.lazy_polars import Series, pl
+from squarely.table.names import unique_names
+from squarely.table.numbers import WHOLE_FLOATS, is_real
 from squarely.table.units import magnitude, unit_of
 
 # Up to this many rows, a fit keeps its own copy, so later edits to the caller's arrays cannot touch it.
 COPIED_ROWS = 10_000
-_IGNORE_ZONES, _zone_setting = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR", threading.RLock()
+_MISSING_TYPES = ("NAType", "NaTType", "MaskedConstant")
+_TEXT_TYPES = (str, dt.date, dt.time, np.datetime64, UUID)  # These are written out, and read as a file's cells are.
+_IGNORE_ZONES = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_zone_setting = threading.RLock()
 
 
 def library(value: Any) -> str:
@@ -29,11 +33,8 @@ def library(value: Any) -> str:
 
 
 def is_frame(value: Any) -> bool:
-    return (
-        (hasattr(value, "columns") and getattr(value, "ndim", 2) == 2)
-        or isinstance(value, Mapping)
-        or bool(getattr(getattr(value, "dtype", None), "names", None))
-    )
+    has_columns = hasattr(value, "columns") and getattr(value, "ndim", 2) == 2
+    return has_columns or isinstance(value, Mapping) or bool(getattr(getattr(value, "dtype", None), "names", None))
 
 
 def frame_columns(frame: Any) -> dict[str, Any]:
@@ -73,8 +74,6 @@ def offset_zones() -> Iterator[None]:
 
 
 def _from_arrow(column: Any) -> Any:
-    import polars as pl
-
     is_wide_decimal = str(column.type).startswith("decimal256")  # Polars has no such type.
     with offset_zones():
         return pl.from_arrow(column.cast("string").cast("float64") if is_wide_decimal else column, rechunk=False)
@@ -86,10 +85,8 @@ def _zone_name(zone: Any) -> str | None:
     return from_file[1] if from_file else getattr(zone, "key", None) or getattr(zone, "zone", None)
 
 
-def _from_zoned(times: Any) -> Any:
+def _from_zoned(times: Any) -> Series:
     """Return pandas times as Polars times in the same zone, or as ISO text if that is only an offset."""
-    import polars as pl
-
     instants = pl.Series(times.tz_convert(None).as_unit("ns").to_numpy()).dt.replace_time_zone("UTC")
     name, offset = _zone_name(times.tz), times.tz.utcoffset(None)
     if name or not offset:
@@ -111,33 +108,33 @@ def _from_pandas(series: Any) -> Any:
     if dtype.kind in "iufb" and hasattr(dtype, "numpy_dtype"):
         return np.ma.array(series.to_numpy(dtype.numpy_dtype, na_value=0), mask=np.asarray(series.isna()))
     if dtype.name == "category" and dtype.categories.dtype.kind not in "iufbmM":
-        import polars as pl
-
         levels, codes = [str(level) for level in dtype.categories], pl.Series(series.array.codes)
         return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes.set(codes < 0, None))
     return np.where(np.asarray(series.isna()), None, series.to_numpy(object))
 
 
+def _unwrapped(column: Any, name: str) -> Any:
+    """Return any library's column as a NumPy array, masked or not, or as a Polars series. Its unit is dropped."""
+    is_masked = hasattr(column, "unmasked") or isinstance(column, np.ma.MaskedArray)
+    values = magnitude(column)
+    if is_masked and type(values) is not np.ma.MaskedArray:  # astropy has masked arrays of its own.
+        return np.ma.array(np.asarray(getattr(values, "unmasked", values)), mask=column.mask)
+    kind = library(values)
+    if is_masked or (kind == "polars" and hasattr(values, "n_chunks") and not is_frame(values)):
+        return values
+    if kind == "pyarrow" and not is_frame(values):
+        return _from_arrow(values)
+    if kind == "pandas" and getattr(values, "ndim", 0) == 1:
+        return _from_pandas(values if hasattr(values, "array") else sys.modules["pandas"].Series(values))
+    if kind == "xarray" and values.ndim == 1:
+        return _from_pandas(values.to_series())
+    return _to_array(values, name)
+
+
 def normalise(column: Any, name: str) -> Any:
     """Return a 1-D NumPy array or a Polars series."""
-    if type(column) is not np.ndarray:
-        mask = column.mask if hasattr(column, "unmasked") or isinstance(column, np.ma.MaskedArray) else None
-        if unit_of(column) is not None:
-            column = magnitude(column)
-        if mask is not None and type(column) is not np.ma.MaskedArray:  # astropy has masked arrays of its own.
-            column = np.ma.array(np.asarray(getattr(column, "unmasked", column)), mask=mask)
-        kind = library(column)
-        if kind == "polars" and hasattr(column, "n_chunks") and not is_frame(column):
-            return column
-        if kind == "pyarrow" and not is_frame(column):
-            return _from_arrow(column)
-        if kind == "pandas" and getattr(column, "ndim", 0) == 1:
-            series = column if hasattr(column, "array") else sys.modules["pandas"].Series(column)
-            return normalise(_from_pandas(series), name)
-        if kind == "xarray" and column.ndim == 1:
-            return normalise(column.to_series(), name)
-        if not isinstance(column, np.ma.MaskedArray):
-            column = _to_array(column, name)
+    if type(column) is not np.ndarray and not isinstance(column := _unwrapped(column, name), np.ndarray):
+        return column
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
@@ -160,38 +157,34 @@ def _to_array(values: Any, name: str) -> Array:
         array = np.asarray(values)
     except ValueError:
         raise DataError(f"`{name}` holds rows of unequal lengths. Give every row the same number of values.") from None
-    mixed = array.dtype.kind == "U" or (
-        array.dtype == np.float64 and array.size and np.fmax.reduce(np.abs(array), None) >= 2.0**53
-    )
-    return np.array(values, object) if mixed and isinstance(values, list | tuple) else array
+    # NumPy turns a list's numbers into text if it has any text, and rounds its long integers if it has any float.
+    is_rounded = array.dtype == np.float64 and array.size and np.fmax.reduce(np.abs(array), None) >= WHOLE_FLOATS
+    is_spoilt = isinstance(values, list | tuple) and (array.dtype.kind == "U" or is_rounded)
+    return np.array(values, object) if is_spoilt else array
 
 
-def from_objects(values: Array, name: str) -> Any:
+def _items(values: Array) -> list[Any]:
+    """List an array's values, with None for whatever any library calls missing."""
+    return [None if type(item).__name__ in _MISSING_TYPES or item != item else item for item in values.tolist()]
+
+
+def from_objects(values: Array, name: str) -> Array | Series:
     """Sort Python objects into numbers, times or text."""
-    items = [
-        None if type(v).__name__ in ("NAType", "NaTType", "MaskedConstant") or v != v else v for v in values.tolist()
-    ]
+    items = _items(values)
     present = [item for item in items if item is not None]
     if all(map(is_real, present)):
         return np.array(items, object)
-    import polars as pl
-
     if all(isinstance(item, dt.timedelta | np.timedelta64) for item in present):
         return np.array(items, "m8[us]")
-    if not all(isinstance(item, str | dt.date | dt.time | np.datetime64 | UUID) or is_real(item) for item in present):
-        row, odd = next(
-            (i, v) for i, v in enumerate(items) if not (v is None or isinstance(v, str | dt.date) or is_real(v))
-        )
-        raise DataError(f"`{name}` must hold real numbers, but row {row} is {odd!r:.60} ({type(odd).__name__}).")
-    return pl.Series(
-        [None if v is None else v.isoformat() if hasattr(v, "isoformat") else str(v) for v in items], dtype=pl.String
-    )
+    for row, item in enumerate(items):
+        if not (isinstance(item, _TEXT_TYPES) or item is None or is_real(item)):
+            raise DataError(f"`{name}` must hold real numbers, but row {row} is {item!r:.60} ({type(item).__name__}).")
+    texts = [None if item is None else item.isoformat() if hasattr(item, "isoformat") else str(item) for item in items]
+    return pl.Series(texts, dtype=pl.String)
 
 
-def series_to_array(series: Any, name: str) -> Array:
+def series_to_array(series: Series, name: str) -> Array:
     """Return a Polars series of numbers or times as an array: a view where it can be."""
-    import polars as pl
-
     dtype = series.dtype
     if dtype == pl.Time:
         return series.cast(pl.Duration("ns")).to_numpy()
@@ -208,12 +201,9 @@ def series_to_array(series: Any, name: str) -> Array:
 
 def to_labels(column: Any) -> Any:
     """Return any column as a Polars series in which everything missing is null."""
-    import polars as pl
-
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "OS" or isinstance(column, np.ma.MaskedArray):
-            items = [None if type(v).__name__ == "NAType" or v != v else v for v in column.tolist()]
-            column = pl.Series(items, strict=False)
+            column = pl.Series(_items(column), strict=False)
         else:
             coarse = column.dtype.kind in "mM" and np.datetime_data(column.dtype)[0] not in ("ms", "us", "ns")
             column = pl.Series(column.astype(f"{column.dtype.kind}8[us]") if coarse else column)
@@ -256,5 +246,5 @@ def level_names(labels: Any) -> Any:
     return labels.cast(str).str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
-def is_text(series: Any) -> bool:
+def is_text(series: Series) -> bool:
     return str(series.dtype).startswith(("String", "Categorical", "Enum"))

@@ -6,6 +6,7 @@ import threading
 from functools import cache
 
 from squarely.errors import DataError
+from squarely.table.lazy_polars import pl
 
 _inherited = False
 
@@ -19,8 +20,6 @@ def _after_fork() -> None:
 @cache
 def _responds() -> bool:
     """Try it, since the threads may not have been started before the fork."""
-    import polars as pl
-
     probe = threading.Thread(target=lambda: pl.read_csv(b"a\n1")["a"].rank(), daemon=True)
     probe.start()
     probe.join(5)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from squarely.table.columns import library, offset_zones
+from squarely.table.lazy_polars import pl
 
 
 def frame_kind(*values: Any, default: str = "polars") -> str:
@@ -20,8 +21,6 @@ def frame_kind(*values: Any, default: str = "polars") -> str:
 
 def as_kind(table: Any, kind: str, index: Any = None) -> Any:
     """Convert a Polars frame, or a dict of columns. A pandas result takes `index`."""
-    import polars as pl
-
     frame = pl.DataFrame(table) if isinstance(table, dict) else table
     if kind == "pyarrow":
         with offset_zones():

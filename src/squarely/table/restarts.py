@@ -34,9 +34,8 @@ def find_restart(values: Array, form: str, keys: Sequence[Any]) -> tuple[int, st
     hours = counts[places] * float(length) / UNITS["hour"]
     steps = np.diff(hours)
     falls = np.flatnonzero(steps < 0)
-    if not 0 < len(falls) <= max(1, _SHUFFLED * len(steps)) or not (
-        cycle := _cycle(hours, values.dtype.kind == "M", form)
-    ):
+    is_ordered = 0 < len(falls) <= max(1, _SHUFFLED * len(steps))
+    if not (is_ordered and (cycle := _cycle(hours, values.dtype.kind == "M", form))):
         return None
     onward = (steps[falls] + _HOURS[cycle]) / (np.median(np.abs(steps)) or 1)
     is_next = (onward > 0) & (onward < _LONGEST_STEP) & ((onward > 0.9) | (hours[0] > 0))

@@ -8,6 +8,7 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.kernels.linear.blocks import FLOAT_ROUNDING
+from squarely.table.lazy_polars import pl
 
 # A row's number within its file fills the low bits; the file's place in the list goes above them.
 FILE_STEP = 2**44
@@ -64,10 +65,9 @@ class Rows(NamedTuple):
         return len(self.numbers)
 
     def number_array(self) -> Array:
-        numbers = self.numbers
-        return (
-            np.arange(numbers.start, numbers.stop, numbers.step) if isinstance(numbers, range) else np.asarray(numbers)
-        )
+        if isinstance(self.numbers, range):
+            return np.arange(self.numbers.start, self.numbers.stop, self.numbers.step)
+        return np.asarray(self.numbers)
 
     def name(self, index: Any) -> str:
         return self.numbering(self.numbers[int(index)])
@@ -112,8 +112,6 @@ class Rows(NamedTuple):
 
 def stacked(frames: Sequence[Any]) -> Any:
     """Join Polars frames end to end. Categories that differ among them become text."""
-    import polars as pl
-
     differing = [
         name
         for name, dtype in frames[0].schema.items()

@@ -1,24 +1,24 @@
 """What every table offers, wherever it is kept: names, batches of columns, and a way to work through them."""
 
-import difflib
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from squarely.errors import Choice, DataError
+from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
 from squarely.table.clock import PERIODS, Clock, earliest, unit_named
+from squarely.table.names import find_name, listing, nearest_names
 from squarely.table.numbers import to_numbers
 from squarely.table.reading import NO_READING, Reading
 from squarely.table.restarts import find_restart, restart_error
 from squarely.table.rows import Numbering, Rows, concatenate
 
 T = TypeVar("T")
+
+_GATHERED_VALUES = 2**22  # for one job of `reduce_rows`, with a label counted as two
 
 
 class Column(NamedTuple):
@@ -62,12 +62,12 @@ class Batch(NamedTuple):
         for name, values in self.columns.items():
             gaps = np.zeros(len(values), bool)
             gaps[excluded] = True
-            for code in self.reading.missing_codes if values.dtype.kind not in "mM" else ():
+            if values.dtype.kind in "mM":
+                columns[name] = np.where(gaps, values.dtype.type("NaT"), values)
+                continue
+            for code in self.reading.missing_codes:
                 gaps |= np.ma.filled(values == code, False)
-            is_time = values.dtype.kind in "mM"
-            columns[name] = (
-                np.where(gaps, values.dtype.type("NaT"), values) if is_time else np.ma.array(values, mask=gaps)
-            )
+            columns[name] = np.ma.array(values, mask=gaps)
         return self._replace(columns=columns, reading=NO_READING)
 
     def rows(self, clocks: Mapping[str, Clock]) -> Rows:
@@ -89,25 +89,6 @@ def piece_count(rows: int, columns: int) -> int:
     """Say how many jobs to cut rows into. It depends on the size alone, so the bits never depend on the threads."""
     values = rows * max(columns, 1)
     return 1 if values < 2**17 else 2 if values < 2**19 else 4 * -(-values // 2**23)
-
-
-def unique_names(names: Sequence[str]) -> list[str]:
-    """Name blank columns by position, and tell repeated names apart by position."""
-    counts = Counter(names)
-    return [
-        f"column {j}" if not name else f"{name} (column {j})" if counts[name] > 1 else name
-        for j, name in enumerate(names, 1)
-    ]
-
-
-def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def listing(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(f"`{name}`" for name in names[:most]) + (
-        f" and {len(names) - most} more" if len(names) > most else ""
-    )
 
 
 class Source:
@@ -164,11 +145,14 @@ class Source:
         """Like `reduce`, for a job that uses all cores by itself and gains from having many rows at a time."""
         results: list[T] = []
         waiting: list[Rows] = []
+        most_rows = _GATHERED_VALUES / max(len(numeric) + 2 * len(labels), 1)
         for batch in chain(self.batches(numeric, labels), [None]):
-            waiting += [batch.rows(clocks)] if batch else []
-            if waiting and (not batch or sum(rows.size for rows in waiting) * (len(numeric) + 2 * len(labels)) > 2**22):
-                results.append(job(concatenate(waiting)))
-                results, waiting = [combine(results)] if len(results) > 1 else results, []
+            if batch:
+                waiting.append(batch.rows(clocks))
+            if waiting and (not batch or sum(rows.size for rows in waiting) > most_rows):
+                result = job(concatenate(waiting))
+                results = [combine([*results, result]) if results else result]
+                waiting = []
         return results[0]
 
     def clock(self, name: str, per: str | None, *, thorough: bool, keys: Names = (), dated: bool = False) -> Clock:
@@ -190,51 +174,39 @@ class Source:
         unit = unit_named(per or (column.form if column.form in PERIODS else "day"))
         return Clock(unit, None if is_duration else origin or 0, column.zone, column.form)
 
-    def find(self, name: Any) -> str | None:
-        """Match a name exactly, then whatever its case or padding, then as a position from 1."""
-        text = str(name)
-        if text in self.names:
-            return text
-        alike = [known for known in self.names if folded(known) == folded(text)]
-        alike = alike or [known for known in self.names if folded(known).startswith(f"{folded(text)} (column ")]
-        if not (alike or (text.isdecimal() and len(text) < 9 and int(text) <= len(self.names))):
-            alike = list({self.names[j]: 0 for alias, j in self.aliases.items() if folded(alias) == folded(text)})
-        if len(alike) > 1:
-            raise DataError(f"`{text}` could be any of {listing(alike)}.", self._positions())
-        if not alike and text.isdecimal() and len(text) < 9 and 1 <= int(text) <= len(self.names):
-            return self.names[int(text) - 1]
-        return alike[0] if alike else None
+    def find(self, name: object) -> str | None:
+        return find_name(str(name), self.names, self.aliases, self.reading)
 
-    def _positions(self) -> list[Choice]:
-        """Offer each of some columns of one name. Where both x and y are repeated, offer them in pairs."""
-        options = {}
-        for option, asked in (("x", self.reading.x), ("y", self.reading.y)):
-            stem = f"{folded(asked[0])} (column " if len(asked) == 1 else "\0"
-            if places := [str(j) for j, name in enumerate(self.names, 1) if folded(name).startswith(stem)]:
-                options[option] = places
-        if len(options) == 2:  # A y goes with the nearest x to its left.
-            options["x"] = [
-                max([x for x in options["x"] if int(x) < int(y)] or options["x"][:1], key=int) for y in options["y"]
-            ]
-        pairs = [dict(zip(options, places)) for places in zip(*options.values())]
-        return [Choice(pair, "by position") for pair in pairs[:12]]
-
-    def resolve(self, name: Any) -> str:
-        found = self.find(name)
-        if found is None:
-            raise DataError(
-                f"There is no column `{name}`. {self.suggest(str(name))}The columns are {listing(self.names)}."
-            )
-        return found
+    def resolve(self, name: object) -> str:
+        if (found := self.find(name)) is not None:
+            return found
+        raise DataError(f"There is no column `{name}`. {self.suggest(str(name))}The columns are {listing(self.names)}.")
 
     def nearest(self, name: str, cutoff: float = 0.6) -> list[str]:
-        spelt = {folded(known): known for known in self.names}
-        near = difflib.get_close_matches(folded(name), spelt, 3, cutoff)
-        near += [
-            known for known in spelt if known.startswith((folded(name) + " ", folded(name) + "_")) and known not in near
-        ]
-        return [spelt[known] for known in near[:3]]
+        return nearest_names(name, self.names, cutoff)
 
     def suggest(self, name: str) -> str:
         near = self.nearest(name)
         return f"Did you mean {' or '.join(f'`{known}`' for known in near)}? " if near else ""
+
+
+class View(Source):
+    """A table that is made from another, and has its names, files and notes."""
+
+    def __init__(self, table: Source) -> None:
+        self.table = table
+        self.names, self.aliases = table.names, table.aliases
+        self.numbering, self.length = table.numbering, table.length
+        self.reading, self.frame_kind = table.reading, table.frame_kind
+
+    def describe(self, name: str) -> Column:
+        return self.table.describe(name)
+
+    def index(self) -> Any:
+        return self.table.index()
+
+    def notes(self) -> list[str]:
+        return self.table.notes()
+
+    def files(self) -> list[str]:
+        return self.table.files()

@@ -52,7 +52,8 @@ def _new_cell(row: Any, value: Cell, style: str | None) -> Any:
 def _edit_rows(root: Any, source: Sheet, edit: Edit) -> list[Place]:
     """Fill and add the cells, and return the places of those that were filled."""
     column = source.book.first_columns[source.sheet] + source.names.index(edit.column)
-    beyond, header, rows, filled = source.markup.width, source.spec.header.line, set(edit.rows.tolist()), []
+    beyond, header = source.markup.width, source.spec.header.line
+    rows, filled = set(edit.rows.tolist()), []
     headers = {line.number for line in source.head if header and line.cells == header.cells}
     percent = min({i + 1 for i, j in source.markup.percentages if j == column} & rows - set(edit.filled), default=None)
     grid = {i + 1: (row, dict(xlsx.numbered_cells(row))) for i, row in xlsx.numbered_rows(root.iter("{*}row"))}
@@ -92,10 +93,8 @@ def _areas(sheet: str, formula: str, written_at: Place, place: Place) -> list[Ar
                 left, top, right, bottom = range_boundaries(cells)
                 if ":" in name or (":" not in cells and None in (left, top)):
                     return None
-                rows, columns = (
-                    range((top or 1) - 1, bottom or _LAST_ROW),
-                    range((left or 1) - 1, right or _LAST_COLUMN),
-                )
+                rows = range((top or 1) - 1, bottom or _LAST_ROW)
+                columns = range((left or 1) - 1, right or _LAST_COLUMN)
                 areas.append(Area(name.strip("'").replace("''", "'") or sheet, rows, columns))
     except (ValueError, TokenizerError, TranslatorError):
         return None

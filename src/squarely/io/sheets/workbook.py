@@ -20,8 +20,9 @@ from squarely.io.sheets.markup import Markup
 from squarely.io.sheets.other_formats import ods_markups, xls_markup
 from squarely.io.text.reader import Text
 from squarely.io.text.typed import Typed, sideways
+from squarely.table.names import listing
 from squarely.table.reading import Reading
-from squarely.table.source import Batch, listing
+from squarely.table.source import Batch
 
 MAX_UNZIPPED = 2**30  # bytes
 _DAY_ZERO = {1900: dt.datetime(1899, 12, 31), 1904: dt.datetime(1904, 1, 1)}  # of a workbook's two calendars
@@ -137,10 +138,9 @@ class Workbook:
         for (i, j), text in (markup.shown | dict.fromkeys(markup.summaries, "")).items():
             rows[i][j] = text
         for (top, j), (bottom, right) in markup.merged if self._ods else sheet.merged_cell_ranges:
-            for row in (
-                rows[top + 1 : bottom + 1] if j == right < markup.width else ()
-            ):  # One cell shows in all its rows.
-                row[j] = rows[top][j]
+            if j == right < markup.width:  # A cell merged down one column shows in all its rows.
+                for row in rows[top + 1 : bottom + 1]:
+                    row[j] = rows[top][j]
         percentages: dict[int, list[int]] = {}
         for i, j in markup.percentages:
             percentages.setdefault(j, []).extend([i] if i < len(rows) else [])
@@ -158,16 +158,19 @@ class Workbook:
 
 
 def open_workbook(blob: Blob, reading: Reading) -> Sheet | Typed:
-    """Open the sheet that is named; or else the first visible one with the columns asked for, or two of numbers."""
     book = Workbook(blob)
-    if reading.sheet is not None:
-        wanted = str(reading.sheet).strip().casefold()
-        named = [name for name in book.names if name.strip().casefold() == wanted]
-        if not (named := named or [name for k, name in enumerate(book.names, 1) if str(k) == wanted]):
-            raise DataError(f"There is no sheet `{reading.sheet}`. The sheets are {listing(book.names)}.")
-        return book.table_of(named[0], reading)
-    if len(book.visible) == 1 == len(book.names):
-        return book.table_of(book.visible[0], reading)
+    if reading.sheet is None:
+        is_alone = len(book.visible) == len(book.names) == 1
+        return book.table_of(book.visible[0], reading) if is_alone else _likeliest_sheet(book, reading)
+    wanted = str(reading.sheet).strip().casefold()
+    named = [name for name in book.names if name.strip().casefold() == wanted]
+    if not (named := named or [name for k, name in enumerate(book.names, 1) if str(k) == wanted]):
+        raise DataError(f"There is no sheet `{reading.sheet}`. The sheets are {listing(book.names)}.")
+    return book.table_of(named[0], reading)
+
+
+def _likeliest_sheet(book: Workbook, reading: Reading) -> Sheet | Typed:
+    """Open the first visible sheet with the columns asked for, or with two of numbers; or else the longest."""
     lesser: list[Sheet] = []
     for name in book.visible:
         try:

@@ -103,11 +103,15 @@ def read_markup(archive: zipfile.ZipFile, sheet: str) -> Markup:
                 markup.add_formula(formula[1], formula[0])
                 markup.summaries |= {(i, j)} if formula[1] in markup.summaries else set()
                 results[j][i, j] = cell.findtext("{*}v") or ("text" if cell.get("t") == "str" else None)
-    # A program that cannot calculate saves 0 for every formula, and asks whatever opens the file to do so.
-    deferred = any(
-        asked.get("fullCalcOnLoad") in ("1", "true") for asked in parse(archive.read(WORKBOOK)).iter("{*}calcPr")
-    )
-    for column in results.values():
-        unsaved = {None, "0"} if deferred and set(column.values()) <= {None, "0"} else {None}
-        markup.shown |= {place: UNCALCULATED for place, result in column.items() if result in unsaved}
+    markup.shown |= dict.fromkeys(_uncalculated(archive, results.values()), UNCALCULATED)
     return markup
+
+
+def _uncalculated(archive: zipfile.ZipFile, columns: Iterable[dict[Place, str | None]]) -> Iterator[Place]:
+    """Yield the places of the formulas with no true result, given each column's saved results."""
+    # A program that cannot calculate saves 0 for every formula, and asks whatever opens the file to do so.
+    settings = parse(archive.read(WORKBOOK)).iter("{*}calcPr")
+    is_deferred = any(setting.get("fullCalcOnLoad") in ("1", "true") for setting in settings)
+    for column in columns:
+        unsaved = {None, "0"} if is_deferred and set(column.values()) <= {None, "0"} else {None}
+        yield from (place for place, result in column.items() if result in unsaved)

@@ -13,6 +13,7 @@ from squarely.io.text.lines import SPACES, TOKENS, Line, split_lines
 from squarely.io.text.shapes import Shape
 from squarely.table.cells.formats import all_open_with_digits
 from squarely.table.cells.kinds import WORD, kinds_of
+from squarely.table.lazy_polars import pl
 from squarely.table.numbers import WHOLE_FLOATS
 
 MAX_LINE = 2**20  # bytes
@@ -147,8 +148,6 @@ def read_regular(chunk: Chunk, delimiter: str, shape: Shape, marks: Mapping[int,
     `marks` has each column's decimal mark, if it is to be read as floats: "" for whole numbers, and None for text.
     Polars pads short rows, cannot number lines and reads 1.234 as a decimal whatever the mark, so each is checked.
     """
-    import polars as pl
-
     data, used, has_quotes = chunk.data, set(marks.values()) - {None}, b'"' in chunk.data
     if delimiter in TOKENS and not has_quotes:
         data, delimiter = _single_spaced(data), SPACES

@@ -9,8 +9,8 @@ from squarely.errors import Choice, DataError
 from squarely.io.text.lines import COMMENT_MARK, DELIMITERS, SPACES, TOKENS, WIDE_SPACES, Line, split
 from squarely.io.text.shapes import Shape
 from squarely.table.cells.kinds import NUMBER, SPOILT, TIME, WORD, count_values, kinds_of
+from squarely.table.names import folded
 from squarely.table.reading import Reading
-from squarely.table.source import folded
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/%°‰$€£²³^].*|#|\d+[sdn]|(?:[\d.]+ ?)?(?:[pnuµμmcdhkMG]?"

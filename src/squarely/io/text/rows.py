@@ -12,6 +12,7 @@ from squarely.io.text.shapes import Role
 from squarely.io.text.spec import COMMAS_HINT, TableSpec
 from squarely.kernels.lanes import Array
 from squarely.table.cells.kinds import SPOILT, VALUES, kinds_of, shapes_of
+from squarely.table.lazy_polars import pl
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
 
@@ -48,14 +49,10 @@ class RowSplitter:
 
     def complete(self, frame: Any, numbers: range | Array) -> Cells:
         """Add the columns that the header names and the rows leave out."""
-        import polars as pl
-
         absent = [str(j) for j in self._columns if str(j) not in frame.columns]
         return Cells(frame.with_columns(pl.lit(None, pl.String).alias(j) for j in absent) if absent else frame, numbers)
 
     def split(self, chunk: Chunk) -> Cells:
-        import polars as pl
-
         parts, faulty = [self._frame([])], []
         for piece in chunk.pieces():
             if (cells := self._regular(piece)) is not None:
@@ -71,8 +68,6 @@ class RowSplitter:
         return Cells(pl.concat(frames), np.concatenate([np.asarray(part.numbers, np.int64) for part in parts]))
 
     def _frame(self, rows: Sequence[Line]) -> Cells:
-        import polars as pl
-
         columns = {str(j): [row.cells[j] if j < len(row.cells) else None for row in rows] for j in self._columns}
         return Cells(
             pl.DataFrame(columns, dict.fromkeys(columns, pl.String)), np.array([row.number for row in rows], int)

@@ -10,8 +10,8 @@ from squarely.io.text.lines import DELIMITERS, Line
 from squarely.io.text.shapes import Role, Shape, shape_of
 from squarely.io.text.survey import LEAST_ROWS, Survey, Table, run_from
 from squarely.table.cells.kinds import TIME, count_values
+from squarely.table.names import folded, unique_names
 from squarely.table.reading import Reading
-from squarely.table.source import folded, unique_names
 
 MAX_COLUMNS = 20_000
 _MOST_CHOICES = 20

@@ -10,8 +10,8 @@ from squarely.io.text.lines import TOKENS, Line, find_delimiter, split_lines
 from squarely.table.cells.kinds import EMPTY, MISSING, VALUES, WORD, kinds_of
 from squarely.table.cells.times import MONTH_NAME
 from squarely.table.memory import Memory
+from squarely.table.names import folded, unique_names
 from squarely.table.reading import Reading
-from squarely.table.source import folded, unique_names
 
 MAX_TYPED = 2**20  # characters
 _OPENING = 1000  # characters, within which the first label stands
@@ -106,7 +106,7 @@ def typed_lists(text: str, reading: Reading, files: list[str]) -> Typed | None:
     return Typed(dict(zip(_names([""] * len(lists[0])), zip(*lists))), reading, "typed points", files)
 
 
-class Series(NamedTuple):
+class SidewaysColumn(NamedTuple):
     """One line of a table that runs sideways."""
 
     number: int
@@ -115,7 +115,7 @@ class Series(NamedTuple):
     width: int  # with the empty cells after that
 
 
-def _series(line: Line, delimiter: str) -> Series | None:
+def _series(line: Line, delimiter: str) -> SidewaysColumn | None:
     """Split a line into its label and its values, or return None if it has none."""
     words = len(line.kinds) - len(line.kinds.lstrip(WORD + EMPTY))
     months = [j for j, cell in enumerate(line.cells) if re.match(MONTH_NAME, cell)]
@@ -123,16 +123,16 @@ def _series(line: Line, delimiter: str) -> Series | None:
     if start == len(line.cells) or (delimiter not in TOKENS and line.kinds[:start].count(WORD) > 1):
         return None
     label = " ".join(filter(None, line.cells[:start])).strip(" :=")
-    return Series(line.number, label, line.cells[start : len(line.kinds.rstrip(EMPTY))], len(line.cells) - start)
+    return SidewaysColumn(line.number, label, line.cells[start : len(line.kinds.rstrip(EMPTY))], len(line.cells) - start)
 
 
-def _columns(series: Sequence[Series]) -> dict[str, list[str]]:
+def _columns(series: Sequence[SidewaysColumn]) -> dict[str, list[str]]:
     length = max(len(each.cells) for each in series)
     padded = [each.cells + [""] * (min(length, each.width) - len(each.cells)) for each in series]
     return dict(zip(_names([each.label for each in series]), padded))
 
 
-def _named_block(series: Sequence[Series], reading: Reading) -> list[Series]:
+def _named_block(series: Sequence[SidewaysColumn], reading: Reading) -> list[SidewaysColumn]:
     """Return the labelled lines among which all the wanted names stand. The first to come again opens another block."""
     wanted = {folded(name) for name in reading.asked or "xy"}
     series = [each for each in series if each.label]
@@ -146,7 +146,7 @@ def _named_block(series: Sequence[Series], reading: Reading) -> list[Series]:
     raise DataError(f"There are {len(blocks)} tables that run sideways and could be meant.", choices)
 
 
-def _lone_block(series: Sequence[Series], others: Sequence[Line], reading: Reading) -> Sequence[Series]:
+def _lone_block(series: Sequence[SidewaysColumn], others: Sequence[Line], reading: Reading) -> Sequence[SidewaysColumn]:
     """Return one or two lines of values, if they have no header above them and both or neither have labels."""
     has_header = any(len(line.kinds.replace(EMPTY, "")) >= len(each.cells) for line in others for each in series)
     is_alone = len(series) <= 2 and not has_header and len({bool(each.label) for each in series}) == 1

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from squarely.errors import Choice, DataError
+from squarely.table.lazy_polars import pl
 from squarely.table.reading import Reading
 
 MONTH = (
@@ -149,8 +150,6 @@ class Dates:
         return _pattern(*found) if found and bool(found[1]["zone"]) == self.zoned else None
 
     def read(self, cells: Any) -> Any:
-        import polars as pl
-
         times = pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(cells))
         unread, tidy = cells.is_not_null().arg_true(), False
         while len(unread):

@@ -10,6 +10,7 @@ import numpy as np
 
 from squarely.errors import Choice
 from squarely.kernels.lanes import Array
+from squarely.table.lazy_polars import pl
 from squarely.table.numbers import WHOLE_FLOATS
 from squarely.table.reading import Reading
 
@@ -111,8 +112,6 @@ def shown_decimals(cells: Iterable[str]) -> Decimals | None:
 
 def exact_numbers(cells: Any, values: Any) -> Array:
     """Return floats that were read from cells; or integers, where some have more digits than a float holds."""
-    import polars as pl
-
     long = values.abs() >= WHOLE_FLOATS
     if not (long.any() and cells.filter(long).str.contains(r"^[-+]?\d+$").any()):
         return values.to_numpy()

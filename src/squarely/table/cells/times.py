@@ -8,6 +8,7 @@ from typing import Any
 from squarely.errors import Choice
 from squarely.table.cells.dates import MONTH
 from squarely.table.clock import UNITS
+from squarely.table.lazy_polars import pl
 from squarely.table.reading import Reading
 
 CLOCK_TIME = r"^(\d{1,6}):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d{1,9}))?\s?([AaPp][Mm])?$"
@@ -35,8 +36,6 @@ class ClockTimes:
         return reading.choose_dates(self.form, "minutes and seconds" if self.form == "mm:ss" else "hours and minutes")
 
     def read(self, cells: Any) -> Any:
-        import polars as pl
-
         *fields, fraction, half = cells.str.extract_groups(CLOCK_TIME).struct.unnest()
         first, second, third = (field.cast(int) for field in fields)
         first = first.zip_with(half.is_null(), first % 12 + 12 * (half.str.to_lowercase() == "pm").cast(int))
@@ -72,8 +71,6 @@ class MonthNames:
         return reading.choose_dates("none", "months")
 
     def read(self, cells: Any) -> Any:
-        import polars as pl
-
         lengths = {name: k * UNITS["month"] for k, name in enumerate(_MONTHS, 1)}
         names = cells.str.extract(MONTH_NAME).str.head(3).str.to_lowercase()
         return names.replace_strict(lengths, default=None, return_dtype=pl.Int64).cast(pl.Duration("ns"))
