@@ -10,7 +10,7 @@ from squarely.errors import DataError, FitError
 from squarely.inference import comparison
 from squarely.inference.fitted import Fitted
 from squarely.io.files import Files, is_file
-from squarely.io.text.reader import Text
+from squarely.io.text.reader import TextTable
 from squarely.models.expressions.tree import show
 from squarely.models.model import Origin
 from squarely.models.named import CURVES, POLYNOMIALS
@@ -70,7 +70,7 @@ def fit_models(x: Any = None, y: Any = None, *, models: Iterable[str] | None = N
     table = request.source.table if isinstance(request.source, Counted) else request.source
     shared = {"data": table} if is_file(request.options.get("data")) else {}
     n = fits[first].n
-    if shared and n < _REMEMBERED_ROWS and isinstance(table, Text | Files):
+    if shared and n < _REMEMBERED_ROWS and isinstance(table, TextTable | Files):
         shared = {"data": Remembered(table)}
     for model in others:
         try:

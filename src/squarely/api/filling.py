@@ -14,7 +14,7 @@ from squarely.api.result import Path
 from squarely.inference import prediction
 from squarely.io import writing
 from squarely.io.all_columns import spells, whole_table
-from squarely.io.text.reader import Text
+from squarely.io.text.reader import TextTable
 from squarely.io.text.rewriting import Edit, rewrite_text
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import is_level
@@ -119,10 +119,10 @@ class Filling:
     def _rewriter(self, suffix: str) -> Callable[[Any, Edit, IO[bytes]], None] | None:
         """Return what copies the input with only the new cells changed, if a file with this suffix can be that copy."""
         source = self.source
-        if not isinstance(source, Text):
+        if not isinstance(source, TextTable):
             return None
         is_same = suffix == os.path.splitext(source.file.blob.name.removesuffix(".gz"))[1].lower()
-        if type(source) is Text:
+        if type(source) is TextTable:
             is_text = suffix in writing.TEXT_SUFFIXES and (suffix != ".tsv" or source.spec.delimiter == "\t")
             return rewrite_text if is_same or is_text else None
         from squarely.io.sheets.editing import rewrite_workbook

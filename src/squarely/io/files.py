@@ -14,7 +14,7 @@ from squarely.errors import DataError
 from squarely.io.blob import Blob
 from squarely.io.columnar import Columnar
 from squarely.io.text.chunks import TextFile
-from squarely.io.text.reader import Text
+from squarely.io.text.reader import TextTable
 from squarely.io.text.typed import MAX_TYPED, is_typed, sideways, typed_lists
 from squarely.table.forking import need_polars_threads
 from squarely.table.reading import Reading
@@ -91,7 +91,7 @@ def open_file(origin: str | IO[Any], reading: Reading) -> Source:
     form = next((form for magic, form in _MAGIC.items() if start.startswith(magic)), None)
     if form in (None, "JSON Lines") and (typed := _open_typed(blob, reading)):
         return typed
-    return Columnar(blob, reading, form) if form else Text(blob, reading)
+    return Columnar(blob, reading, form) if form else TextTable(blob, reading)
 
 
 def open_files(data: Any, reading: Reading) -> Source:

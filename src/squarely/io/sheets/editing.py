@@ -18,7 +18,7 @@ from squarely.errors import DataError
 from squarely.io.sheets import xlsx
 from squarely.io.sheets.markup import Place, column_letters
 from squarely.io.sheets.workbook import Sheet
-from squarely.io.text.rewriting import Cell, Edit
+from squarely.io.text.rewriting import Edit, Value
 
 _LAST_ROW, _LAST_COLUMN = 2**20, 2**14
 _BEFORE_CALCULATION = ("sheets", "functionGroups", "externalReferences", "definedNames")  # in the order of the schema
@@ -34,7 +34,7 @@ def _reference(place: Place) -> str:
     return f"{column_letters(place[1])}{place[0] + 1}"
 
 
-def _new_cell(row: Any, value: Cell, style: str | None) -> Any:
+def _new_cell(row: Any, value: Value, style: str | None) -> Any:
     namespace = row.tag.removesuffix("row")
     cell = row.makeelement(f"{namespace}c")
     if isinstance(value, str):

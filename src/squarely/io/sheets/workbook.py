@@ -18,8 +18,8 @@ from squarely.io.blob import Blob
 from squarely.io.sheets import xlsx
 from squarely.io.sheets.markup import Markup
 from squarely.io.sheets.other_formats import ods_markups, xls_markup
-from squarely.io.text.reader import Text
-from squarely.io.text.typed import Typed, sideways
+from squarely.io.text.reader import TextTable
+from squarely.io.text.typed import TypedData, sideways
 from squarely.table.names import listing
 from squarely.table.reading import Reading
 from squarely.table.source import Batch
@@ -63,7 +63,7 @@ def _column_text(values: Sequence[Any], percentages: Sequence[int], decimal: str
     return cells
 
 
-class Sheet(Text):
+class Sheet(TextTable):
     """One table of a worksheet."""
 
     def __init__(self, book: "Workbook", name: str, markup: Markup, blob: Blob, reading: Reading) -> None:
@@ -146,7 +146,7 @@ class Workbook:
             percentages.setdefault(j, []).extend([i] if i < len(rows) else [])
         return [_column_text(values, percentages.get(j, []), reading.decimal) for j, values in enumerate(zip(*rows))]
 
-    def table_of(self, name: str, reading: Reading) -> Sheet | Typed:
+    def table_of(self, name: str, reading: Reading) -> Sheet | TypedData:
         with self._refusing():
             markup = self._markup(name)
             columns = self._columns(name, markup, reading)
@@ -157,7 +157,7 @@ class Workbook:
         return turned or Sheet(self, name, markup, Blob(io.StringIO(text.getvalue() or "\n"), self.blob.name), reading)
 
 
-def open_workbook(blob: Blob, reading: Reading) -> Sheet | Typed:
+def open_workbook(blob: Blob, reading: Reading) -> Sheet | TypedData:
     book = Workbook(blob)
     if reading.sheet is None:
         is_alone = len(book.visible) == len(book.names) == 1
@@ -169,7 +169,7 @@ def open_workbook(blob: Blob, reading: Reading) -> Sheet | Typed:
     return book.table_of(named[0], reading)
 
 
-def _likeliest_sheet(book: Workbook, reading: Reading) -> Sheet | Typed:
+def _likeliest_sheet(book: Workbook, reading: Reading) -> Sheet | TypedData:
     """Open the first visible sheet with the columns asked for, or with two of numbers; or else the longest."""
     lesser: list[Sheet] = []
     for name in book.visible:

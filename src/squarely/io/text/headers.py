@@ -49,7 +49,7 @@ def _mostly_overlap(a: tuple[int, int], b: tuple[int, int]) -> bool:
     return 2 * (min(a[1], b[1]) - max(a[0], b[0])) > min(a[1] - a[0], b[1] - b[0])
 
 
-class Rows(NamedTuple):
+class FirstRows(NamedTuple):
     """A table's first rows, against which the lines above it are matched."""
 
     lines: Sequence[Line]
@@ -132,7 +132,7 @@ def asked_names(reading: Reading, width: int) -> list[str]:
     return names + [half for name in names if name.count(" ") == 1 for half in name.split() if not half.isdecimal()]
 
 
-def _wordy(above: Sequence[Line], rows: Rows) -> Iterator[tuple[Line, list[str]]]:
+def _wordy(above: Sequence[Line], rows: FirstRows) -> Iterator[tuple[Line, list[str]]]:
     """Yield the lines of words that have the table's width, nearest first, up to one that holds values."""
     lines = (line for line in reversed(above) if not line.is_blank and line.text.strip("# \t\r\n"))
     for distance, line in enumerate(islice(lines, _NEAR)):
@@ -144,7 +144,7 @@ def _wordy(above: Sequence[Line], rows: Rows) -> Iterator[tuple[Line, list[str]]
             return
 
 
-def _named(above: Sequence[Line], rows: Rows, wanted: Sequence[str]) -> tuple[Line, list[str] | None] | None:
+def _named(above: Sequence[Line], rows: FirstRows, wanted: Sequence[str]) -> tuple[Line, list[str] | None] | None:
     """Return the line that holds the most of some names, with its name for each column if it can be matched to them."""
     keys = {folded(name) for name in wanted}
     found = []
@@ -160,7 +160,7 @@ def _is_title(names: Sequence[str]) -> bool:
     return len(names) > 1 and not any(names[1:])
 
 
-def header_at(line: Line, names: list[str], above: Sequence[Line], rows: Rows) -> Header:
+def header_at(line: Line, names: list[str], above: Sequence[Line], rows: FirstRows) -> Header:
     near = [pair for pair in _wordy(above, rows) if pair[0] is not line and pair[0].number >= line.number - _STACK]
     under = [(other, cells) for other, cells in reversed(near) if other.number > line.number]
     units = next((cells for _, cells in under if _are_units(cells)), ())
@@ -172,7 +172,7 @@ def header_at(line: Line, names: list[str], above: Sequence[Line], rows: Rows) -
     return Header(line, names, others, units, [line, *(other for other, _ in under), *over])
 
 
-def find_header(above: Sequence[Line], rows: Rows, reading: Reading) -> Header:
+def find_header(above: Sequence[Line], rows: FirstRows, reading: Reading) -> Header:
     near = [(line, names) for line, names in _wordy(above, rows) if not _is_title(names)]
     asked = _named(above, rows, asked_names(reading, rows.shape.width))
     if asked and asked[1]:
@@ -186,7 +186,7 @@ def find_header(above: Sequence[Line], rows: Rows, reading: Reading) -> Header:
     return Header(misfit=asked[0] if asked else last if is_short else None)
 
 
-def first_row_is_header(rows: Rows, header: Header, reading: Reading) -> bool | None:
+def first_row_is_header(rows: FirstRows, header: Header, reading: Reading) -> bool | None:
     """Say whether names such as `country,2023,2024` have passed for a row, or return None if there is no telling."""
     first, rest, shape = rows.lines[0], [row for row in rows.lines[1:20] if rows.shape.holds(row)], rows.shape
     wanted = asked_names(reading, shape.width)

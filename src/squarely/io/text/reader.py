@@ -17,9 +17,9 @@ from squarely.io.blob import Blob
 from squarely.io.codes import watched_for_codes
 from squarely.io.text.chunks import PIECE, Chunk, TextFile, read_regular
 from squarely.io.text.lines import Line, find_delimiter
-from squarely.io.text.rows import Cells, RowSplitter
 from squarely.io.text.shapes import Role, Shape, shape_of
 from squarely.io.text.spec import TableSpec, settle
+from squarely.io.text.splitting import RawBatch, RowSplitter
 from squarely.io.text.summaries import without_summaries
 from squarely.io.text.survey import LEAST_ROWS
 from squarely.kernels.lanes import Array
@@ -62,7 +62,7 @@ class Skimmer:
         return lines
 
 
-class Text(Source):
+class TextTable(Source):
     def __init__(self, blob: Blob, reading: Reading, word: str = "line", delimiter: str | None = None) -> None:
         self.file, self.reading, self.numbering = TextFile(blob), reading, Numbering(word)
         delimiter = delimiter or find_delimiter(
@@ -191,7 +191,7 @@ class Text(Source):
         used = [j for j in words if j < 2 or any(any(row.cells[j : j + 1]) for row in rows[:_RUNNING_ROWS])]
         return used[:2] + used[2:][-1:]
 
-    def _cells(self, marks: Mapping[int, str | None], first: int) -> Iterator[Cells]:
+    def _cells(self, marks: Mapping[int, str | None], first: int) -> Iterator[RawBatch]:
         """Yield some columns of the table's rows from one line on, in at least one part."""
         spec, splitter = self.spec, RowSplitter(self.spec, sorted(marks), self.reading, self.numbering, self._remarks)
 
@@ -224,7 +224,7 @@ class Text(Source):
             if not spans:
                 return
 
-    def _values(self, name: str, part: Cells) -> Any:
+    def _values(self, name: str, part: RawBatch) -> Any:
         column, cells = self.text_column(name), part.frame[str(self._place[name])]
         if cells.dtype.is_float():
             column.notes[column.formats[0].note] = None
@@ -250,7 +250,7 @@ class Text(Source):
             if b > a and not self.reading.table
         ]
 
-    def _labels(self, name: str, part: Cells) -> Any:
+    def _labels(self, name: str, part: RawBatch) -> Any:
         text = part.frame[str(self._place[name])]
         if (damaged := text.str.contains("\ufffd", literal=True)).any():
             raise DataError(

@@ -9,10 +9,10 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from squarely.io.text.lines import TOKENS, records, split
-from squarely.io.text.reader import Text
+from squarely.io.text.reader import TextTable
 from squarely.kernels.lanes import Array
 
-Cell = float | bool | str | None
+Value = float | bool | str | None
 _RECORDS_AT_ONCE = 4096
 
 
@@ -20,14 +20,14 @@ class Edit(NamedTuple):
     column: str
     headings: Sequence[str]  # of the added columns
     rows: Array  # the numbers of all the rows of data
-    usual: Sequence[Cell]  # the added cells of a row that is not filled
-    filled: Mapping[int, Sequence[Cell]]  # by row number: the new value, and then the added cells
+    usual: Sequence[Value]  # the added cells of a row that is not filled
+    filled: Mapping[int, Sequence[Value]]  # by row number: the new value, and then the added cells
 
 
 class _Editor:
     """Writes cells in a file's own dialect, and puts them into its lines."""
 
-    def __init__(self, source: Text, edit: Edit) -> None:
+    def __init__(self, source: TextTable, edit: Edit) -> None:
         column, self._delimiter = source.text_column(edit.column), source.spec.delimiter
         self._width, self._place = len(source.names), source.names.index(edit.column)
         self._mark = getattr(column.formats[0], "mark", ".")
@@ -36,16 +36,16 @@ class _Editor:
         quoted_or_plain = rf'(?:^|(?<={mark}))(?: *"(?:[^"]|"")*"[^{mark}]*|[^{mark}]*)'
         self._field = TOKENS.get(self._delimiter) or re.compile(quoted_or_plain)
 
-    def _written(self, cell: Cell) -> str:
+    def _written(self, cell: Value) -> str:
         if cell is None or cell != cell:
             return "NA" if self._delimiter in TOKENS else ""
         text = str(cell).replace(".", self._mark) + self._sign if isinstance(cell, float) else str(cell).lower()
         return f'"{text}"' if self._delimiter in text else text
 
-    def tail(self, cells: Sequence[Cell]) -> str:
+    def tail(self, cells: Sequence[Value]) -> str:
         return "".join(self._delimiter + self._written(cell) for cell in cells)
 
-    def row(self, body: str, tail: str, value: Cell = None, width: int | None = None) -> str:
+    def row(self, body: str, tail: str, value: Value = None, width: int | None = None) -> str:
         """Put added cells after a row's last column and before any remarks, and a value in place of its gap."""
         spans, width = [match.span() for match in self._field.finditer(body)], width or self._width
         end = spans[:width][-1][1]
@@ -62,7 +62,7 @@ class _Editor:
         return body + tail if is_short else self.row(body, tail)
 
 
-def rewrite_text(source: Text, edit: Edit, out: IO[bytes]) -> None:
+def rewrite_text(source: TextTable, edit: Edit, out: IO[bytes]) -> None:
     editor, delimiter, header = _Editor(source, edit), source.spec.delimiter, source.spec.header
     # Naming the byte order keeps a byte-order mark as a character, and escaping keeps any stray byte.
     encoding, errors = source.file.encoding, "surrogateescape"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from squarely.errors import Choice, DataError
-from squarely.io.text.headers import Header, Rows, asked_names, doubtful_header
+from squarely.io.text.headers import FirstRows, Header, asked_names, doubtful_header
 from squarely.io.text.lines import DELIMITERS, Line
 from squarely.io.text.shapes import Role, Shape, shape_of
 from squarely.io.text.survey import LEAST_ROWS, Survey, Table, run_from
@@ -124,7 +124,7 @@ def _stated_table(lines: Sequence[Line], survey: Survey, delimiter: str, reading
     body = [line for line in lines[start:] if line.number <= last]
     run = [lines[k] for k in valued[: len(run_from(lines, start)) + 100]] if valued else []
     shape = shape_of(run) if run else Shape(len(lines[start - (start > 0)].cells), ())
-    header = survey.header(lines[:start], Rows(run or lines[start - (start > 0) :][:1], shape, delimiter))
+    header = survey.header(lines[:start], FirstRows(run or lines[start - (start > 0) :][:1], shape, delimiter))
     return Table(shape, header, lines[:start], body)
 
 

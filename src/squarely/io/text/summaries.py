@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from squarely.errors import Choice, DataError
-from squarely.io.text.rows import Cells
+from squarely.io.text.splitting import RawBatch
 from squarely.io.text.tallies import Blocks, Tally
 from squarely.kernels.lanes import Array
 from squarely.table.cells.formats import all_open_with_digits
@@ -229,13 +229,13 @@ def _numbers(cells: Any, read: Callable[[Any], Any]) -> Array:
 
 
 def without_summaries(
-    parts: Iterator[Cells],
+    parts: Iterator[RawBatch],
     readers: Mapping[str, Callable[[Any], Any]],
     tagged: Sequence[str],
     reading: Reading,
     numbering: Numbering,
     remarks: dict[str, None],
-) -> Iterator[Cells]:
+) -> Iterator[RawBatch]:
     """Leave out the summaries, and name them in `remarks`. After the last row, refuse any that are in doubt.
 
     `readers` convert the columns whose numbers decide, and `tagged` are the columns in which labels may be.
@@ -249,7 +249,7 @@ def without_summaries(
             if places := [k for k in places if part.numbers[k] not in reading.exclude]:
                 dropped += [part.numbers[k] for k in places]
                 kept = np.delete(np.arange(len(part.numbers)), places)
-                part = Cells(part.frame[kept], np.asarray(part.numbers)[kept])
+                part = RawBatch(part.frame[kept], np.asarray(part.numbers)[kept])
         last_kept = int(part.numbers[-1]) if len(part.numbers) else last_kept
         yield part
         part = following or part

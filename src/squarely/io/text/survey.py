@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from squarely.io.text.headers import Header, Rows, find_header, first_row_is_header, header_at
+from squarely.io.text.headers import FirstRows, Header, find_header, first_row_is_header, header_at
 from squarely.io.text.lines import Line
 from squarely.io.text.shapes import Role, Shape, shape_of
 from squarely.table.cells.formats import SAMPLE_ROWS
@@ -82,7 +82,7 @@ class Survey:
         """Grow a table both ways from one row. Return it, and the place of the line after it."""
         lines = self._lines
         start = self._start(floor, seed, shape)
-        rows = Rows([lines[start], *run_from(lines, seed)[start == seed :]], shape, self._delimiter)
+        rows = FirstRows([lines[start], *run_from(lines, seed)[start == seed :]], shape, self._delimiter)
         header = self.header(lines[max(self._ceiling, floor - _SHAPE_ROWS) : start], rows)
         verdict = False if self._reading.header is not None else first_row_is_header(rows, header, self._reading)
         if verdict and len(rows.lines) > 1:
@@ -93,7 +93,7 @@ class Survey:
         end = self._end(max(seed, start), shape, header, lines[floor:start])
         return Table(shape, header, lines[floor:start], lines[start:end], verdict is None), end
 
-    def header(self, above: Sequence[Line], rows: Rows) -> Header:
+    def header(self, above: Sequence[Line], rows: FirstRows) -> Header:
         if self._reading.header is None:
             return find_header(above, rows, self._reading)
         named = next((line for line in above if line.number == self._reading.header), None)
@@ -104,7 +104,9 @@ class Survey:
         touches = previous is not None and header.line is self._lines[floor] and not header.count(self._reading.asked)
         return bool(touches and previous and not header.count(list(filter(None, previous.header.names))))
 
-    def _headless(self, floor: int, start: int, rows: Rows, previous: Table | None, own: Header) -> tuple[Header, int]:
+    def _headless(
+        self, floor: int, start: int, rows: FirstRows, previous: Table | None, own: Header
+    ) -> tuple[Header, int]:
         """Look for a header past any rows with a word among their values, and then in the table before."""
         lines, top = self._lines, start
         while top > floor and rows.shape.holds(lines[top - 1]) and rows.shape.hits(lines[top - 1]):

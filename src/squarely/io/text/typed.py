@@ -22,7 +22,7 @@ _LABEL = re.compile(r"""(?:^|(?<=[\s,;{]))["']?([^\W\d][^:=\n,;"'\[\]]{0,60}?)["
 _THOUSANDS = re.compile(r"[-+$]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?|[^,]*")
 
 
-class Typed(Memory):
+class TypedData(Memory):
     """Columns of text, whose values are counted from 1."""
 
     def __init__(self, columns: Mapping[str, Sequence[str]], reading: Reading, how: str, files: list[str]) -> None:
@@ -89,7 +89,7 @@ def _on_one_line(text: str, reading: Reading) -> list[tuple[str, list[str]]]:
     return [("", items) for items in lists if items] if len(lists) > 1 and all(lists) else []
 
 
-def typed_lists(text: str, reading: Reading, files: list[str]) -> Typed | None:
+def typed_lists(text: str, reading: Reading, files: list[str]) -> TypedData | None:
     """Read pairs such as (1,3), (2,4), or lists such as x: 1, 2, 4. Return None if the text is neither."""
     found = _bracketed(text, reading) or _labelled(text, reading) or _on_one_line(text, reading)
     if not found:
@@ -97,13 +97,15 @@ def typed_lists(text: str, reading: Reading, files: list[str]) -> Typed | None:
     labels, lists = zip(*found)
     are_pairs = all(len(items) == 2 for items in lists) and not (len(lists) <= 2 and all(labels))
     if not are_pairs and (all(labels) or len(lists) <= 2):
-        return Typed(dict(zip(_names(labels), lists)), reading, "typed lists" if lists[1:] else "a typed list", files)
+        return TypedData(
+            dict(zip(_names(labels), lists)), reading, "typed lists" if lists[1:] else "a typed list", files
+        )
     if odd := next((k for k, items in enumerate(lists) if len(items) != len(lists[0])), None):
         raise DataError(
             f"Point {odd + 1} has {len(lists[odd])} values, but the first has {len(lists[0])}. "
             "If commas are decimal marks, write points as in (1,5; 2,5)."
         )
-    return Typed(dict(zip(_names([""] * len(lists[0])), zip(*lists))), reading, "typed points", files)
+    return TypedData(dict(zip(_names([""] * len(lists[0])), zip(*lists))), reading, "typed points", files)
 
 
 class SidewaysColumn(NamedTuple):
@@ -123,7 +125,9 @@ def _series(line: Line, delimiter: str) -> SidewaysColumn | None:
     if start == len(line.cells) or (delimiter not in TOKENS and line.kinds[:start].count(WORD) > 1):
         return None
     label = " ".join(filter(None, line.cells[:start])).strip(" :=")
-    return SidewaysColumn(line.number, label, line.cells[start : len(line.kinds.rstrip(EMPTY))], len(line.cells) - start)
+    return SidewaysColumn(
+        line.number, label, line.cells[start : len(line.kinds.rstrip(EMPTY))], len(line.cells) - start
+    )
 
 
 def _columns(series: Sequence[SidewaysColumn]) -> dict[str, list[str]]:
@@ -153,7 +157,7 @@ def _lone_block(series: Sequence[SidewaysColumn], others: Sequence[Line], readin
     return series if is_alone and set(reading.asked) <= {"x", "y"} else []
 
 
-def sideways(text: str, delimiter: str | None, reading: Reading, files: list[str]) -> Typed | None:
+def sideways(text: str, delimiter: str | None, reading: Reading, files: list[str]) -> TypedData | None:
     """Read a table whose x and y run along its lines. Return None for any other."""
     opens_lines = reading.asked and all(re.search(rf"(?im)^\W*{re.escape(name)}(?!\w)", text) for name in reading.asked)
     if reading.lines or reading.header is not None or not (opens_lines or text.count("\n") <= _FEW_LINES):
@@ -167,7 +171,7 @@ def sideways(text: str, delimiter: str | None, reading: Reading, files: list[str
     block = block or list(_lone_block(series, others, reading))
     if not block or any(len(each.cells) < _LEAST_VALUES for each in block):
         return None
-    return Typed(_columns(block), reading, "a table that runs sideways" if block[1:] else "a typed list", files)
+    return TypedData(_columns(block), reading, "a table that runs sideways" if block[1:] else "a typed list", files)
 
 
 def is_typed(text: str) -> bool:

@@ -19,7 +19,7 @@ from squarely.table.rows import Numbering
 _MOST_OFFERED = 100  # faulty lines, in the choice to leave them out
 
 
-class Cells(NamedTuple):
+class RawBatch(NamedTuple):
     """Some columns of consecutive rows, as a Polars frame in which column j is named `str(j)`."""
 
     frame: Any
@@ -47,12 +47,14 @@ class RowSplitter:
                 return piece.first
         return None
 
-    def complete(self, frame: Any, numbers: range | Array) -> Cells:
+    def complete(self, frame: Any, numbers: range | Array) -> RawBatch:
         """Add the columns that the header names and the rows leave out."""
         absent = [str(j) for j in self._columns if str(j) not in frame.columns]
-        return Cells(frame.with_columns(pl.lit(None, pl.String).alias(j) for j in absent) if absent else frame, numbers)
+        return RawBatch(
+            frame.with_columns(pl.lit(None, pl.String).alias(j) for j in absent) if absent else frame, numbers
+        )
 
-    def split(self, chunk: Chunk) -> Cells:
+    def split(self, chunk: Chunk) -> RawBatch:
         parts, faulty = [self._frame([])], []
         for piece in chunk.pieces():
             if (cells := self._regular(piece)) is not None:
@@ -65,11 +67,11 @@ class RowSplitter:
         if faulty:
             raise DataError(faulty[0][1], self._choices([number for number, _ in faulty]))
         frames = [part.frame.select(parts[0].frame.columns) for part in parts]
-        return Cells(pl.concat(frames), np.concatenate([np.asarray(part.numbers, np.int64) for part in parts]))
+        return RawBatch(pl.concat(frames), np.concatenate([np.asarray(part.numbers, np.int64) for part in parts]))
 
-    def _frame(self, rows: Sequence[Line]) -> Cells:
+    def _frame(self, rows: Sequence[Line]) -> RawBatch:
         columns = {str(j): [row.cells[j] if j < len(row.cells) else None for row in rows] for j in self._columns}
-        return Cells(
+        return RawBatch(
             pl.DataFrame(columns, dict.fromkeys(columns, pl.String)), np.array([row.number for row in rows], int)
         )
 
