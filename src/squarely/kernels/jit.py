@@ -31,7 +31,6 @@ _DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 _unregistered: list[Callable[..., Any]] = []
 _lock = threading.RLock()
 _spent = 0.0
-_announced = False
 
 
 def helper(function: F) -> F:
@@ -74,14 +73,11 @@ class Kernel:
         from numba.core.event import Listener, install_listener
         from numba.extending import register_jitable
 
-        from squarely.kernels import vectors  # noqa: F401
+        from squarely.kernels import vectors  # noqa: F401 (it defines lanes for numba)
 
         class Announce(Listener):
             def on_start(self, event: Any) -> None:
-                global _announced
-                if not _announced:
-                    _announced = True
-                    print("squarely: compiling fast code for this processor (a few seconds, once)", file=sys.stderr)
+                _announce()
 
             def on_end(self, event: Any) -> None:
                 pass
@@ -104,6 +100,11 @@ class Kernel:
                 dispatcher.compile(signature)
             self._machine_code = dispatcher
             return dispatcher
+
+
+@cache  # so that it is said once
+def _announce() -> None:
+    print("squarely: compiling fast code for this processor (a few seconds, once)", file=sys.stderr)
 
 
 def _digest(paths: Iterable[Path]) -> str:

@@ -19,6 +19,7 @@ Inputs = Columns | Array  # the columns themselves, or for compiled code a table
 
 WIDTH = 8  # the float64 values in the widest vector register
 FLOAT_BYTES = 8
+_SPLITTER, _HEADROOM = 2.0**27 + 1, 2.0**28  # Dekker's constant, and a factor that keeps its product from overflowing
 
 # Each is wrapped so that `vectors` can define it without redefining NumPy's own function.
 root = partial(np.sqrt)
@@ -84,7 +85,7 @@ def slid(values: Lanes, distance: int) -> Lanes:
 def if_at_most(a: Lanes, b: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
     """Choose lane by lane on `a <= b`, which is false for NaN."""
     chosen: Lanes = np.where(a <= b, then, otherwise)
-    return chosen[()]
+    return chosen[()]  # a float, if all four were
 
 
 def product_error(a: Lanes, b: Lanes, product: Lanes) -> Lanes:
@@ -96,9 +97,9 @@ def product_error(a: Lanes, b: Lanes, product: Lanes) -> Lanes:
 
 def _leading_half(value: Lanes) -> Lanes:
     """Return the leading 26 of a float's 53 bits, so that a product of two such halves is exact."""
-    small = value * 2.0**-28  # so that the next product cannot overflow
-    stretched = small * (2.0**27 + 1)
-    return (stretched - (stretched - small)) * 2.0**28
+    small = value * (1.0 / _HEADROOM)
+    stretched = small * _SPLITTER
+    return (stretched - (stretched - small)) * _HEADROOM
 
 
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:

@@ -21,7 +21,7 @@ UNWEIGHTED, WEIGHTS, DEVIATIONS = 0, 1, 2
 FLOAT_ROUNDING = 5e-15  # Spreadsheets keep 15 digits, so a float64 that is not a whole number is trusted that far.
 _LARGEST_WHOLE = 2.0**53  # beyond this, a whole number may have been rounded too
 _LARGEST = sys.float_info.max
-_GAP, _INFINITY = 1.0, -1e9  # marks: a row is dropped if its own add up to more than 0, so an infinity always stays
+_GAP, _INFINITY = 1.0, -1e9  # A row is dropped if its marks add up to over 0, so one with an infinity stays.
 
 
 class Design(NamedTuple):

@@ -155,7 +155,7 @@ def _residual_squares(state: View, y: int, df: Lanes, noise: Lanes, again: bool,
 
 @helper
 def _effects(state: View, first: int, y: int, rss: Lanes, y_unit: Lanes, again: bool, answer: View) -> None:
-    """Share y's sum of squares among the columns. Fill EFFECT, INVERSE_ROOT and RSS, and once R_SQUARED and NOISE."""
+    """Share y's sum of squares among the columns. Fill EFFECT, INVERSE_ROOT and RSS, and what follows from them."""
     explained = zero = 0.0 * state[SCALE, 0]
     weight_unit = 1.0 / state[SCALE, 0]
     for k in range(first, y):
@@ -168,7 +168,7 @@ def _effects(state: View, first: int, y: int, rss: Lanes, y_unit: Lanes, again: 
         answer[EFFECT, k] = effect * y_unit * weight_unit
     answer[EFFECT, y] = root(rss) * y_unit * weight_unit
     answer[RSS, 0] = rss * (y_unit * weight_unit) * (y_unit * weight_unit)
-    if not again:
+    if not again:  # These describe y itself, not its residuals.
         answer[R_SQUARED, 0] = explained / (explained + rss)
         answer[NOISE, 0] = RESIDUAL_EPSILON * answer[REACH, y] * y_unit * weight_unit
 
@@ -186,7 +186,8 @@ def _copy_curve(state: View, first: int, y: int, answer: View) -> None:
 @helper
 def _unshift(state: View, degrees: Array, first: int, y: int, noise: Lanes, answer: View) -> None:
     """Expand T about zero. Fill UNIT and MATRICES, and add up each coefficient's variance in STDERR, and its BOUND."""
-    zero, column = 0.0 * state[SCALE, 0], 0
+    zero = 0.0 * state[SCALE, 0]
+    column = 0
     for v in range(len(degrees) - 1):
         unit = zero + 1.0
         for j in range(column, column + degrees[v]):

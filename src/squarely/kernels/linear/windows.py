@@ -110,6 +110,7 @@ def _picked(sums: Array, edges: Array, base: int, count: int, origin: int, spare
 
 @helper
 def _joined(early: View, late: View, entry: int) -> Pair:
+    """Return one sum of each window, counting along the rows of the upper triangle."""
     high, low = 2 * entry, 2 * entry + 1
     return _add_loosely((early[high, 0], early[low, 0]), (late[high, 0], late[low, 0]))
 
@@ -253,7 +254,8 @@ def roll(
         state=scratch(SUMS + 2 * size, size * WIDTH),
         answer=scratch(MATRICES + 2 * size, size * WIDTH),
     )
-    out = np.empty((2 * (size - 2 + centred) + 3, count + WIDTH))
+    coefficients = size - 1 if centred else size - 2
+    out = np.empty((2 * coefficients + 3, count + WIDTH))
     compiled = compiling(count * size * _SECONDS_A_COLUMN)
     _roll(compiled, addresses(columns) if compiled else columns, job, out)
     return out[:, :count]
