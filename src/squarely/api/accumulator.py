@@ -98,7 +98,7 @@ class Accumulator:
         if self._held is None:
             raise too_few(0, int(self._options["degree"] or 0) + bool(self._options["intercept"]))
         problem, sums = self._held
-        return Fit(Fitted(solve_sums(problem, sums, None, problem.noise.is_absolute)))
+        return Fit(Fitted(solve_sums(problem, sums, None)))
 
     def __repr__(self) -> str:
         return f"<Accumulator of {self.n:,} rows>"

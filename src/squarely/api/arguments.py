@@ -20,6 +20,7 @@ from squarely.table.reading import FILE_OPTIONS, NO_READING, READING_OPTIONS, Re
 from squarely.table.source import Source, listing
 
 _ROW_LABELS = ("column 1", "Unnamed: 0")  # what the unnamed row numbers from R and pandas are called
+_USABLE_SHARE = 0.3  # A column with this share of numbers is meant as one, and its words are faults to report.
 _SAY_WHICH = "Say which columns to fit, with -x and -y (or x and y in Python)."
 
 Named = tuple[str | None, Any]  # a column, and its own name if it has one
@@ -181,21 +182,26 @@ class Arguments:
             y = found
         if xs and y:
             return xs, y
-        busy = [source.find(name) for name in self._extras.values() if isinstance(name, str) and not name.isdecimal()]
-        columns = {name: source.describe(name) for name in source.names if name not in (*xs, y, *busy)}
-        shares = {name: column.share for name, column in columns.items()}
-        usable, needed = [name for name, share in shares.items() if share >= 0.3], (not xs) + (not y)
+        usable = self._usable([*xs, y], needed := (not xs) + (not y))
+        if needed == 2 and source.holds_times(usable[1]) and not source.holds_times(usable[0]):
+            usable.reverse()
+        return xs or usable[:1], y or usable[-1]
+
+    def _usable(self, taken: list[str | None], needed: int) -> list[str]:
+        """List the columns that could be fitted and have no other use. Refuse unless there are just so many."""
+        source = self.source
+        if source.length == 0:
+            raise DataError(f"There are no rows of data under the names {listing(source.names)}.")
+        taken += [source.find(name) for name in self._extras.values() if isinstance(name, str) and not name.isdecimal()]
+        columns = {name: source.describe(name) for name in source.names if name not in taken}
+        usable = [name for name, column in columns.items() if column.share >= _USABLE_SHARE]
         likely = [name for name in usable if not (name.startswith("__index_level_") or columns[name].form in PERIODS)]
         usable = likely if len(likely) >= needed else usable
         if len(usable) == needed + 1 and usable[0] in _ROW_LABELS and not usable[1].startswith("column "):
             usable = usable[1:]
-        if source.length == 0:
-            raise DataError(f"There are no rows of data under the names {listing(source.names)}.")
         if len(usable) > needed:
             raise DataError(f"{_SAY_WHICH} The usable columns are {listing(usable)}.")
         if len(usable) < needed:
-            empty = "".join(f" `{name}` is empty." for name, share in list(shares.items())[:5] if share < 0)
+            empty = "".join(f" `{name}` is empty." for name in list(columns)[:5] if columns[name].share < 0)
             raise DataError(f"{_SAY_WHICH} Too few hold numbers or dates among {listing(source.names)}.{empty}")
-        if needed == 2 and source.holds_times(usable[1]) and not source.holds_times(usable[0]):
-            usable.reverse()
-        return xs or usable[:1], y or usable[-1]
+        return usable

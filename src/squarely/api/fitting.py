@@ -90,9 +90,7 @@ def fit(
 
 
 def _streamed(problem: Problem, source: Source) -> Solution:
-    return solve_sums(
-        problem, sum_source(problem, source), partial(sum_source, problem, source), problem.noise.is_absolute
-    )
+    return solve_sums(problem, sum_source(problem, source), partial(sum_source, problem, source))
 
 
 def _unchanged(solution: Solution, source: Source) -> bool:

@@ -2,9 +2,10 @@
 
 import datetime as dt
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from squarely.kernels.lanes import Array
 from squarely.present.tables import results_frame, unused
 from squarely.solvers.dataset import load_rows
 from squarely.solvers.many.groups import observe_in_place
+from squarely.solvers.many.segments import Results
 from squarely.solvers.many.windows import fit_windows
 from squarely.table.added_columns import with_columns
 from squarely.table.clock import UNITS, ticks, unit_named
 from squarely.table.frames import as_kind
 from squarely.table.grouping import group
-from squarely.table.rows import FILE_STEP
+from squarely.table.rows import FILE_STEP, Rows
 
 
 def _extent(window: Any) -> tuple[int | None, Fraction | None]:
@@ -29,12 +31,10 @@ def _extent(window: Any) -> tuple[int | None, Fraction | None]:
             np.array([window.to_timedelta64() if hasattr(window, "to_timedelta64") else np.timedelta64(window)])
         )
         window = f"{int(counts[0]) * length}ns"
-    if isinstance(window, str) and re.fullmatch(r"[\d. ]+M", window):
-        raise DataError(f"{window!r} could be months or minutes. Write 'mo' or 'min'.")
-    text = str(window).strip().lower() if isinstance(window, str | Integral) and not isinstance(window, bool) else ""
-    if text == "expanding":
+    text = str(window).strip() if isinstance(window, str | Integral) and not isinstance(window, bool) else ""
+    if text.lower() == "expanding":
         return None, None
-    if (match := re.fullmatch(r"(\d{1,30}(?:\.\d{1,9})?) ?([a-z]*)", text)) and float(match[1]):
+    if (match := re.fullmatch(r"(\d{1,30}(?:\.\d{1,9})?) ?([a-zA-Z]*)", text)) and float(match[1]):
         if match[2]:
             return None, Fraction(match[1]) * UNITS[unit_named(match[2])]
         if match[1].isdecimal():
@@ -76,64 +76,84 @@ def _first_rows(groups: Array, count: int) -> Array:
     return np.arange(lengths.sum()) + np.repeat(groups[:, 0] - (np.cumsum(lengths) - lengths), lengths)
 
 
+def _check_window(count: int | None, parameters: int, min_rows: int | None) -> None:
+    if min_rows is not None and (not isinstance(min_rows, Integral) or not 0 < min_rows <= (count or min_rows)):
+        raise DataError(f"`min_rows` must be a whole number from 1 to the window's length, not {min_rows!r}.")
+    if count and count < parameters:
+        raise DataError(
+            f"A window of {count} row{'s' if count > 1 else ''} cannot fit {parameters} parameters. Lengthen it."
+        )
+
+
+class _Windows(NamedTuple):
+    """Where each row's window starts and stops, once the rows are in order of group and of time."""
+
+    order: Array | None  # None if they are so already
+    groups: Array  # each one's first row, and the row after its last
+    starts: Array
+    stops: Array
+
+
+def _windows(size: int, keys: Mapping[str, Any], count: int | None, times: Array | None, span: int) -> _Windows:
+    order = None if times is None or (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
+    groups = np.array([[0, size]])
+    if keys:
+        partition = group(keys if order is None else {name: series[order] for name, series in keys.items()}).partition
+        order, groups = partition.order() if order is None else order[partition.order()], partition.edges
+    lag = min(count or size, size)
+    ruler = np.arange(1 - lag, size + 1)  # The starts and the stops are two views of it, which halves their memory.
+    ruler[:lag] = 0
+    starts = ruler[:size]
+    if times is not None:  # A row with no time sorts first, and is in no window.
+        starts = _time_starts(times if order is None else times[order], span, groups)
+    elif keys:
+        starts = np.maximum(starts, np.repeat(groups[:, 0], groups[:, 1] - groups[:, 0]))
+    return _Windows(order, groups, starts, ruler[lag:])
+
+
+def _fit_full(request: Request, rows: Rows, windows: _Windows, count: int | None, min_rows: int | None) -> Results:
+    """Fit the windows that have enough rows, and return the results in the rows' own order."""
+    order, groups, starts, stops = windows
+    observed, places = observe_in_place(request.problem, rows if order is None else rows.take(order))
+    if places is not None:
+        usable_before = np.concatenate([[0], np.cumsum(np.bincount(places, minlength=rows.size))])
+        starts, stops = usable_before[starts], usable_before[stops]
+    short = (
+        np.flatnonzero(stops - starts < min_rows) if min_rows else _first_rows(groups, min((count or 1) - 1, rows.size))
+    )
+    counts = stops[short] - starts[short]
+    if not request.settings.sums_suffice(request.problem):  # Spare the slow methods the windows that are not shown.
+        stops = stops.copy()
+        stops[short] = starts[short]
+    results = fit_windows(request.problem, observed, starts, stops, request.settings)
+    results.figures[:, short], results.status[short], results.n[short] = np.nan, len(results.reasons), counts
+    results.reasons.append("the window is not full yet")
+    if order is None:
+        return results
+    back = np.empty(rows.size, np.int64)
+    back[order] = np.arange(rows.size)
+    return results.take(back)
+
+
 def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int | None) -> Any:
-    problem, source, settings, _, keys = request
+    problem, source = request.problem, request.source
     count, span = _extent(window)
     if on and span is None:
         raise DataError(
             "`on` names the times for a window such as '7d'. A window of rows follows the order of the rows."
         )
-    if min_rows is not None and (not isinstance(min_rows, Integral) or not 0 < min_rows <= (count or min_rows)):
-        raise DataError(f"`min_rows` must be a whole number from 1 to the window's length, not {min_rows!r}.")
-    if count and count < len(problem.model.free):
-        raise DataError(
-            f"A window of {count} row{'s' * (count > 1)} cannot fit {len(problem.model.free)} parameters. Lengthen it."
-        )
-    rows = load_rows(problem, source, labels=keys)
-    labels, size = {name: rows.labels[name] for name in keys}, rows.size
-    rows, order, groups = (
-        rows._replace(labels={name: rows.labels[name] for name in problem.labels()}),
-        None,
-        np.array([[0, size]]),
+    _check_window(count, len(problem.model.free), min_rows)
+    rows = load_rows(problem, source, labels=request.keys)
+    keys = {name: rows.labels[name] for name in request.keys}
+    rows = rows._replace(labels={name: rows.labels[name] for name in problem.labels()})
+    times, tick = (None, Fraction(1)) if span is None else _times(request, on)
+    results = _fit_full(
+        request, rows, _windows(rows.size, keys, count, times, -(-(span or 0) // tick)), count, min_rows
     )
-    if span is not None:
-        times, tick = _times(request, on)
-        order = None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
-    if keys:
-        partition = group(
-            labels if order is None else {name: series[order] for name, series in labels.items()}
-        ).partition
-        order, groups = partition.order() if order is None else order[partition.order()], partition.edges
-    lag = min(count or size, size)
-    ruler = np.arange(1 - lag, size + 1)
-    ruler[:lag] = 0
-    starts, stops = ruler[:size], ruler[lag:]
-    if span is not None:  # A row with no time sorts first, and is in no window.
-        starts = _time_starts(times if order is None else times[order], -(-span // tick), groups)
-    elif keys:
-        starts = np.maximum(starts, np.repeat(groups[:, 0], groups[:, 1] - groups[:, 0]))
-    short = _first_rows(groups, min(count - 1, size) if count and not min_rows else 0)
-    observed, places = observe_in_place(problem, rows if order is None else rows.take(order))
-    if places is not None:
-        usable_before = np.concatenate([[0], np.cumsum(np.bincount(places, minlength=size))])
-        starts, stops = usable_before[starts], usable_before[stops]
-    short = np.flatnonzero(stops - starts < min_rows) if min_rows else short
-    counts = stops[short] - starts[short]
-    if not settings.sums_suffice(problem):  # Spare the slow methods the windows that will not be shown.
-        stops = stops.copy()
-        stops[short] = starts[short]
-    results = fit_windows(problem, observed, starts, stops, settings)
-    results.figures[:, short], results.status[short], results.n[short] = np.nan, len(results.reasons), counts
-    results.reasons.append("the window is not full yet")
-    if order is not None:
-        back = np.empty(size, np.int64)
-        back[order] = np.arange(size)
-        results = results.take(back)
     if source.files():
-        labels = {
-            unused(source.numbering.word, [*labels, *problem.model.names], "_number"): rows.number_array() % FILE_STEP
-        } | labels
-    return results_frame(problem, results, labels)
+        name = unused(source.numbering.word, [*keys, *problem.model.names], "_number")
+        keys = {name: rows.number_array() % FILE_STEP} | keys
+    return results_frame(problem, results, keys)
 
 
 def fit_rolling(

@@ -8,6 +8,7 @@ from squarely.inference.sample import weighted_residuals
 from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
 from squarely.solvers.solution import Solution
+from squarely.table.rows import FILE_STEP
 
 
 def orthonormal(columns: Array) -> Array:
@@ -43,7 +44,7 @@ def influence(solution: Solution, observed: Observed) -> dict[str, Any]:
         for i in np.flatnonzero(standard**2 > df * (1 - 1e-4))[:3]:  # That subtraction cancels for an extreme outlier.
             student[i] = _studentised_by_refit(solution, observed, i, leverage[i], student[i])
     return {
-        "row": observed.rows.number_array() % 2**44,
+        "row": observed.rows.number_array() % FILE_STEP,
         "leverage": leverage,
         "standardized": standard,
         "studentized": student,

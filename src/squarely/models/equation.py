@@ -1,7 +1,7 @@
 """Models from equations, from named curves and from Python functions."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from squarely.models.expressions.tree import (
     terms_of,
     walk,
 )
-from squarely.models.model import MAX_PARAMETERS, Equation, Function, Model, Origin, Parameter, with_linear_terms
+from squarely.models.model import Equation, Function, Model, Origin, Parameter
 from squarely.models.named import CURVES
 from squarely.table.source import Source, listing
 
@@ -56,6 +56,20 @@ def _from_tree(response: Node, right: Node, **more: Any) -> Model:
     return Model(response=response, body=Equation(right), parameters=parameters, **more)
 
 
+def _refuse_run_together(right: Node) -> None:
+    """Refuse `mx` and `ae^x`, which are one name to the parser and a product to a textbook."""
+    for name in (term.value for _, term in terms_of(right) if term.op == "parameter"):
+        if name[1:] in ("x", *leaves(right, "column")):
+            raise DataError(
+                f"`{name}` would be one constant. For a product, write `{name[0]}*{name[1:]}`; or else rename it."
+            )
+    for base in (node.args[0] for node in walk(right) if node.op == "^"):
+        if base.op == "parameter" and (name := base.value)[1:] == "e":
+            raise DataError(
+                f"`{name}` would be one parameter. For a product, write `{name[0]}*e^...`; or else rename it."
+            )
+
+
 def equation_model(text: str, source: Source, roles: Roles, y_given: bool) -> Model:
     left, right = parse_equation(text)
     if left is None or (y_given and left.op == "name" and left.value not in source.names):
@@ -75,20 +89,7 @@ def equation_model(text: str, source: Source, roles: Roles, y_given: bool) -> Mo
         raise DataError(
             f"`{both[0]}` stands on both sides of the equation. Solve it for `{both[0]}`, or rename the parameter."
         )
-    for _, term in terms_of(right):
-        name = term.value if term.op == "parameter" else ""
-        if name[1:] in ("x", *leaves(right, "column")):
-            raise DataError(
-                f"`{name}` would be one constant. For a product, write `{name[0]}*{name[1:]}`; or else rename it."
-            )
-    if raised := [
-        n.args[0].value
-        for n in walk(right)
-        if n.op == "^" and n.args[0].op == "parameter" and n.args[0].value[1:] == "e"
-    ]:
-        raise DataError(
-            f"`{raised[0]}` would be one parameter. For a product, write `{raised[0][0]}*e^...`; or else rename it."
-        )
+    _refuse_run_together(right)
     if not leaves(right, "column") and len(names) > 1:
         hints = misspelt(names, response, source) or [f"The columns are {listing(source.names)}."]
         raise DataError(f"The right side uses no column: {listing(names)} would all be parameters. {' '.join(hints)}")
@@ -155,67 +156,3 @@ def function_model(function: Callable[..., Any], xs: list[str], y: str, start: A
     text = f"{getattr(function, '__name__', 'f')}({', '.join([*xs, *names])})"
     body, parameters = Function(function, tuple(xs)), tuple(map(Parameter, names))
     return Model(response=column(y), body=body, parameters=parameters, origin=Origin.FUNCTION, text=text)
-
-
-def by_parameter(values: Any, model: Model, option: str) -> dict[str, Any]:
-    """Check that a mapping, or a sequence in the parameters' order, speaks of this model's parameters."""
-    if values is None:
-        return {}
-    if not isinstance(values, Mapping):
-        if (
-            not hasattr(values, "__len__")
-            or isinstance(values, str)
-            or len(values) != len(model.names)
-            or option != "start"
-        ):
-            raise DataError(
-                f"`{option}` must map parameter names to values. The parameters are {listing(model.names)}."
-            )
-        values = dict(zip(model.names, values))
-    for name in values:
-        if name not in model.names:
-            raise DataError(
-                f"`{option}` names `{name}`, which is not a parameter. The parameters are {listing(model.names)}."
-            )
-    return dict(values)
-
-
-def finite(value: Any, what: str, default: float | None = None) -> float:
-    """Return a number. Where there is a default, None stands for it and infinities are allowed."""
-    try:
-        result = default if value is None and default is not None else float(value)
-    except (TypeError, ValueError):
-        result = np.nan
-    if np.isnan(result) or (default is None and np.isinf(result)):
-        raise DataError(f"{what} must be a finite number, not {value!r}.")
-    return result
-
-
-def constrained(model: Model, bounds: Any, fixed: Any) -> Model:
-    """Apply bounds and fixed values, and find out whether what is left is linear."""
-    held = {
-        name: finite(value, f"The fixed value of `{name}`")
-        for name, value in by_parameter(fixed, model, "fixed").items()
-    }
-    limits = {}
-    for name, pair in by_parameter(bounds, model, "bounds").items():
-        if not hasattr(pair, "__len__") or len(pair) != 2:
-            raise DataError(f"The bounds of `{name}` must be (low, high), with None for no limit, not {pair!r}.")
-        low, high = (
-            finite(pair[0], f"The lower bound of `{name}`", -np.inf),
-            finite(pair[1], f"The upper bound of `{name}`", np.inf),
-        )
-        if low < high and not low <= held.get(name, low) <= high:
-            raise DataError(f"`{name}` is fixed at {held[name]:g}, outside its bounds. Change one of them.")
-        if not low < high:
-            raise DataError(
-                f"The bounds of `{name}`, {low:g} to {high:g}, leave it no room. Widen them, or use `fixed` alone."
-            )
-        limits[name] = (low, high)
-    model = replace(model, parameters=tuple(Parameter(name, held.get(name), limits.get(name)) for name in model.names))
-    if not model.free:
-        raise DataError("Every parameter is fixed, so there is nothing to fit.")
-    model = model if isinstance(model.body, Function) else with_linear_terms(model)
-    if model.terms is None and len(model.free) > MAX_PARAMETERS:
-        raise DataError(f"The curve has {len(model.free)} free parameters, and the limit is {MAX_PARAMETERS}.")
-    return model

@@ -6,10 +6,10 @@ call is lifted out first and goes through our own parser, so nothing in a formul
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 from squarely.errors import DataError, require
@@ -28,6 +28,8 @@ _PIECE = re.compile(
 
 # A variable of a formula is either the numeric columns it stands for, or the name of a column of labels.
 Variable = tuple[Node, ...] | str
+Product = list[tuple[int, bool]]  # variables by place, each with whether it lacks its first level
+_MOST_CROSSINGS, _MOST_POWER, _MOST_EXPANDED = 10, 20, 10**5
 
 
 def _closing(text: str, start: int) -> int:
@@ -64,6 +66,17 @@ def _variable(text: str, start: int, stop: int, source: Source, roles: Roles) ->
     return str(node.value)
 
 
+def _refuse_explosion(code: str, variables: int) -> None:
+    """Each * doubles the terms, so count them before expanding."""
+    exponent = math.prod(int(digits[:3]) for digits in re.findall(r"(?:\^|\*\*)\s*(\d+)", code))
+    crossed = code.count("*") + code.count(":") if "(" in code else max(part.count("*") for part in code.split("+"))
+    if crossed > _MOST_CROSSINGS or exponent > _MOST_POWER or variables**exponent > _MOST_EXPANDED:
+        raise DataError(
+            f"The formula crosses too many terms: the limit is {MAX_TERMS:,} terms, "
+            f"from at most {_MOST_CROSSINGS} crossings."
+        )
+
+
 def _lift(text: str, place: int, response: Node, source: Source, roles: Roles) -> tuple[str, list[Variable]]:
     """Return the right side with placeholders v0, v1, ... and the variables that they stand for."""
     code = ""
@@ -91,13 +104,7 @@ def _lift(text: str, place: int, response: Node, source: Source, roles: Roles) -
                     text, piece.start(), "In a formula, ^ crosses terms and is not a power. For a square, write I(x^2)"
                 )
             code += piece[0]
-    # Each * doubles the terms, so count before expanding.
-    powers = [int(k[:3]) for k in re.findall(r"(?:\^|\*\*)\s*(\d+)", code)]
-    crossed = max(part.count("*") for part in code.split("+")) if "(" not in code else code.count("*") + code.count(":")
-    if crossed > 10 or len(variables) ** min(math.prod(powers), 20) > 10**5 or math.prod(powers) > 20:
-        raise DataError(
-            f"The formula crosses too many terms: the limit is {MAX_TERMS:,} terms, from at most 10 crossings."
-        )
+    _refuse_explosion(code, len(variables))
     return code, variables
 
 
@@ -132,7 +139,7 @@ def _levels(source: Source, factors: Sequence[str], numeric: Sequence[str]) -> d
     return levels
 
 
-def _structure(code: str, variables: list[Variable]) -> list[tuple[list[int], list[list[tuple[int, bool]]]]]:
+def _structure(code: str, variables: list[Variable]) -> list[tuple[list[int], list[Product]]]:
     """Expand a formula. Each term is its variables, and products of them in which a factor may lack its first level."""
     formulaic, pandas = require("formulaic", "formula"), require("pandas", "formula")
     sample = pandas.DataFrame(
@@ -161,6 +168,26 @@ def _structure(code: str, variables: list[Variable]) -> list[tuple[list[int], li
     ]
 
 
+def _label(variable: Node | Variable) -> str:
+    if isinstance(variable, Node):
+        return str(variable.value) if variable.op == "column" else show(variable)
+    return variable if isinstance(variable, str) else "+".join(map(_label, variable))
+
+
+def _columns_of(
+    products: Sequence[Product], variables: Sequence[Variable], levels: Mapping[str, tuple[str, ...]]
+) -> Iterator[tuple[Node, ...]]:
+    """Yield each column of a term as the factors of a product. The first varies fastest, as in R."""
+    for parts in filter(None, products):
+        choices = [
+            [Node("level", (), (v, level)) for level in levels[v][reduced:]]
+            if isinstance(v := variables[k], str)
+            else v
+            for k, reduced in sorted(parts, reverse=True)
+        ]
+        yield from (backwards[::-1] for backwards in product(*choices))
+
+
 def formula_model(text: str, source: Source, roles: Roles) -> Model:
     check_length(text)
     tilde = outside_backticks(text, "~")[0]
@@ -173,35 +200,20 @@ def formula_model(text: str, source: Source, roles: Roles) -> Model:
         raise DataError(f"`{show(response)}` stands on both sides of the formula. Take it off the right.")
     numeric = leaves(added([response, *(node for v in used if not isinstance(v, str) for node in v)]), "column")
     levels = _levels(source, [v for v in used if isinstance(v, str)], numeric)
-
-    def nodes(k: int, reduced: bool) -> Sequence[Node]:
-        v = variables[k]
-        return [Node("level", (), (v, level)) for level in levels[v][reduced:]] if isinstance(v, str) else v
-
-    def label(node: Node) -> str:
-        return str(node.value) if node.op == "column" else show(node)
-
-    columns: list[Node] = []
-    labels, groups = [], []
+    factored: list[tuple[Node, ...]] = []
+    groups = []
     for members, products in structure:
-        before = len(columns)
-        for parts in filter(None, products):
-            choices = [nodes(*part) for part in sorted(parts)]
-            if len(columns) + math.prod(map(len, choices)) > MAX_TERMS:
-                raise DataError(f"The formula makes more than {MAX_TERMS:,} columns, which is the limit.")
-            for backwards in product(*reversed(choices)):  # The first factor varies fastest, as in R.
-                columns.append(reduce(times, reversed(backwards)))
-                labels.append(":".join(map(label, reversed(backwards))))
-        if len(columns) > before:
-            names = [
-                v if isinstance(v, str) else "+".join(map(label, v)) for v in (variables[k] for k in sorted(members))
-            ]
-            groups.append((":".join(names), len(columns) - before))
+        factored += (own := list(islice(_columns_of(products, variables, levels), MAX_TERMS + 1)))
+        if len(factored) > MAX_TERMS:
+            raise DataError(f"The formula makes more than {MAX_TERMS:,} columns, which is the limit.")
+        groups += [(":".join(_label(variables[k]) for k in sorted(members)), len(own))] if own else []
     intercept = any(not members for members, _ in structure)
-    if not columns and not intercept:
+    if not factored and not intercept:
         raise DataError("The formula has no terms, so there is nothing to fit.")
+    columns = [reduce(times, factors) for factors in factored]
     terms = chain(columns, 1.0 if intercept else None)
     if terms.factors:  # A coefficient belongs to its term as written, so a constant factor stays in the column.
         terms = replace(terms, variables=tuple(columns), degrees=(1,) * len(columns), factors=None)
+    labels = [":".join(map(_label, factors)) for factors in factored]
     terms = replace(terms, groups=tuple(groups))
     return from_terms(response, terms, labels, levels=levels, origin=Origin.FORMULA, text=text)

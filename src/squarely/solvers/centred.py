@@ -9,7 +9,7 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import evaluate_twice
-from squarely.noise.base import Observed
+from squarely.noise.base import EQUAL, Observed
 from squarely.solvers.linear.curve import LinearCurve
 from squarely.solvers.linear.sums import solve_observed, terms_of
 from squarely.solvers.methods import Method
@@ -38,7 +38,8 @@ class Centred:
                 f"{method.name} fits a straight line with an intercept. "
                 "For other models, try method='robust' or least squares."
             )
-        self.plain = solve_observed(problem, Observed(observed.rows, observed.y, incomplete=observed.incomplete))
+        unweighted = Observed(observed.rows, observed.y, incomplete=observed.incomplete)
+        self.plain = solve_observed(problem._replace(noise=EQUAL), unweighted)._replace(problem=problem)
         self.x = evaluate_twice(self.terms.variables[0], observed.rows)
         self.x_shift, self.x_scale = _frame(self.x)
         self.y_shift, self.y_scale = _frame(observed.y)

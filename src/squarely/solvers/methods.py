@@ -15,7 +15,8 @@ class Method:
     curve_solver: str | None = None
     for_curves: str = "`yerr` alone, or method='robust'"  # what to use in its place, if it has no solver for them
     takes: tuple[str, ...] = ()  # those of the `METHOD_OPTIONS` that have a meaning for it
-    needs: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # The first of these chooses it, where no method is named.
+    without_needs: str = ""  # what to say if one of them is lacking
     intervals: str = "wald"  # or "rank"; or "profile", which applies to curves with classical errors
     is_least_squares: bool = False  # whether sums suffice for it, and the classical tests hold
     is_resistant: bool = False  # to outliers
@@ -115,6 +116,7 @@ _OTHERS = (
         solver="errors_in_x:solve_york",
         takes=("yerr", "xerr", "corr"),
         needs=("xerr", "yerr"),
+        without_needs="Errors in x need both `xerr` and `yerr`. If only their ratio is known, use method='deming'.",
         is_for_lines_only=True,
         trusts_error_bars=True,
         allows_errors_in_x=True,

@@ -136,9 +136,9 @@ def _pearson(state: Array) -> float:
     return max(-1.0, min(float(xy / math.sqrt(xx * yy)), 1.0)) if resolved else math.nan
 
 
-def solve_sums(problem: Problem, sums: Sums, again: Callable[[Array], Sums] | None, absolute: bool) -> Solution:
+def solve_sums(problem: Problem, sums: Sums, again: Callable[[Array], Sums] | None) -> Solution:
     """Solve. `again` sums the same rows' residuals from a curve, where a second pass is possible."""
-    terms, state = terms_of(problem), sums.states[0]
+    terms, state, absolute = terms_of(problem), sums.states[0], problem.noise.is_absolute
     n, size, first = int(state[summed.TALLY, summed.COUNT]), state.shape[1], 1 - terms.intercept
     df = n - len(terms.columns)
     if df < 0:
@@ -175,9 +175,7 @@ def solve_sums(problem: Problem, sums: Sums, again: Callable[[Array], Sums] | No
 
 def solve_observed(problem: Problem, observed: Observed) -> Solution:
     """Fit rows that are all in memory."""
-    return solve_sums(
-        problem, sum_observed(problem, observed), partial(sum_observed, problem, observed), observed.noise.is_absolute
-    )
+    return solve_sums(problem, sum_observed(problem, observed), partial(sum_observed, problem, observed))
 
 
 def least_squares(problem: Problem, observed: Observed, settings: Settings) -> Solution:

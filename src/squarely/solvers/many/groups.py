@@ -104,7 +104,7 @@ def _streamed(problem: Problem, source: Source, keys: Sequence[str]) -> GroupFit
 
     def solution(k: int) -> Solution:
         second = (lambda _: Sums(seconds[k][None], 0, 0, {})) if k in seconds else None
-        return solve_sums(problem, Sums(states[k : k + 1], 0, 0, {}), second, problem.noise.is_absolute)
+        return solve_sums(problem, Sums(states[k : k + 1], 0, 0, {}), second)
 
     return GroupFits(found, results, solution)
 

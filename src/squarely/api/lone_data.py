@@ -1,0 +1,45 @@
+"""Data that come with no table: one argument alone, or values typed where the names of columns would be."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from squarely.errors import DataError
+from squarely.io.files import is_file
+from squarely.io.text.typed import is_typed
+from squarely.noise.kinds import NOISE_OPTIONS
+from squarely.table.columns import is_frame
+from squarely.table.source import Source
+
+
+def lone_table(values: Any) -> dict[str, Any]:
+    """Return the options that a lone argument stands for: a table, pairs of x and y, or a column of y."""
+    if is_frame(values) or is_file(values) or isinstance(values, Source):
+        return {"data": values}
+    values = values if hasattr(values, "__len__") or not hasattr(values, "__iter__") else list(values)
+    is_list = isinstance(values, list | tuple)
+    if not (len(values) and hasattr(values[0], "__len__") if is_list else getattr(values, "ndim", 1) == 2):
+        return {"y": values}
+    if all(len(row) == 2 for row in values) if is_list else values.shape[1] == 2:
+        x, y = map(list, zip(*values)) if is_list else (values[:, 0], values[:, 1])
+        return {"x": x, "y": y}
+    if len(values) != 2:
+        raise DataError("Given alone, the data must be (x, y) pairs, two lists, a table or one column of y.")
+    return {"x": values[0], "y": values[1]}
+
+
+def typed_table(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that make a table of values typed as x, y and so on, as in -x 1,2,4 -y 3,4,8."""
+    xs = options.get("x", [])
+    xs = [xs] if isinstance(xs, str) else xs
+    named_xs = {"x" if len(xs) == 1 else f"x{k}": text for k, text in enumerate(xs, 1)}
+    others = {name: text for name in NOISE_OPTIONS if isinstance(text := options.get(name), str) and is_typed(text)}
+    lists = named_xs | {"y": options["y"]} | {name: text for name, text in others.items() if "(" not in text}
+    for name, text in lists.items():
+        if not (isinstance(text, str) and re.search(r"\S[\s,;]+\S", text) and re.search(r"\d|,", text)):
+            raise DataError(
+                f"{text!r:.60} as {name} would name a column, but there is no `data`. "
+                "Give the table, or give the values, as in 1,2,4."
+            )
+    data = "\n".join(f"{name}: [{text.strip().strip('[]()')}]" for name, text in lists.items())
+    return {"data": data, "x": list(named_xs) or None, **{name: name for name in lists if name not in named_xs}}

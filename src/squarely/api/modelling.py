@@ -1,0 +1,110 @@
+"""From the options to a model and its noise."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from squarely.api.arguments import Arguments, is_scalar
+from squarely.api.settings import whole
+from squarely.errors import DataError
+from squarely.models import equation
+from squarely.models.constraints import constrained, finite
+from squarely.models.expressions.calculus import derivative
+from squarely.models.expressions.parser import outside_backticks, parse
+from squarely.models.expressions.tree import Node, call, column, leaves, number, times
+from squarely.models.model import Model, Origin, plain_model
+from squarely.models.named import CURVES, POLYNOMIALS, curve_name, unknown_curve
+from squarely.noise.base import Noise
+from squarely.noise.kinds import NOISE_OPTIONS, noise_of
+from squarely.table.units import magnitude, step_in_unit, unit_of
+
+_MEANT_AS_NAME = re.compile(r"\s*\d?[A-Za-z]{2}[\w ]*(?:-[A-Za-z]{3,})*\s*")  # words with no arithmetic among them
+
+
+def _named_curve(name: str, arguments: Arguments) -> Model:
+    xs, y = arguments.roles()
+    if len(xs) != 1:
+        raise DataError(f"The {name} curve has one predictor, not {len(xs)}. For more, write an equation.")
+    model = equation.named_model(name, xs[0], y)
+    is_movable = CURVES[name].movable and not arguments.source.holds_times(xs[0])
+    return equation.moved_to_data(model, arguments.source) if is_movable else model
+
+
+def _written_model(text: str, arguments: Arguments) -> Model:
+    if _MEANT_AS_NAME.fullmatch(text):
+        raise DataError(unknown_curve(text))
+    if outside_backticks(text, "~"):
+        from squarely.models.formula import formula_model
+
+        model = formula_model(text, arguments.source, arguments.roles)
+    else:
+        model = equation.equation_model(text, arguments.source, arguments.roles, arguments.y is not None)
+        equation.refuse_stray_columns(model, arguments.xs)
+    used = [*model.numeric, *model.levels]
+    if unused := [name for name in (*arguments.xs, arguments.y) if name and name not in used]:
+        raise DataError(f"The model does not use `{unused[0]}`. Call it by that name in the model, or do not pass it.")
+    return model
+
+
+def _free_model(options: Mapping[str, Any], arguments: Arguments) -> Model:
+    given, intercept = options.get("model"), options.get("intercept", True)
+    name = curve_name(given) if isinstance(given, str) else None
+    if intercept not in (True, False):
+        raise DataError(
+            f"`intercept` must be True or False, not {intercept!r}. "
+            "To hold it at a value, use fixed={'intercept': ...}."
+        )
+    if given is not None and ("degree" in options or not (intercept or name in POLYNOMIALS)):
+        raise DataError(
+            "`degree` and `intercept` have no meaning with a `model`, which says what the terms are. Leave them out."
+        )
+    if given is None or name in POLYNOMIALS:
+        xs, y = arguments.roles()
+        degree = POLYNOMIALS[name] if name else whole(options["degree"], "degree") if "degree" in options else 1
+        return plain_model(tuple(xs), y, degree, bool(intercept))
+    if callable(given):
+        return equation.function_model(given, *arguments.roles(), options.get("start"))
+    if not isinstance(given, str):
+        raise DataError(f"`model` must be a curve's name, an equation, a formula or a function, not {given!r}.")
+    return _named_curve(name, arguments) if name else _written_model(given, arguments)
+
+
+def model_of(options: Mapping[str, Any], arguments: Arguments) -> Model:
+    """Build the model and apply `bounds` and `fixed`, after which it is known whether it is linear."""
+    model = _free_model(options, arguments)
+    if model.terms and "bounds" not in options and "fixed" not in options:
+        return model
+    model = constrained(model, options.get("bounds"), options.get("fixed"))
+    return replace(model, origin=Origin.EQUATION) if model.origin is Origin.PLAIN else model
+
+
+def _per_row(option: str, options: Mapping[str, Any], arguments: Arguments, model: Model) -> Node:
+    """Read an option that is an array, a number, a column's name or an expression in the columns."""
+    value, source = options[option], arguments.source
+    response = leaves(model.response, "column")
+    if is_scalar(value):
+        node = number(finite(magnitude(value), f"`{option}`"))
+    elif not isinstance(value, str):
+        node = column(arguments.column_of(option))
+    elif not value.isdecimal() and (found := source.find(value)):
+        node = column(found)
+    else:
+        if re.fullmatch(r"\s*[^\W\d][\w ]*", value) and value.strip() not in ("x", "y"):
+            source.resolve(value)
+        return equation.bind_columns(parse(value), source, lambda: (model.inputs, response[0]))
+    measured = {"yerr": response, "xerr": model.inputs}.get(option)
+    if not measured:
+        return node
+    given = source.describe(node.value).original if node.op == "column" else value
+    return times(number(step_in_unit(given, unit_of(source.describe(measured[0]).original), f"`{option}`")), node)
+
+
+def stated_noise(options: Mapping[str, Any], arguments: Arguments, model: Model) -> Noise:
+    trees = {option: _per_row(option, options, arguments, model) for option in NOISE_OPTIONS if option in options}
+    if (
+        "yerr" in trees and model.response.op != "column"
+    ):  # It belongs to y as measured, so carry it to the fitted scale.
+        slope = derivative(model.response, column(leaves(model.response, "column")[0]))
+        trees["yerr"] = times(trees["yerr"], call("abs", slope))
+    return noise_of(trees)

@@ -1,0 +1,63 @@
+"""From the options to a method and its settings. A combination with no meaning is refused here."""
+
+import re
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from squarely.errors import DataError
+from squarely.models.constraints import by_parameter, finite
+from squarely.models.model import Model, Origin
+from squarely.noise.both_axes import BothAxes
+from squarely.solvers.methods import LEAST_SQUARES, METHOD_OPTIONS, METHODS, Method
+from squarely.solvers.solving import Settings
+
+_COVS = ("hc0", "hc1", "hc2", "hc3", "hac")
+_CLUSTERED_COVS = _COVS[:2]
+
+
+def whole(value: Any, option: str) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 0:
+        raise DataError(f"`{option}` must be a whole number, not {value!r}.")
+    return int(value)
+
+
+def _method(options: Mapping[str, Any]) -> Method:
+    """Return the method that was named, or else the one that the options call for."""
+    if "method" not in options:
+        return next((each for each in METHODS.values() if each.needs and each.needs[0] in options), LEAST_SQUARES)
+    name = re.sub(r"[_\s–]", "-", str(options["method"]).lower())
+    if not (named := [method for method in METHODS.values() if name in (method.name, *method.aliases)]):
+        raise DataError(f"{options['method']!r} is not a method. The methods are {', '.join(METHODS)}.")
+    return named[0]
+
+
+def settings_of(options: Mapping[str, Any]) -> Settings:
+    method = _method(options)
+    if unused := [option for option in METHOD_OPTIONS if option in options and option not in method.takes]:
+        cause = f"`{unused[0]}` has no meaning for the {method.name} method. Leave one of them out."
+        advice = " For known errors on both axes, give `xerr` and `yerr` with no method."
+        raise DataError(cause + advice if unused[0] in BothAxes.options else cause)
+    if not options.keys() >= set(method.needs):
+        raise DataError(method.without_needs)
+    if "weights" in options and "yerr" in options:
+        raise DataError("Give `weights` (relative) or `yerr` (absolute standard deviations), not both.")
+    cov = str(options["cov"]).lower() if "cov" in options else None
+    if cov and cov not in (_CLUSTERED_COVS if "cluster" in options else _COVS):
+        raise DataError(
+            f"`cov` must be one of {', '.join(_COVS)}, and with `cluster` hc0 or hc1; not {options['cov']!r}."
+        )
+    if "lags" in options and cov != "hac":
+        raise DataError("`lags` belongs to cov='hac'. Add that, or leave `lags` out.")
+    lags = whole(options["lags"], "lags") if "lags" in options else None
+    return Settings(method, cov, lags, finite(options.get("variance_ratio", 1.0), "`variance_ratio`"))
+
+
+def suited_to(model: Model, settings: Settings, start: Any) -> Settings:
+    """Check that a method can fit a model, and add any starting values."""
+    if start is not None and model.origin is Origin.PLAIN:
+        raise DataError("A line or a polynomial is solved directly, so `start` has no meaning. Leave it out.")
+    given = by_parameter(start, model, "start")
+    if model.terms is None and not (method := settings.method).curve_solver:
+        raise DataError(f"The {method.name} method is not for curves. For a curve, use {method.for_curves}.")
+    return settings._replace(start={name: finite(value, f"The start of `{name}`") for name, value in given.items()})

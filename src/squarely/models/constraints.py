@@ -1,0 +1,67 @@
+"""Values that the user gives for parameters: starts, fixed values and bounds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from squarely.errors import DataError
+from squarely.models.model import MAX_PARAMETERS, Function, Model, Parameter, with_linear_terms
+from squarely.table.source import listing
+
+
+def by_parameter(values: Any, model: Model, option: str) -> dict[str, Any]:
+    """Check that a mapping speaks of this model's parameters. A start may also list them in order."""
+    known = f"The parameters are {listing(model.names)}."
+    if values is not None and not isinstance(values, Mapping):
+        is_list = hasattr(values, "__len__") and not isinstance(values, str)
+        if not (option == "start" and is_list and len(values) == len(model.names)):
+            raise DataError(f"`{option}` must map parameter names to values. {known}")
+        values = dict(zip(model.names, values))
+    if unknown := [name for name in values or () if name not in model.names]:
+        raise DataError(f"`{option}` names `{unknown[0]}`, which is not a parameter. {known}")
+    return dict(values or {})
+
+
+def finite(value: Any, what: str, default: float | None = None) -> float:
+    """Return a number. Where there is a default, None stands for it and infinities are allowed."""
+    try:
+        result = default if value is None and default is not None else float(value)
+    except (TypeError, ValueError):
+        result = np.nan
+    if np.isnan(result) or (default is None and np.isinf(result)):
+        raise DataError(f"{what} must be a finite number, not {value!r}.")
+    return result
+
+
+def _bounds(name: str, pair: Any) -> tuple[float, float]:
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise DataError(f"The bounds of `{name}` must be (low, high), with None for no limit, not {pair!r}.")
+    low = finite(pair[0], f"The lower bound of `{name}`", -np.inf)
+    high = finite(pair[1], f"The upper bound of `{name}`", np.inf)
+    if not low < high:
+        raise DataError(
+            f"The bounds of `{name}`, {low:g} to {high:g}, leave it no room. Widen them, or use `fixed` alone."
+        )
+    return low, high
+
+
+def _parameter(name: str, fixed: Mapping[str, Any], bounds: Mapping[str, Any]) -> Parameter:
+    value = finite(fixed[name], f"The fixed value of `{name}`") if name in fixed else None
+    limits = _bounds(name, bounds[name]) if name in bounds else None
+    if value is not None and limits and not limits[0] <= value <= limits[1]:
+        raise DataError(f"`{name}` is fixed at {value:g}, outside its bounds. Change one of them.")
+    return Parameter(name, value, limits)
+
+
+def constrained(model: Model, bounds: Any, fixed: Any) -> Model:
+    """Apply bounds and fixed values, and find out whether what is left is linear."""
+    fixed, bounds = by_parameter(fixed, model, "fixed"), by_parameter(bounds, model, "bounds")
+    model = replace(model, parameters=tuple(_parameter(name, fixed, bounds) for name in model.names))
+    if not model.free:
+        raise DataError("Every parameter is fixed, so there is nothing to fit.")
+    model = model if isinstance(model.body, Function) else with_linear_terms(model)
+    if model.terms is None and len(model.free) > MAX_PARAMETERS:
+        raise DataError(f"The curve has {len(model.free)} free parameters, and the limit is {MAX_PARAMETERS}.")
+    return model
