@@ -9,7 +9,7 @@ from support import cases, listed
 
 import squarely as sq
 from squarely.inference.checks import residual_tests
-from squarely.inference.checks.evidence import Evidence
+from squarely.inference.checks.evidence import View, gather
 from squarely.inference.checks.predictors import inflation_factors
 
 R = "r/expected.json"
@@ -109,11 +109,11 @@ def test_sandwich(case):
 @pytest.mark.parametrize("case", cases(R, "lm", lambda case: "tests" in case))
 def test_tests(case):
     fit, tests = fit_of(case), case["tests"]
-    seen = Evidence(fit._fitted)
+    seen = gather(fit._fitted, View())
     z = residual_tests.standardised(fit.fitted)
     for name, ours in (
         ("reset", residual_tests.added_terms("", seen.q, seen.e, np.column_stack([z**2, z**3]))),
-        ("breusch_pagan", residual_tests.breusch_pagan(seen.e, np.column_stack(seen.predictors()))),
+        ("breusch_pagan", residual_tests.breusch_pagan(seen.e, np.column_stack(seen.predictors))),
         ("shapiro_wilk", residual_tests.shapiro_wilk(seen.e)),
     ):
         assert [ours.statistic, ours.p] == near([tests[name]["statistic"], tests[name]["p"]], 1e-7)
@@ -130,7 +130,7 @@ def test_tests(case):
 
 @pytest.mark.parametrize("case", cases(R, "lm", lambda case: "vif" in case))
 def test_variance_inflation(case):
-    assert listed(inflation_factors(Evidence(fit_of(case)._fitted))) == near(case["vif"]["value"])
+    assert listed(inflation_factors(gather(fit_of(case)._fitted, View()))) == near(case["vif"]["value"])
 
 
 @pytest.mark.parametrize("case", cases(R, "rlm") + cases(R, "lmrob"))

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +15,7 @@ class Method:
     # rows and the Settings, and returns a Solution.
     solver: str
     curve_solver: str | None = None
+    estimator: str | None = None  # likewise the record that steers a solver which several methods share
     for_curves: str = "`yerr` alone, or method='robust'"  # what to use in its place, if it has no solver for them
     takes: tuple[str, ...] = ()  # those of the `METHOD_OPTIONS` that have a meaning for it
     needs: tuple[str, ...] = ()  # The first of these chooses it, where no method is named.
@@ -29,6 +32,13 @@ class Method:
     for_outliers: Mapping[str, str] = field(default_factory=dict, hash=False)
     for_unequal_scatter: Mapping[str, str] = field(default_factory=dict, hash=False)
     for_correlation: Mapping[str, str] = field(default_factory=lambda: {"method": "ar1"}, hash=False)
+    for_no_convergence: str = "method='theil-sen' for a line, or fewer terms"
+
+
+def imported(path: str | None) -> Any:
+    """Return a solver or an estimator from its "module:name"."""
+    module, _, name = str(path).partition(":")
+    return getattr(import_module(f"squarely.solvers.{module}"), name)
 
 
 _WEIGHTED = ("weights", "yerr", "fixed")
@@ -53,6 +63,7 @@ _OTHERS = (
         description="MM fit (bisquare, 95% efficient), which resists up to half the rows being wrong.",
         solver="robust.linear:solve_robust",
         curve_solver="robust.curves:solve_robust_curve",
+        estimator="robust.reweighting:MM",
         takes=(*_WEIGHTED, "bounds"),
         is_resistant=True,
         allows_unequal_scatter=True,
@@ -62,6 +73,7 @@ _OTHERS = (
         description="Huber fit (k = 1.345), which resists outliers in y but not in x.",
         solver="robust.linear:solve_robust",
         curve_solver="robust.curves:solve_robust_curve",
+        estimator="robust.reweighting:HUBER",
         takes=(*_WEIGHTED, "bounds"),
         is_resistant=True,
         for_unequal_scatter={"method": "robust"},
@@ -72,6 +84,7 @@ _OTHERS = (
         description="Theil-Sen: the slope is the median over pairs of rows, and the intercept is median(y - slope*x). "
         "Standard errors are approximate.",
         solver="robust.ranks:solve_ranked",
+        estimator="robust.ranks:THEIL_SEN",
         intervals="rank",
         is_resistant=True,
         is_for_lines_only=True,
@@ -93,6 +106,7 @@ _OTHERS = (
         name="passing-bablok",
         description="Passing-Bablok (1983): the intercept is median(y - slope*x). Standard errors are approximate.",
         solver="robust.ranks:solve_ranked",
+        estimator="robust.ranks:PASSING_BABLOK",
         intervals="rank",
         is_resistant=True,
         is_for_lines_only=True,

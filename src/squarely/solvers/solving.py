@@ -1,15 +1,14 @@
 """From a problem and the user's choice of method to the solver for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
 
 from squarely.models.model import Equation
 from squarely.noise.base import Observed
-from squarely.solvers.methods import LEAST_SQUARES, Method
+from squarely.solvers.methods import LEAST_SQUARES, Method, imported
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution
 
@@ -33,22 +32,17 @@ class Settings(NamedTuple):
         return self.is_classical(problem) and problem.model.terms is not None and not problem.model.bounds
 
 
-def _solver(path: str | None) -> Callable[[Problem, Observed, Settings], Solution]:
-    module, _, function = str(path).partition(":")
-    return getattr(import_module(f"squarely.solvers.{module}"), function)
-
-
 def _estimate(problem: Problem, observed: Observed, settings: Settings) -> Solution:
     model = problem.model
     if model.terms:
-        solution = _solver(settings.method.solver)(problem, observed, settings)
+        solution = imported(settings.method.solver)(problem, observed, settings)
         found = dict(zip(model.free, solution.params.tolist()))
         if all(low <= found[name] <= high for name, (low, high) in model.bounds.items() if name in found):
             return solution
         # A bound holds, so the answer is not the linear one.
         problem = problem._replace(model=replace(model, body=Equation(model.right)))
         settings = settings._replace(start=found)
-    return _solver(settings.method.curve_solver)(problem, observed, settings)
+    return imported(settings.method.curve_solver)(problem, observed, settings)
 
 
 def solve(problem: Problem, observed: Observed, settings: Settings) -> Solution:

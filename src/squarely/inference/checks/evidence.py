@@ -1,24 +1,31 @@
 """What the checks look at, and what they return."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.inference.checks.residual_tests import Test
+from squarely.inference.checks.residual_tests import Test, unexplained
 from squarely.inference.fitted import Fitted
 from squarely.inference.influence import orthonormal, weighted_basis
 from squarely.inference.sample import sample_of, weighted_residuals
 from squarely.kernels.lanes import Array
+from squarely.models.model import Model
 from squarely.noise.base import Observed
 from squarely.noise.serial import Series
-from squarely.solvers.solution import norm
-from squarely.table.rows import FILE_STEP
+from squarely.solvers.robust.scales import TINY
+from squarely.solvers.solution import Solution, norm
 
-# Five checks on the residuals share a 5% chance of a false alarm, with a margin for their approximations.
-ALPHA = 0.008
-ENOUGH = 8  # rows
+ALPHA = 0.008  # Five checks on the residuals share a 5% chance of a false alarm, less a margin for approximations.
+CLEAR_GAIN = 3  # in log-likelihood: odds of 20 to 1 for one explanation over another
+LEAST_ROWS = 8  # Tests of the residuals' spread and shape are unreliable with fewer rows,
+LEAST_DF = 4  # or with fewer degrees of freedom.
+_SET_ASIDE = 4  # scales; a resistant fit has given such a row next to no weight
+_FULL_LEVERAGE = 1 - 1e-9  # The fit goes through such a row, so its residual says nothing.
+_CURVE_ROUNDING = 100  # ulps of y that an iterative fit may leave; a linear one leaves 2
+_REPLACES = {"model": ("degree", "intercept"), "degree": ("model",)}  # options that say the same thing
 
 
 @dataclass(frozen=True)
@@ -36,23 +43,22 @@ class Check:
 
 
 class Finding(NamedTuple):
-    """What one check found. `gain` is the log-likelihood that its remedy would add, by which failures are ranked."""
-
     passed: bool | None
     message: str
     test: Test | None = None
-    remedy: Mapping[str, Any] = {}
-    gain: float = 0.0
+    remedy: Mapping[str, object] = {}
+    gain: float = 0.0  # the log-likelihood that the remedy would add, less 1 for a parameter; it ranks the failures
     rows: Sequence[int] = ()
+    suspects: Sequence[int] = ()  # the places of outliers among the evidence's rows
 
-    def named(self, name: str) -> Check:
-        test, rows = self.test, [int(row) % FILE_STEP for row in self.rows]
-        figures = (test.name, float(test.statistic), float(test.p)) if test else (None, np.nan, np.nan)
-        return Check(name, self.passed, self.message, rows, dict(self.remedy), *figures)
+    @property
+    def failed_test(self) -> str | None:
+        return self.test.name if self.test and self.passed is False else None
 
 
 TOO_FEW = Finding(None, "There are too few rows to tell.")
 NO_PREDICTOR = Finding(None, "The model has no numeric predictor.")
+_EXACT = Finding(None, "The fit is exact, so there are no residuals to test.")
 
 
 def strongest(tests: list[Test | None], least_effect: float = 0.0) -> tuple[Test | None, bool]:
@@ -62,77 +68,116 @@ def strongest(tests: list[Test | None], least_effect: float = 0.0) -> tuple[Test
     return min(failed or made, key=lambda test: test.p, default=None), bool(failed)
 
 
-class Evidence:
-    """The sampled rows, less any that a resistant fit set aside, with least-squares residuals of unit variance."""
+class View(NamedTuple):
+    """Changes to the rows for a second look at them. `View()` changes nothing."""
 
-    def __init__(
-        self,
-        fitted: Fitted,
-        without: Array | None = None,
-        *,
-        evening: Callable[[Observed], Array] = lambda _: np.ones(1),
-        rho: float = 0.0,
-        moved: Callable[[Observed], Observed] = lambda observed: observed,
-    ) -> None:
-        """The keywords make the views of `allowances`: roots of further weights, a correlation, and other rows."""
-        self.fitted, self.solution, self.model = fitted, fitted.solution, fitted.solution.problem.model
-        solution, (observed, self.wild) = self.solution, sample_of(fitted)
-        observed, self.evening = moved(observed), evening
-        residuals = weighted_residuals(solution, observed)
-        if solution.method.is_resistant or without is not None:
-            kept = (
-                np.flatnonzero(np.abs(residuals) < 4 * solution.sigma)
-                if without is None
-                else np.delete(np.arange(len(residuals)), without)
-            )
-            observed, residuals = observed.take(kept), residuals[kept]
-        self.observed, self.values = observed, solution.curve.values(observed.rows)
-        weights = observed.roots
-        roots = evening(observed)
-        weights, residuals = weights * roots, residuals * roots
-        self.root_weights = weights / weights.max(initial=1e-300)
-        self.basis = weighted_basis(solution, observed) * roots[:, None]
-        self.rho = float(np.nan_to_num(rho if solution.details.rho is None else solution.details.rho))
-        self.q, residuals = orthonormal(self.whitened(self.basis)), self.whitened(residuals)
-        self.leverage = np.einsum("ij,ij->i", self.q, self.q)
-        self.n, self.df = len(residuals), len(residuals) - self.q.shape[1]
-        residuals = residuals - self.q @ (residuals @ self.q)
-        self.sigma = float(norm(residuals)) / np.sqrt(max(self.df, 1))
-        rounding = 2.0**-52 * np.median(np.abs(observed.y.high) * weights) if self.n else 0.0
-        self.blind: Finding | None = None  # why the residuals can tell nothing
-        if self.df < 2 and solution.sigma:
-            self.blind = TOO_FEW
-        elif not (solution.sigma and self.sigma > rounding * (2 if self.model.terms else 100)):
-            self.blind = Finding(None, "The fit is exact, so there are no residuals to test.")
-        self.e = residuals / (self.sigma or 1.0)
-        self.suspects = np.zeros(0, int)  # the places of any outliers, once that check has run
+    without: Sequence[int] = ()  # places of rows to leave out
+    evening: Callable[[Observed], Array] = lambda observed: np.ones(1)  # the roots of further weights
+    rho: float = 0.0  # a correlation from row to row, to take out if the fit has none of its own
+    moved: Callable[[Observed], Observed] = lambda observed: observed
 
-    def whitened(self, values: Array) -> Array:
-        """Take out any fitted correlation from row to row."""
-        return Series(values).whitened(self.rho) if self.rho else values
 
-    def resistant_remedy(self) -> dict[str, Any]:
-        changes = self.solution.method.for_outliers
-        return self.remedy(**changes) if changes else {}
+class Evidence(NamedTuple):
+    """The n sampled rows, less any that a resistant fit set aside, refitted by least squares."""
 
-    def predictors(self) -> list[np.ndarray]:
-        return [self.observed.rows.columns[name].high for name in self.model.inputs]
+    fitted: Fitted
+    solution: Solution
+    model: Model
+    view: View
+    observed: Observed
+    wild: Observed | None  # the most extreme rows of a table too long to check whole
+    predictors: list[Array]
+    values: Array  # of the fit
+    root_weights: Array  # the largest is 1
+    basis: Array  # the fit's columns, weighted
+    rho: float  # the correlation that has been taken out of q and e
+    q: Array  # orthonormal columns that span the basis
+    e: Array  # residuals over sigma
+    sigma: float
+    leverage: Array
+    n: int
+    df: int
+    blind: Finding | None  # why the residuals can tell nothing
 
+    @property
     def along(self) -> Array:
-        """Return what the rows are ordered by in a plot: x, or the fitted value where there is no one x."""
-        return self.predictors()[0] if self.model.x else self.values
+        """What the rows are ordered by in a plot: x, or the fitted value where there is no one x."""
+        return self.predictors[0] if self.model.x else self.values
 
-    def remedy(self, **changes: Any) -> dict[str, Any]:
+    @property
+    def free(self) -> Array:
+        """Which rows have a residual that is free to vary."""
+        return self.leverage < _FULL_LEVERAGE
+
+    def remedy(self, **changes: object) -> dict[str, object]:
         """Complete a change of options by clearing those that it cannot go with."""
-        solution, cleared = self.solution, []
+        method, cleared = self.solution.method, []
         if "method" in changes:
-            cleared = ["cov", "cluster", "lags", "variance_ratio"]
-        elif solution.method.is_for_lines_only or ("cov" in changes and not solution.method.is_least_squares):
-            cleared = ["method", "variance_ratio"]
-        cleared += (
-            ["xerr", "corr"] * bool(cleared)
-            + ["degree", "intercept"] * ("model" in changes)
-            + ["model"] * ("degree" in changes)
-        )
-        stale = {name: None for name in cleared if self.fitted.options.get(name) is not None}
-        return stale | changes
+            cleared = ["cov", "cluster", "lags", "variance_ratio", "xerr", "corr"]
+        elif changes and (method.is_for_lines_only or ("cov" in changes and not method.is_least_squares)):
+            cleared = ["method", "variance_ratio", "xerr", "corr"]
+        cleared += [name for change in changes for name in _REPLACES.get(change, ())]
+        return {name: None for name in cleared if self.fitted.options.get(name) is not None} | changes
+
+    def named_rows(self, rows: Sequence[int]) -> str:
+        """Name rows at the start of a sentence."""
+        names = self.fitted.numbering.several(rows)
+        return names[0].upper() + names[1:]
+
+
+def whitened(values: Array, rho: float) -> Array:
+    return Series(values).whitened(rho) if rho else values
+
+
+def _kept(solution: Solution, observed: Observed, without: Sequence[int]) -> tuple[Observed, Array]:
+    """Return the rows to check, and their weighted residuals."""
+    residuals = weighted_residuals(solution, observed)
+    if len(without):
+        kept = np.delete(np.arange(len(residuals)), without)
+    elif solution.method.is_resistant:
+        kept = np.flatnonzero(np.abs(residuals) < _SET_ASIDE * solution.sigma)
+    else:
+        return observed, residuals
+    return observed.take(kept), residuals[kept]
+
+
+def _why_blind(solution: Solution, weighted_y: Array, sigma: float, df: int) -> Finding | None:
+    if df < 2 and solution.sigma:
+        return TOO_FEW
+    ulp = math.ulp(1) * np.median(np.abs(weighted_y)) if len(weighted_y) else 0.0
+    rounding = ulp * (2 if solution.problem.model.terms else _CURVE_ROUNDING)
+    return None if solution.sigma and sigma > rounding else _EXACT
+
+
+def gather(fitted: Fitted, view: View) -> Evidence:
+    solution = fitted.solution
+    sample = sample_of(fitted)
+    observed, residuals = _kept(solution, view.moved(sample.usual), view.without)
+    roots = view.evening(observed)
+    weights = observed.roots * roots
+    basis = weighted_basis(solution, observed) * roots[:, None]
+    rho = float(np.nan_to_num(view.rho if solution.details.rho is None else solution.details.rho))
+    q = orthonormal(whitened(basis, rho))
+    residuals = unexplained(q, whitened(residuals * roots, rho))
+    df = len(residuals) - q.shape[1]
+    sigma = float(norm(residuals)) / math.sqrt(max(df, 1))
+    return Evidence(
+        fitted=fitted,
+        solution=solution,
+        model=solution.problem.model,
+        view=view,
+        observed=observed,
+        wild=sample.wild,
+        predictors=[observed.rows.columns[name].high for name in solution.problem.model.inputs],
+        values=solution.curve.values(observed.rows),
+        root_weights=weights / weights.max(initial=TINY),
+        basis=basis,
+        rho=rho,
+        q=q,
+        e=residuals / (sigma or 1.0),
+        sigma=sigma,
+        leverage=np.einsum("ij,ij->i", q, q),
+        n=len(residuals),
+        df=df,
+        blind=_why_blind(solution, observed.y.high * weights, sigma, df),
+    )

@@ -17,10 +17,17 @@ from squarely.inference.distributions import log_f_pvalue, t_pvalue
 from squarely.inference.influence import weighted_basis
 from squarely.inference.sample import weighted_residuals
 from squarely.kernels.lanes import Array
-from squarely.solvers.robust import scales
+from squarely.solvers.robust.scales import TINY, median_scale, s_search
 
 _LARGE = 1000  # Past this many rows, one that is out by less than _WILD standard deviations does no harm.
 _WILD = 6.0
+_CLEAR = 3.5  # robust scales; the rows beyond this are always tried as a set
+_REMOTE_OUT = 2.5  # standard deviations; a remote row must be this far out, or a gentle curve would condemn it
+_SINGLE_SHARE, _SETS_SHARE, _REMOTE_SHARE, _LONG_SHARE = 0.6, 0.2, 0.2, 0.25  # of ALPHA, for each kind of search
+_DF_FOR_SETS = 8  # With fewer degrees of freedom, only one row can be told from the rest.
+_LARGEST_SET = 0.4  # of the degrees of freedom; nearer half, it is unclear which rows are the odd ones
+_ROUNDING = 1e-14  # of a sum of squares; ten times this is the cut-off for its matrix
+_DRAGGED = 1.05  # A fit whose scatter is this many times its sample's has been dragged by rows outside the sample.
 
 
 class Suspects(NamedTuple):
@@ -36,18 +43,19 @@ def _log_choices(n: int, k: int) -> float:
 
 def _left_without(q: Array, e: Array, order: Array, counts: list[int]) -> list[float]:
     """Return the residual sum of squares without the first k rows of an order, for each k in ascending `counts`."""
-    z, gram, sums = np.column_stack([q, e])[order], np.zeros((q.shape[1] + 1,) * 2), []
+    z = np.column_stack([q, e])[order]
+    gram, sums = np.zeros((z.shape[1], z.shape[1])), []
     for start, stop in zip(counts[::-1], [len(e), *counts[:0:-1]]):
         gram += z[start:stop].T @ z[start:stop]
-        explained = gram[-1, :-1] @ np.linalg.lstsq(gram[:-1, :-1], gram[-1, :-1], rcond=1e-13)[0]
-        sums.append(max(gram[-1, -1] - explained, 1e-14 * gram[-1, -1], 1e-300))
+        explained = gram[-1, :-1] @ np.linalg.lstsq(gram[:-1, :-1], gram[-1, :-1], rcond=10 * _ROUNDING)[0]
+        sums.append(max(gram[-1, -1] - explained, _ROUNDING * gram[-1, -1], TINY))
     return sums[::-1]
 
 
 def _remoteness(evidence: Evidence) -> Array:
     """Measure how far out each row lies among the predictors, in a way that a distant cluster cannot mask."""
     distances = np.zeros(evidence.n)
-    for x in evidence.predictors():
+    for x in evidence.predictors:
         away = np.abs(x - np.median(x))
         distances += (away / (np.median(away) or away.mean() or 1.0)) ** 2
     return distances
@@ -60,7 +68,9 @@ def _leading(
 
     Each of the rows must be at least `least` standard deviations out in `e`, which are residuals from any fit.
     """
-    n, df, total, order = evidence.n, evidence.df, evidence.e @ evidence.e, np.argsort(-ranking, kind="stable")
+    n, df = evidence.n, evidence.df
+    total = evidence.e @ evidence.e
+    order = np.argsort(-ranking, kind="stable")
     for k, left in zip(log_choices, _left_without(evidence.q, e, order, list(log_choices))):
         f = max(total - left, 0) / k / (left / (df - k))
         log_p = log_f_pvalue(f, k, df - k) + log_choices[k]
@@ -69,22 +79,26 @@ def _leading(
         # The gain of a mixture, in which these rows come from a normal that is sqrt(f) times as wide.
         gain = n / 2 * math.log(total / left) - log_choices[k] - k * (1 + math.log(max(f, 1))) / 2
         test = Test(f"Bonferroni {name}", statistic, math.exp(min(log_p, 0)))
-        yield Suspects(order[:k], test, far and log_p < math.log(ALPHA * share), gain)
+        yield Suspects(order[:k], test, failed=far and log_p < math.log(ALPHA * share), gain=gain)
 
 
 def _suspects(evidence: Evidence) -> Iterator[Suspects]:
-    q, e, n, free = evidence.q, evidence.e, evidence.n, evidence.leverage < 1 - 1e-9
-    drops = np.where(free, e * e / (1 - evidence.leverage), 0)
-    if evidence.df >= 8:
-        e = e - scales.s_search(np.ascontiguousarray(q.T), e, 60, 2) @ q.T
-    yield from _leading(evidence, e, drops, {1: math.log(n)}, 0.6)
-    if evidence.df >= 8:
-        clear = int(np.sum(np.abs(e) > 3.5 * scales.median_scale(e)))
-        tried = {*range(2, 11), *np.geomspace(10, n, 12).astype(int).tolist(), clear}
-        sizes = sorted(k for k in tried if 2 <= k <= evidence.df * 0.4)
-        yield from _leading(evidence, e, np.abs(e), {k: _log_choices(n, k) + math.log(k * (k - 1)) for k in sizes}, 0.2)
-        remote = [k for k in sizes if k <= n // 4]
-        yield from _leading(evidence, e, _remoteness(evidence), dict.fromkeys(remote, math.log(len(remote))), 0.2, 2.5)
+    q, e, n = evidence.q, evidence.e, evidence.n
+    drops = np.where(evidence.free, e * e / (1 - evidence.leverage), 0)
+    if evidence.df >= _DF_FOR_SETS:
+        e = e - s_search(np.ascontiguousarray(q.T), e, starts=60, polish=2) @ q.T
+    yield from _leading(evidence, e, drops, {1: math.log(n)}, _SINGLE_SHARE)
+    if evidence.df < _DF_FOR_SETS:
+        return
+    # Every small size is tried, and a few large ones. Size k has 1 / (k (k - 1)) of the share, which adds up to 1.
+    clear = int(np.sum(np.abs(e) > _CLEAR * median_scale(e)))
+    tried = {*range(2, 11), *np.geomspace(10, n, 12).astype(int).tolist(), clear}
+    sizes = sorted(k for k in tried if 2 <= k <= evidence.df * _LARGEST_SET)
+    log_choices = {k: _log_choices(n, k) + math.log(k * (k - 1)) for k in sizes}
+    yield from _leading(evidence, e, np.abs(e), log_choices, _SETS_SHARE)
+    remote = [k for k in sizes if k <= n // 4]
+    log_choices = dict.fromkeys(remote, math.log(len(remote)))
+    yield from _leading(evidence, e, _remoteness(evidence), log_choices, _REMOTE_SHARE, _REMOTE_OUT)
 
 
 def _far_rows(evidence: Evidence) -> tuple[Array, Test] | None:
@@ -93,16 +107,17 @@ def _far_rows(evidence: Evidence) -> tuple[Array, Test] | None:
     if wild is None or not solution.sigma:
         return None
     # A row that is wild enough drags the whole fit, so measure from the sample's fit.
-    usual = weighted_residuals(solution, evidence.observed) * evidence.evening(evidence.observed)
-    roots = evidence.evening(wild)
-    drag, basis = np.linalg.lstsq(evidence.basis, usual)[0], weighted_basis(solution, wild) * roots[:, None]
-    scale = scales.median_scale(usual - evidence.basis @ drag).item() or evidence.sigma
-    rounding = 2.0**-50 * np.abs(wild.y.high * wild.roots)
+    usual = weighted_residuals(solution, evidence.observed) * evidence.view.evening(evidence.observed)
+    drag = np.linalg.lstsq(evidence.basis, usual)[0]
+    scale = median_scale(usual - evidence.basis @ drag).item() or evidence.sigma
+    scale = max(scale, 0.7 * min(evidence.sigma, 2 * scale))  # Under a fan or heavy tails, a median understates it.
+    roots = evidence.view.evening(wild)
+    basis = weighted_basis(solution, wild) * roots[:, None]
     reach = np.sqrt(1 + np.sum((basis @ np.linalg.pinv(np.linalg.qr(evidence.basis, mode="r"))) ** 2, axis=1))
-    scatter = reach * np.maximum(max(scale, 0.7 * min(evidence.sigma, 2 * scale)), rounding)
+    scatter = reach * np.maximum(scale, 4 * math.ulp(1) * np.abs(wild.whiten(wild.y.high)))
     sizes = np.nan_to_num(np.abs(weighted_residuals(solution, wild) * roots - basis @ drag) / scatter)
     p = solution.n * t_pvalue(sizes, math.inf)
-    far = (sizes > _WILD) & (p < ALPHA / 4)
+    far = (sizes > _WILD) & (p < ALPHA * _LONG_SHARE)
     return (wild.rows.number_array()[far], Test("Bonferroni z", sizes.max(), p.min())) if far.any() else None
 
 
@@ -110,19 +125,20 @@ def outliers(evidence: Evidence) -> Finding:
     solution = evidence.solution
     if solution.method.is_resistant:
         return Finding(True, "This method resists outliers.", rows=solution.details.downweighted or [])
-    suspects, far = [] if evidence.blind else list(_suspects(evidence)), _far_rows(evidence)
-    failed = [each for each in suspects if each.failed]
+    suspects = [] if evidence.blind else list(_suspects(evidence))
+    failed, far = [each for each in suspects if each.failed], _far_rows(evidence)
     if not failed and not far:
         return evidence.blind or Finding(True, "No row stands apart from the rest.", suspects[0].test)
-    gain, numbers = 0.0, np.zeros(0, int)
+    places, gain = np.zeros(0, int), 0.0
     if failed:
-        evidence.suspects, test, _, gain = max(failed, key=lambda each: each.gain)
-        numbers = evidence.observed.rows.number_array()[evidence.suspects]
+        places, test, _, gain = max(failed, key=lambda each: each.gain)
+    numbers = evidence.observed.rows.number_array()[places]
     if far:
         numbers, test = np.union1d(numbers, far[0]), far[1]
-        if solution.sigma > 1.05 * evidence.sigma:
-            gain = max(gain, solution.n * math.log(solution.sigma / (evidence.sigma or 1e-300)))
+        if solution.sigma > _DRAGGED * evidence.sigma:
+            gain = max(gain, solution.n * math.log(solution.sigma / (evidence.sigma or TINY)))
     rows = sorted(numbers.tolist())
-    who, verb = evidence.fitted.numbering.several(rows), "is an outlier" if len(rows) == 1 else "are outliers"
-    message = f"{who[0].upper()}{who[1:]} {verb}, far from the trend of the rest."
-    return Finding(False, message, test, evidence.resistant_remedy(), gain, rows)
+    verb = "is an outlier" if len(rows) == 1 else "are outliers"
+    message = f"{evidence.named_rows(rows)} {verb}, far from the trend of the rest."
+    remedy = evidence.remedy(**solution.method.for_outliers)
+    return Finding(False, message, test, remedy, gain=gain, rows=rows, suspects=places.tolist())

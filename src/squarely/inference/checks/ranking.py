@@ -1,67 +1,73 @@
 """Whether to trust a fit: one verdict for each assumption, with the likeliest cause of trouble first.
 
-One fault trips several tests: an outlier spoils normality, and a curve looks like correlation from row to row. So
-the failures are ranked by how much log-likelihood each one's remedy would gain.
+A check is a function from `Evidence` to a `Finding`, and a line in `CHECKS`. One fault trips several checks: an
+outlier spoils normality, and a curve looks like correlation from row to row. So the failures are ranked by how much
+log-likelihood each one's remedy would gain.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from squarely.inference.checks.errors import independence, normality
-from squarely.inference.checks.evidence import Check, Evidence, Finding
+from squarely.inference.checks.evidence import Check, Evidence, Finding, View, gather
 from squarely.inference.checks.outliers import outliers
 from squarely.inference.checks.predictors import collinearity, correlation, leverage
 from squarely.inference.checks.second_look import second_looks
-from squarely.inference.checks.shape import linearity
+from squarely.inference.checks.shape import bounds, linearity
 from squarely.inference.checks.spread import equal_variance
 from squarely.inference.fitted import Fitted
+from squarely.table.rows import FILE_STEP
 
-_SAMPLED = {
+# A check that returns None does not apply, and is not shown.
+CHECKS: dict[str, Callable[[Evidence], Finding | None]] = {
+    "correlation": correlation,
     "linearity": linearity,
     "independence": independence,
     "equal-variance": equal_variance,
     "normality": normality,
-}
-_CHECKS = {
-    "correlation": correlation,
-    **_SAMPLED,
     "outliers": outliers,
     "leverage": leverage,
     "collinearity": collinearity,
+    "bounds": bounds,
 }
+_SAMPLED = ("linearity", "independence", "equal-variance", "normality")  # On a long table, these say that they sample.
 
 
-def _discount_mimics(evidence: Evidence, findings: dict[str, Finding]) -> None:
+def _findings(evidence: Evidence, names: list[str]) -> dict[str, Finding]:
+    return {name: found for name in names if (found := CHECKS[name](evidence))}
+
+
+def _mimics(fitted: Fitted, findings: dict[str, Finding]) -> dict[str, Finding]:
     """A far cluster bends the residuals and makes them run in step. Rank below it what goes away without it."""
-    rest, gain = Evidence(evidence.fitted, evidence.suspects), findings["outliers"].gain
-    for name in ("linearity", "independence"):
-        found = findings[name]
-        if found.passed is False and found.test and found.gain >= gain:
-            again = _CHECKS[name](rest)
-            if not (again.passed is False and again.test and again.test.name == found.test.name):
-                findings[name] = found._replace(gain=gain - 1)
+    cluster = findings["outliers"]
+    rivals = [name for name in ("linearity", "independence") if findings[name].failed_test]
+    rivals = [name for name in rivals if findings[name].gain >= cluster.gain]
+    if not rivals or not cluster.suspects:
+        return {}
+    again = _findings(gather(fitted, View(without=cluster.suspects)), rivals)
+    gone = [name for name in rivals if again[name].failed_test != findings[name].failed_test]
+    return {name: findings[name]._replace(gain=cluster.gain - 1) for name in gone}
+
+
+def _as_check(name: str, found: Finding, evidence: Evidence) -> Check:
+    note = f" (From a sample of {evidence.n:,} rows.)" if evidence.wild and name in _SAMPLED else ""
+    check = Check(name, found.passed, found.message + note, [int(row) % FILE_STEP for row in found.rows], found.remedy)
+    test = found.test
+    return replace(check, test=test.name, statistic=float(test.statistic), p=float(test.p)) if test else check
 
 
 @np.errstate(all="ignore")
 def _run(fitted: Fitted) -> list[Check]:
-    evidence = Evidence(fitted)
-    findings = {name: check(evidence) for name, check in _CHECKS.items()}
+    evidence = gather(fitted, View())
+    findings = _findings(evidence, list(CHECKS))
     for view, names in second_looks(evidence, findings):
-        findings |= {name: _CHECKS[name](view) for name in names}
-        evidence.suspects = view.suspects if "outliers" in names else evidence.suspects
-    if len(evidence.suspects):
-        _discount_mimics(evidence, findings)
-    if stuck := fitted.solution.details.at_bound:
-        message = " ".join(f"`{name}` is stuck at its bound, {value:g}." for name, value in stuck.items())
-        findings["bounds"] = Finding(False, f"{message} Widen the bound, or fix the parameter.", gain=math.inf)
-    for name in _SAMPLED if evidence.wild else ():
-        findings[name] = findings[name]._replace(
-            message=f"{findings[name].message} (From a sample of {evidence.n:,} rows.)"
-        )
+        findings |= _findings(gather(fitted, view), names)
+    findings |= _mimics(fitted, findings)
     order = sorted(findings, key=lambda name: -findings[name].gain if findings[name].passed is False else math.inf)
-    return [findings[name].named(name) for name in order]
+    return [_as_check(name, findings[name], evidence) for name in order]
 
 
 def checks(fitted: Fitted) -> list[Check]:

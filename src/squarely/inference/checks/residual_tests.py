@@ -14,9 +14,9 @@ from numpy.polynomial.polynomial import polyval
 from squarely.inference.distributions import chi_square_pvalue, f_pvalue, t_pvalue
 from squarely.inference.influence import orthonormal
 from squarely.kernels.lanes import Array
+from squarely.solvers.robust.scales import TINY
 
-TINY = 1e-300  # stands in for zero in a log or a divisor
-_NEARLY_ONE = 1 - 1e-15  # Shares and correlations stop here, so that their statistics stay finite.
+NEARLY_ONE = 1 - 1e-15  # Shares and correlations stop here, so that their statistics stay finite.
 _SPANNED = 1e-8  # A column adds nothing if only this much of its length lies outside the fit.
 _ALL_EQUAL = 1e-20  # Squared residuals that vary by less than this share differ only by rounding.
 
@@ -52,7 +52,7 @@ def _f_test(name: str, gained: float, count: int, e: Array, df: int) -> Test | N
     """Test what `count` more terms take off the sum of squares. The effect is the share that they take, less chance."""
     if count < 1 or df - count < 1:
         return None
-    share = min(gained / (e @ e), _NEARLY_ONE)
+    share = min(gained / (e @ e), NEARLY_ONE)
     f = share / count / ((1 - share) / (df - count))
     return Test(name, f, f_pvalue(f, count, df - count), effect=max(1 - (1 - share) * df / (df - count), 0.0))
 
@@ -106,7 +106,7 @@ def spread_trend(sizes: Array, along: Array) -> Test | None:
     """Spearman's correlation of the residuals' sizes with a variable. It sees a fan that heavy tails would hide."""
     if not np.ptp(along) or not np.ptp(sizes):
         return None
-    r = float(np.clip(np.mean(standardised(ranks(sizes)) * standardised(ranks(along))), -_NEARLY_ONE, _NEARLY_ONE))
+    r = float(np.clip(np.mean(standardised(ranks(sizes)) * standardised(ranks(along))), -NEARLY_ONE, NEARLY_ONE))
     df = len(sizes) - 2
     return Test("Spearman on |residual|", r, float(t_pvalue(r * math.sqrt(df / (1 - r * r)), df)))
 
@@ -126,7 +126,7 @@ def shapiro_wilk(e: Array) -> Test:
     outer = scores[:-3:-1] / np.linalg.norm(scores) + [polyval(n**-0.5, terms) for terms in _OUTER_WEIGHTS]
     weights = scores * math.sqrt((1 - 2 * outer @ outer) / (scores[2:-2] @ scores[2:-2]))
     weights[:2], weights[:-3:-1] = -outer, outer
-    w = min(float((weights @ e) ** 2 / (n * e.var())), _NEARLY_ONE)
+    w = min(float((weights @ e) ** 2 / (n * e.var())), NEARLY_ONE)
     if n < 12:
         score = -math.log(max(0.459 * n - 2.273 - math.log1p(-w), TINY))
         mean, log_sd = (polyval(n, terms) for terms in _BELOW_12_VALUES)

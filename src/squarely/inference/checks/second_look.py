@@ -9,12 +9,18 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from squarely.inference.checks import residual_tests as tests
-from squarely.inference.checks.evidence import ALPHA, Evidence, Finding
+from squarely.inference.checks.evidence import ALPHA, Evidence, Finding, View
 from squarely.inference.influence import orthonormal
 from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
 from squarely.noise.both_axes import BothAxes
 from squarely.table.rows import Numbers
+
+_ROWS_PER_DEGREE, _MOST_DEGREES = 500, 8  # of the polynomial that follows a fan; fewer rows would let it chase noise
+_LARGEST_RHO = 0.98  # Nearer 1, whitening would remove a true curve too.
+_RHO_BIAS = 10  # Fitting takes away about this many parts in n of the correlation.
+_DF_FOR_RHO = 6  # A cubic uses two more, and the correlation needs some left.
+_PLAIN_BEND = 0.3  # of the scatter; too much for errors in x to make
 
 
 def _evening(evidence: Evidence) -> Callable[[Observed], Array] | None:
@@ -29,9 +35,9 @@ def _evening(evidence: Evidence) -> Callable[[Observed], Array] | None:
     if not trend or trend.p > ALPHA:
         return None
     places = tests.ranks(z) / evidence.n
-    powers = np.polynomial.chebyshev.chebvander(2 * places - 1, min(evidence.n // 500, 8))
+    powers = np.polynomial.chebyshev.chebvander(2 * places - 1, min(evidence.n // _ROWS_PER_DEGREE, _MOST_DEGREES))
     smooth = orthonormal(np.column_stack([powers, tests.standardised(z), np.log(places)]))
-    for _ in range(3):  # Logs keep an outlier from passing for a fan.
+    for _ in range(3):  # Logs keep an outlier from passing for a fan, and their offset does the same for a zero.
         logs = np.log(np.abs(e) + 1e-3 * np.quantile(np.abs(e), 0.1) + 1e-12)
         roots = np.exp(logs.mean() - smooth @ (logs @ smooth))
         q = orthonormal(evidence.q * roots[:, None])
@@ -42,10 +48,10 @@ def _evening(evidence: Evidence) -> Callable[[Observed], Array] | None:
 
 def _correlation(evidence: Evidence) -> float:
     """Estimate the correlation from row to row that is left once a cubic is taken out."""
-    z = tests.standardised(evidence.along())
+    z = tests.standardised(evidence.along)
     q = orthonormal(np.column_stack([evidence.q, z**2, z**3]))
-    rho = tests.durbin_watson(q, evidence.e - q @ (evidence.e @ q)).effect
-    return float(np.clip(rho * (1 + 10 / evidence.n), -0.98, 0.98))  # Fitting has taken some of it away.
+    rho = tests.durbin_watson(q, tests.unexplained(q, evidence.e)).effect
+    return float(np.clip(rho * (1 + _RHO_BIAS / evidence.n), -_LARGEST_RHO, _LARGEST_RHO))
 
 
 def _true_positions(evidence: Evidence, observed: Observed) -> Observed:
@@ -63,16 +69,16 @@ def _true_positions(evidence: Evidence, observed: Observed) -> Observed:
     return observed._replace(rows=observed.rows._replace(columns=columns), y=Numbers(observed.y.high + slope * step))
 
 
-def second_looks(evidence: Evidence, findings: Mapping[str, Finding]) -> Iterator[tuple[Evidence, list[str]]]:
+def second_looks(evidence: Evidence, findings: Mapping[str, Finding]) -> Iterator[tuple[View, list[str]]]:
     """Yield other views of the same rows, each with the checks that it should decide."""
-    fitted, solution, model = evidence.fitted, evidence.solution, evidence.model
+    cov_type = evidence.solution.uncertainty.cov_type
     failed = {name for name, found in findings.items() if found.passed is False}
     swayed = ["linearity", "normality", "outliers"]
-    if solution.uncertainty.cov_type != "classical" and failed.intersection(swayed) and (evening := _evening(evidence)):
-        yield Evidence(fitted, evening=evening), swayed
-    if solution.uncertainty.cov_type == "hac" and "linearity" in failed and evidence.df > 5:
-        yield Evidence(fitted, rho=_correlation(evidence)), ["linearity"]
+    if cov_type != "classical" and failed.intersection(swayed) and (evening := _evening(evidence)):
+        yield View(evening=evening), swayed
+    if cov_type == "hac" and "linearity" in failed and evidence.df >= _DF_FOR_RHO:
+        yield View(rho=_correlation(evidence)), ["linearity"]
     along_x = sorted(failed & {"linearity", "equal-variance", "independence"})
-    plain_bend = (bend := findings["linearity"].test) and bend.effect > 0.3  # too much for errors in x to make
-    if along_x and not plain_bend and solution.method.allows_errors_in_x and not model.inner_inputs:
-        yield Evidence(fitted, moved=lambda observed: _true_positions(evidence, observed)), along_x
+    plain_bend = (bend := findings["linearity"].test) and bend.effect > _PLAIN_BEND
+    if along_x and not plain_bend and evidence.solution.method.allows_errors_in_x and not evidence.model.inner_inputs:
+        yield View(moved=lambda observed: _true_positions(evidence, observed)), along_x

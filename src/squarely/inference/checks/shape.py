@@ -1,26 +1,28 @@
-"""The check that the model has the shape of the data."""
+"""The checks that the model has the shape of the data, and that no bound holds it back."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from squarely.inference.checks import residual_tests as tests
-from squarely.inference.checks.evidence import NO_PREDICTOR, Evidence, Finding, strongest
+from squarely.inference.checks.evidence import CLEAR_GAIN, NO_PREDICTOR, Evidence, Finding, strongest, whitened
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.tree import added, column, number, parameter, power, show, times
 from squarely.models.model import MAX_DEGREE, Origin
 
 _NEIGHBOURS = "Durbin-Watson in order of x"
+_LEAST_SHARE = 0.01  # of the scatter; a slighter curve does no harm, however significant
+_SMOOTH_DEGREE = 12  # enough to follow any clean curve
+_MOST_SQUARES = 20  # With more predictors, one bent one is lost among the rest.
+_DF_FOR_WAVES = 10  # Fewer rows cannot show one.
+_SORTED = 0.3  # Rows whose order is this correlated with x are left to `independence`.
+_WAVY, _LARGEST_RHO = 0.3, 0.99  # the least correlation of neighbours that counts, and a cap that keeps gains finite
 
 
 def _replicates(evidence: Evidence) -> Array | None:
     """Number the distinct settings of the predictors."""
-    columns = evidence.predictors() + [
-        labels.rank("dense").to_numpy()
-        for name, labels in evidence.observed.rows.labels.items()
-        if name in evidence.model.levels
-    ]
+    labels = evidence.observed.rows.labels
+    columns = evidence.predictors + [labels[name].rank("dense").to_numpy() for name in evidence.model.levels]
     groups = np.zeros(evidence.n, int)
     for values in columns:
         groups = np.unique(groups * evidence.n + np.unique(values, return_inverse=True)[1], return_inverse=True)[1]
@@ -29,8 +31,9 @@ def _replicates(evidence: Evidence) -> Array | None:
     return groups
 
 
-def _added(evidence: Evidence, name: str, columns: Array) -> tests.Test | None:
-    return tests.added_terms(name, evidence.q, evidence.e, evidence.whitened(columns * evidence.root_weights[:, None]))
+def _added(evidence: Evidence, columns: Array, name: str = "") -> tests.Test | None:
+    extra = whitened(columns * evidence.root_weights[:, None], evidence.rho)
+    return tests.added_terms(name, evidence.q, evidence.e, extra)
 
 
 def _gain(evidence: Evidence, test: tests.Test | None) -> float:
@@ -49,46 +52,46 @@ def _next_powers(evidence: Evidence) -> Array:
         orders = [model.terms.degrees[0] + 1, model.terms.degrees[0] + 2]
     elif model.x or not centred:
         orders += [0, 1]
-    powers = _chebyshev(tests.standardised(evidence.along()), max(orders))
+    powers = _chebyshev(tests.standardised(evidence.along), max(orders))
     return powers[:, orders[: max(evidence.df - 1, 1)]]
 
 
 def _smooth_gain(evidence: Evidence) -> float:
     """Return what the best polynomial of any modest degree gains. A clean curve needs more than two more powers."""
-    most = min(12, evidence.df // 3)
-    powers = _chebyshev(evidence.along(), most)
-    return max(
-        (_gain(evidence, _added(evidence, "", powers[:, : k + 1])) - 2 * k for k in range(4, most + 1, 2)), default=0.0
-    )
+    most = min(_SMOOTH_DEGREE, evidence.df // 3)
+    powers = _chebyshev(evidence.along, most)
+    gains = [_gain(evidence, _added(evidence, powers[:, : k + 1])) - 2 * k for k in range(4, most + 1, 2)]
+    return max(gains, default=0.0)
 
 
 def _in_order_of_x(evidence: Evidence) -> tests.Test | None:
-    """Test whether neighbours in x have like residuals, as under a wave. With sorted rows, `independence` does."""
-    x = evidence.predictors()[0]
-    if evidence.df < 10 or abs(np.corrcoef(tests.ranks(x), np.arange(evidence.n))[0, 1]) > 0.3:
+    """Test whether neighbours in x have like residuals, as under a wave."""
+    x = evidence.along
+    if evidence.df < _DF_FOR_WAVES or abs(np.corrcoef(tests.ranks(x), np.arange(evidence.n))[0, 1]) > _SORTED:
         return None
     order = np.argsort(x, kind="stable")
     test = tests.durbin_watson(evidence.q[order], evidence.e[order])
-    return test._replace(name=_NEIGHBOURS, effect=min(test.effect, 0.99)) if test.effect > 0.3 else None
+    return test._replace(name=_NEIGHBOURS, effect=min(test.effect, _LARGEST_RHO)) if test.effect > _WAVY else None
 
 
 def _squares(evidence: Evidence) -> Array:
-    return np.column_stack([tests.standardised(x) ** 2 for x in evidence.predictors()])
+    return np.column_stack([tests.standardised(x) ** 2 for x in evidence.predictors])
 
 
-def _remedy(evidence: Evidence, powers: Array) -> dict[str, Any]:
+def _remedy(evidence: Evidence, powers: Array) -> dict[str, object]:
     """Choose the change of a linear model that best removes a curve in its residuals."""
     model = evidence.model
     if not model.terms or model.fixed:
         return {}
 
     def gain(columns: Array) -> float:
-        return _gain(evidence, _added(evidence, "", columns))
+        return _gain(evidence, _added(evidence, columns))
 
-    if model.origin is Origin.PLAIN and not model.terms.intercept and gain(np.ones((evidence.n, 1))) > gain(powers) - 3:
+    is_plain = model.origin is Origin.PLAIN
+    if is_plain and not model.terms.intercept and gain(np.ones((evidence.n, 1))) > gain(powers) - CLEAR_GAIN:
         return evidence.remedy(intercept=True)
-    if model.origin is Origin.PLAIN and model.x:
-        more = 2 if gain(powers[:, :2]) > gain(powers[:, :1]) + 3 else 1
+    if is_plain and model.x:
+        more = 2 if gain(powers[:, :2]) > gain(powers[:, :1]) + CLEAR_GAIN else 1
         return evidence.remedy(degree=min(model.terms.degrees[0] + more, MAX_DEGREE))
     bent = model.inputs[np.argmax([gain(square[:, None]) for square in _squares(evidence).T])]
     square = power(column(bent), number(2))
@@ -105,14 +108,15 @@ def linearity(evidence: Evidence) -> Finding:
     model = evidence.model
     if evidence.blind or not model.inputs:
         return evidence.blind or NO_PREDICTOR
-    made = [_added(evidence, "RESET", powers := _next_powers(evidence))]
-    if not model.x and len(model.inputs) <= 20:
-        made.append(_added(evidence, "squares of the predictors", _squares(evidence)))
+    powers = _next_powers(evidence)
+    made = [_added(evidence, powers, "RESET")]
+    if not model.x and len(model.inputs) <= _MOST_SQUARES:
+        made.append(_added(evidence, _squares(evidence), "squares of the predictors"))
     if not evidence.rho and (groups := _replicates(evidence)) is not None:
         made.append(tests.lack_of_fit(evidence.q, evidence.e, groups, evidence.root_weights))
     elif model.x and not evidence.rho:
         made.append(_in_order_of_x(evidence))
-    test, failed = strongest(made, 0.01)
+    test, failed = strongest(made, _LEAST_SHARE)
     if test is None:
         return Finding(None, "There are too few distinct values of x to tell.")
     if not failed:
@@ -122,4 +126,10 @@ def linearity(evidence: Evidence) -> Finding:
     what = "The relation is curved, not straight" if model.is_line else "The data curve away from the model"
     advice = "" if remedy else " Try another model: `squarely compare` ranks the usual curves."
     message = f"{what}: that makes {test.effect:.0%} of the scatter.{advice}"
-    return Finding(False, message, test, remedy, max(_gain(evidence, test) - 1, _smooth_gain(evidence)))
+    return Finding(False, message, test, remedy, gain=max(_gain(evidence, test) - 1, _smooth_gain(evidence)))
+
+
+def bounds(evidence: Evidence) -> Finding | None:
+    stuck = evidence.solution.details.at_bound or {}
+    message = " ".join(f"`{name}` is stuck at its bound, {value:g}." for name, value in stuck.items())
+    return Finding(False, f"{message} Widen the bound, or fix the parameter.", gain=math.inf) if stuck else None

@@ -1,81 +1,86 @@
-"""Huber and MM fits of curves, by reweighting."""
+"""Reweighted fits of curves: each round is a least-squares fit that starts from the one before."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
 import numpy as np
 
-from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
 from squarely.solvers.curves.minimising import solve_curve
 from squarely.solvers.problem import Problem
 from squarely.solvers.robust import scales
-from squarely.solvers.robust.linear import check_room, finish
+from squarely.solvers.robust.reweighting import ON_THE_FIT, Round, Stage, estimator_for, finish, reweight
 from squarely.solvers.solution import Solution, ranges_of
 from squarely.solvers.solving import Settings
+
+_ROUNDING = 1e-12  # of y's typical size; a smaller scale means that most rows fit exactly
+_SETTLED = 1e-7  # the largest change in any weight; past _MANY_ROWS, it is allowed to grow as sqrt(n)
+_MANY_ROWS = 10_000
+_SCALE_SETTLED = 1e-3  # The error of a scale at its minimum is the square of this.
+_NEIGHBOURS = 3  # on each side; their median withstands three wild rows together
+_STANDS_OUT = 6  # median deviations, or about four standard deviations
+
+
+class _CurveRefitter:
+    """A refit is costly, so the S-scale is solved in full before each."""
+
+    most_rounds = 500
+
+    def __init__(self, problem: Problem, observed: Observed, name: str) -> None:
+        self.problem, self.observed = problem, observed
+        self.floor = _ROUNDING * np.median(np.abs(observed.whiten(observed.y.high)))
+        self.failure = f"The {name} fit did not converge. Try least squares, or a simpler model."
+
+    def fit(self, weights: Array, scale: float, start: Mapping[str, float], nearby: bool = False) -> Round:
+        solution = solve_curve(self.problem, self.observed.reweighted(weights), start, nearby=nearby)
+        residuals = self.observed.whiten(solution.curve.residuals(self.observed.rows, self.observed.y))
+        return Round(residuals, scale, weights=weights, solution=solution)
+
+    def fit_from(self, last: Round, weights: Array, scale: float) -> Round:
+        assert last.solution
+        return self.fit(weights, scale, dict(zip(self.problem.model.free, last.solution.params)), nearby=True)
+
+    def s_scale(self, last: Round) -> float:
+        return scales.s_scale(last.residuals, len(last.residuals) - len(self.problem.model.free)).item()
+
+    def refit(self, last: Round, stage: Stage, scale: float) -> Round:
+        weights = stage.weigh(last.residuals, stage.tuning * scale)
+        tolerance = _SCALE_SETTLED if stage.for_scale else _SETTLED * max(len(weights) / _MANY_ROWS, 1) ** 0.5
+        settled = np.abs(weights - last.weights).max() < tolerance + self.floor / scale
+        return self.fit_from(last, weights, scale)._replace(settled=settled)
 
 
 def _unlike_neighbours(problem: Problem, observed: Observed) -> Array:
     """Weigh down the rows that stand far from the median of their neighbours in x. This needs no model."""
     order = np.argsort(observed.rows.columns[problem.model.inputs[0]].high, kind="stable")
     y = observed.y.high[order]
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(y, 3, mode="reflect"), 7)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(y, _NEIGHBOURS, mode="reflect"), 2 * _NEIGHBOURS + 1)
     middle = np.median(windows, axis=1)
     local = np.median(np.abs(windows - middle[:, None]), axis=1)
-    weights = np.empty(len(y))
-    weights[order] = scales.bisquare_weights(y - middle, 6 * np.maximum(local, np.median(local)) + 1e-300)
-    return weights
+    limits = _STANDS_OUT * np.maximum(local, np.median(local)) + scales.TINY
+    return scales.bisquare_weights(y - middle, limits)[np.argsort(order)]
+
+
+def _start(refitter: _CurveRefitter, start: Mapping[str, float]) -> Round:
+    """Wild rows can lead least squares to the wrong basin, so a second search leaves out the likely ones."""
+    found, failures = [], []
+    for weights in (np.ones(refitter.observed.rows.size), _unlike_neighbours(refitter.problem, refitter.observed)):
+        try:
+            found.append(refitter.fit(weights, scale=1.0, start=start))
+        except ValueError as error:
+            failures.append(error)
+    if not found:
+        raise failures[0]
+    return min(found, key=refitter.s_scale)
 
 
 @np.errstate(all="ignore")
 def solve_robust_curve(problem: Problem, observed: Observed, settings: Settings) -> Solution:
-    start, method = settings.start, settings.method.name
-    n, p, root_weights = observed.rows.size, len(problem.model.free), observed.roots
-    check_room(n, p, method)
-    floor = 1e-12 * np.median(np.abs(observed.y.high * root_weights))
-
-    def residuals_of(fit: Solution) -> Array:
-        return fit.curve.residuals(observed.rows, observed.y) * root_weights
-
-    def iterate(fit: Solution, rescale: Callable[[Array], Array], tuning: float) -> tuple[Solution, Array, float]:
-        weigh = scales.huber_weights if tuning == scales.HUBER else scales.bisquare_weights
-        # The S-scale is at a minimum, so it settles long before its weights do.
-        before, tolerance = np.zeros(n), 1e-3 if tuning == scales.BREAKDOWN else 1e-7 * max(n / 1e4, 1) ** 0.5
-        for _ in range(500):
-            residuals = residuals_of(fit)
-            scale = rescale(residuals).item()
-            weights = weigh(residuals, tuning * scale) if scale > floor else 1.0 * (np.abs(residuals) <= 1e3 * floor)
-            fit = solve_curve(
-                problem, observed.reweighted(weights), dict(zip(problem.model.free, fit.params)), nearby=True
-            )
-            if np.abs(weights - before).max() < tolerance + floor / max(scale, floor):
-                return fit, weights, scale if scale > floor else 0.0
-            before = weights
-        raise FitError(f"The {method} fit did not converge. Try least squares, or a simpler model.")
-
-    # Wild rows can lead least squares to the wrong basin, so a second search leaves out the likely ones.
-    starts, failure = [], None
-    for weights in (np.ones(n), _unlike_neighbours(problem, observed)):
-        try:
-            starts.append(solve_curve(problem, observed.reweighted(weights), start))
-        except ValueError as error:
-            failure = failure or error
-    if failure and not starts:
-        raise failure
-    first = min(starts, key=lambda fit: scales.robust_scale(residuals_of(fit), n - p).item())
-    s_residuals = None
-    if method == "huber":
-        fit, weights, scale = iterate(first, scales.median_scale, scales.HUBER)
-    else:
-        fit, weights, scale = iterate(first, lambda residuals: scales.robust_scale(residuals, n - p), scales.BREAKDOWN)
-        s_residuals, fixed = residuals_of(fit), np.array(scale)
-        if scale:
-            fit, weights, _ = iterate(fit, lambda _: fixed, scales.BISQUARE)
-    return finish(
-        fit._replace(ranges=ranges_of(observed.rows, problem.model.inputs)),
-        observed,
-        method,
-        weights,
-        scale,
-        s_residuals,
-    )
+    estimator = estimator_for(settings.method, observed.rows.size, len(problem.model.free))
+    refitter = _CurveRefitter(problem, observed, settings.method.name)
+    first_residuals, last = reweight(estimator, refitter, _start(refitter, settings.start))
+    if not last.scale:
+        last = refitter.fit_from(last, 1.0 * (np.abs(last.residuals) <= ON_THE_FIT * refitter.floor), scale=0.0)
+    assert last.solution
+    final = last.solution._replace(ranges=ranges_of(observed.rows, problem.model.inputs))
+    return finish(estimator, final, observed, first_residuals, last)

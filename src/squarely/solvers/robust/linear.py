@@ -1,4 +1,6 @@
-"""Huber and MM fits of linear models: find each row's weight in float64, then fit exactly with those weights."""
+"""Reweighted fits of linear models: find each row's weight in float64, then fit exactly with those weights."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,103 +11,81 @@ from squarely.solvers.linear.curve import design, variables_of
 from squarely.solvers.linear.sums import solve_observed, terms_of
 from squarely.solvers.problem import Problem
 from squarely.solvers.robust import scales
-from squarely.solvers.solution import Counts, Estimates, Solution, Uncertainty, norm
+from squarely.solvers.robust.reweighting import ON_THE_FIT, Estimator, Round, Stage, estimator_for, finish, reweight
+from squarely.solvers.solution import Solution
 from squarely.solvers.solving import Settings
+
+_TYPICAL_ROWS = 1000  # A median of this many is enough for a centre or a unit.
+_ROUNDING = 1e-13  # of y's typical size; a smaller scale means that most rows fit exactly
+_SETTLED = 1e-12  # scales, which is as near as float64 residuals come
+_NEWTON_RANGE = 1e-3  # scales; this near the minimum, the loss's true curvature is safe to use
+_DRAGGED = 1e3  # units of y; least squares with more scatter than this has been dragged far by a wild row
+
+
+@dataclass
+class _LinearRefitter:
+    """A refit costs little more than a pass over the residuals, so the S-scale takes only one step beside each."""
+
+    columns: Array
+    floor: float
+    failure: str
+    most_rounds: int = 5000
+
+    def s_scale(self, last: Round) -> float:
+        return scales.scale_step(last.residuals, last.scale, len(last.residuals) - len(self.columns)).item()
+
+    def refit(self, last: Round, stage: Stage, scale: float) -> Round:
+        limit = stage.tuning * scale
+        if stage.newton and last.moved < _NEWTON_RANGE:
+            step = scales.weighted_step(self.columns, last.residuals, *stage.newton(last.residuals, limit))
+        else:
+            step = scales.weighted_step(self.columns, last.residuals, stage.weigh(last.residuals, limit))
+        change = step @ self.columns
+        moved = max(np.sqrt(np.mean(np.fmin(np.abs(change / scale), 1) ** 2)), abs(1 - last.scale / scale))
+        return Round(last.residuals - change, scale, settled=moved < _SETTLED, moved=moved)
 
 
 def _conditioned(problem: Problem, observed: Observed) -> tuple[Array, Array, float]:
     """Return the weighted columns and y about their medians, so that a wild row costs no digits; and y's unit."""
     terms = terms_of(problem)
-    variables = variables_of(terms, observed.rows, observed.y)
-    shifts, scales = np.zeros(len(variables) + 1), np.ones(len(variables) + 1)
+    some = slice(None, None, observed.rows.size // _TYPICAL_ROWS + 1)
+    variables = [variable for variable in variables_of(terms, observed.rows, observed.y) if variable]
+    shifts, factors = np.zeros(len(variables) + 1), np.ones(len(variables) + 1)
     for v, variable in enumerate(variables, 1):
-        assert variable
-        some = variable.high[:: len(variable.high) // 1000 + 1]
-        shifts[v] = np.median(some) if terms.intercept else 0.0
-        spread = np.median(np.abs(some - shifts[v])) or np.abs(variable.high - shifts[v]).max() or 1.0
-        scales[v] = 2.0 ** -np.clip(np.round(np.log2(spread)), -1000, 1000)
-    root_weights = observed.roots
-    typical = np.median(root_weights[:: len(root_weights) // 1000 + 1])
-    y = variables[-1]
-    assert y
-    centred = (y.high - shifts[-1] + y.pair()[1]) * scales[-1]
-    root_weights = root_weights / typical
-    return (
-        design(terms, variables, shifts, scales, len(centred)) * root_weights,
-        centred * root_weights,
-        typical / scales[-1],
-    )
+        shifts[v] = np.median(variable.high[some]) if terms.intercept else 0.0
+        spread = np.median(np.abs(variable.high[some] - shifts[v])) or np.abs(variable.high - shifts[v]).max() or 1.0
+        factors[v] = 2.0 ** -np.clip(np.round(np.log2(spread)), -1000, 1000)  # a power of two, within float64's range
+    typical = np.median((roots := observed.roots)[some])
+    roots = roots / typical
+    y = (variables[-1].high - shifts[-1] + variables[-1].pair()[1]) * factors[-1]
+    return design(terms, [*variables], shifts, factors, len(y)) * roots, y * roots, typical / factors[-1]
 
 
-def finish(
-    final: Solution, observed: Observed, method: str, weights: Array, scale: float, s_residuals: Array | None
-) -> Solution:
-    """Turn the last weighted fit into the robust one, which counts every row and has robust standard errors."""
-    n, root_weights = observed.rows.size, observed.roots
-    residuals = final.curve.residuals(observed.rows, observed.y) * root_weights
-    basis = final.curve.basis(observed.rows) * root_weights[:, None]
-    mix: Array | float = 0.0
-    if scale and method == "huber":
-        mix = scales.huber_mix(basis, residuals, scale)
-    elif scale:
-        mix = scales.mm_mix(basis, residuals, residuals if s_residuals is None else s_residuals, scale)
-    df = final.df + n - final.n
-    length = float(norm(residuals))
-    notes: tuple[str, ...] = (
-        "`yerr` sets only the rows' relative weights here: the errors are rescaled by the robust scale.",
-    ) * observed.noise.is_absolute
-    if not scale and not weights.all():
-        notes += ("Most rows lie exactly on the fit, so the robust scale is zero and the intervals ignore the rest.",)
-    return final._replace(
-        estimates=Estimates(final.params, scale, length * length, final.estimates.r_squared),
-        uncertainty=Uncertainty.of(final.curve, mix, df),
-        counts=Counts(n, df, observed.incomplete, observed.weightless),
-        details=final.details._replace(scale=scale, row_weights=weights),
-        notes=final.notes + notes,
-    )
-
-
-def check_room(n: int, p: int, method: str) -> None:
-    if n <= p + (method == "robust"):
-        raise DataError(
-            f"There are {n} usable rows, but a {method} fit of {p} coefficients needs {p + 1 + (method == 'robust')}."
-        )
+def _start(estimator: Estimator, columns: Array, y: Array, dragged: bool) -> Round:
+    if not estimator.convex:
+        residuals = y - scales.s_search(columns, y, starts=500, polish=30) @ columns
+        return Round(residuals, scales.s_scale(residuals, len(y) - len(columns), steps=2).item())
+    if dragged:  # From afar, updated residuals would keep the rounding of the first ones. So begin near the answer.
+        return Round(y - scales.s_search(columns, y, starts=20, polish=1) @ columns, scale=1.0)
+    return Round(y - scales.weighted_step(columns, y, np.ones(len(y))) @ columns, scale=1.0)
 
 
 @np.errstate(all="ignore")
 def solve_robust(problem: Problem, observed: Observed, settings: Settings) -> Solution:
-    method = settings.method.name
+    method = settings.method
     plain = solve_observed(problem, observed)
-    n, p = plain.n, plain.n - plain.df
-    check_room(n, p, method)
+    estimator = estimator_for(method, plain.n, plain.n - plain.df)
     columns, y, unit = _conditioned(problem, observed)
-    floor = 1e-13 * (np.median(np.abs(y)) or 1e-3)  # a scale below this is rounding error: most rows fit exactly
-    s_residuals = None
-    if method == "huber":
-        # From afar, updated residuals would keep the rounding of the first ones. So begin near the answer.
-        near = (
-            y - scales.s_search(columns, y, 20, 1) @ columns
-            if plain.sigma > 1e3 * unit
-            else y - scales.weighted_step(columns, y, np.ones(n)) @ columns
-        )
-        residuals, scale = scales.reweight(
-            columns, near, np.ones(1), lambda r, _: scales.median_scale(r), scales.HUBER, floor
-        )
-        weights = scales.huber_weights(residuals, scales.HUBER * scale)
-    else:
-        residuals = y - scales.s_search(columns, y, 500, 30) @ columns
-        start = scales.robust_scale(residuals, n - p, 2)
-        residuals, scale = scales.reweight(
-            columns, residuals, start, lambda r, s: scales.scale_step(r, s, n - p), scales.BREAKDOWN, floor
-        )
-        s_residuals = residuals * unit
-        if scale:
-            residuals, _ = scales.reweight(columns, residuals, np.array([scale]), lambda _, s: s, scales.BISQUARE, 0.0)
-        weights = scales.bisquare_weights(residuals, scales.BISQUARE * scale)
-    if not scale:
-        weights = 1.0 * (np.abs(residuals) <= 1e3 * floor + 1e-14 * np.abs(y))
+    floor = _ROUNDING * (np.median(np.abs(y)) or 1 / ON_THE_FIT)
+    refitter = _LinearRefitter(columns, floor, f"The robust fit did not converge. Try {method.for_no_convergence}.")
+    first_residuals, last = reweight(estimator, refitter, _start(estimator, columns, y, plain.sigma > _DRAGGED * unit))
+    if last.scale:
+        weights = estimator.stages[-1].weigh(last.residuals, estimator.stages[-1].tuning * last.scale)
+    else:  # A far row is allowed the rounding of its own y too.
+        weights = 1.0 * (np.abs(last.residuals) <= ON_THE_FIT * floor + _ROUNDING / 10 * np.abs(y))
     try:
-        final = solve_observed(problem, observed.reweighted(weights))
+        final = solve_observed(problem, observed.reweighted(weights))._replace(ranges=plain.ranges)
     except (FitError, DataError) as error:
-        raise FitError(f"The rows that the {method} fit keeps do not determine it. Among them: {error}") from error
-    return finish(final._replace(ranges=plain.ranges), observed, method, weights, float(scale * unit), s_residuals)
+        raise FitError(f"The rows that the {method.name} fit keeps do not determine it. Among them: {error}") from error
+    last = last._replace(scale=float(last.scale * unit), weights=weights)
+    return finish(estimator, final, observed, first_residuals * unit, last)

@@ -1,8 +1,14 @@
-"""Lines from the median of the slopes between pairs of rows: Theil-Sen, and Passing-Bablok."""
+"""Lines from the median of the slopes between pairs of rows: Theil-Sen, and Passing-Bablok.
+
+At the true slope, the number of pairs with a greater slope less the number with a smaller one is Kendall's statistic,
+which is near normal with a known `variance`. So of the `used` slopes, those ranked (used ± z sqrt(variance)) / 2 bound
+the interval. Standard errors are that interval read as a normal one, and the large-sample error of a median.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,113 +17,128 @@ from squarely.kernels.lanes import Array
 from squarely.kernels.slopes import Slopes, tied_pairs
 from squarely.noise.base import Observed
 from squarely.solvers.centred import Centred
-from squarely.solvers.methods import Method
+from squarely.solvers.methods import Method, imported
 from squarely.solvers.problem import Problem
 from squarely.solvers.robust import scales
 from squarely.solvers.solution import Details, Solution
 from squarely.solvers.solving import Settings
 
-Intervals = dict[str, tuple[float, float]]
+_USUAL_LEVEL = 0.95
+_ROUNDING = 1e-14  # of residuals in the units of `Centred`
+_MOST_PLACES = 22  # Greater powers of ten are not exact in float64.
+_LARGEST_WHOLE = 1e15  # Sums of whole numbers up to this are exact.
+_FIRST_ROWS = 20  # are tried first, since they usually show that more places are needed
 
 
-def _as_typed(x: Array, y: Array) -> tuple[Array, Array]:
-    """Scale both columns by the power of ten that makes them whole, if they are short decimals.
-
-    Then pairs that tie in decimal tie exactly: (0.1, 0.3) and (0.2, 0.2) have a slope of -1.
-    """
-    largest = max(np.abs(x).max(), np.abs(y).max())
-    for places in range(23):
-        if largest * 10.0**places > 1e15:
-            break
-        if all((np.rint(v[:n] * 10.0**places) / 10.0**places == v[:n]).all() for n in (20, len(x)) for v in (x, y)):
-            return np.rint(x * 10.0**places), np.rint(y * 10.0**places)
-    return x, y
+class Pairs(NamedTuple):
+    slopes: Slopes  # in the units of `Centred`
+    used: int
+    variance: float
+    skipped: int = 0  # how many of the lowest slopes the ranking starts after
 
 
-def _variance(n: float | Array) -> float:
+class RankEstimator(NamedTuple):
+    pairs: Callable[[Array, Array, Centred], Pairs]
+    mirrors_rank: bool  # whether the upper limit's rank mirrors the lower's, or is rounded by itself
+    bounds_intercept: bool
+
+
+def _kendall_variance(n: float | Array) -> float:
     return float(np.sum(n * (n - 1) * (2 * n + 5) / 18))
 
 
-class RankedLine:
-    """The ranked slopes of one method. Slopes here are in the units of `Centred`."""
+def _finite_pairs(x: Array, y: Array, line: Centred) -> Pairs:
+    slopes = Slopes(x, y, line.x_scale, line.y_scale)
+    x_ties, y_ties = tied_pairs(slopes.x)[1], tied_pairs(np.sort(y))[1]
+    return Pairs(
+        slopes, slopes.count, _kendall_variance(len(x)) - _kendall_variance(x_ties) - _kendall_variance(y_ties)
+    )
 
+
+def _as_typed(x: Array, y: Array) -> tuple[Array, Array]:
+    """Scale short decimals to whole numbers, so that (0.1, 0.3) and (0.2, 0.2) have a slope of exactly -1."""
+    largest = max(np.abs(x).max(), np.abs(y).max())
+    for factor in (10.0**places for places in range(_MOST_PLACES + 1) if largest * 10.0**places <= _LARGEST_WHOLE):
+        if all((np.rint(v * factor) / factor == v).all() for v in (x[:_FIRST_ROWS], y[:_FIRST_ROWS], x, y)):
+            return np.rint(x * factor), np.rint(y * factor)
+    return x, y
+
+
+def _shifted_pairs(x: Array, y: Array, line: Centred) -> Pairs:
+    """Passing and Bablok (1983) drop slopes of -1, and count those below -1 as lying beyond the vertical ones."""
+    x, y = _as_typed(x, y)
+    slopes = Slopes(x, y, line.x_scale, line.y_scale)
+    if 2 * slopes.below(0.0) > slopes.count:
+        raise FitError(
+            "Passing-Bablok compares two methods that rise together, but here y falls as x rises. "
+            "Use theil-sen or deming."
+        )
+    repeats = tied_pairs(slopes.x, slopes.y)[0]
+    opposite = tied_pairs(np.sort(x + y))[0] - repeats
+    used = math.comb(len(x), 2) - repeats - opposite
+    return Pairs(slopes, used, _kendall_variance(len(x)), skipped=slopes.below(-1 / line.slope_unit) + opposite)
+
+
+THEIL_SEN = RankEstimator(_finite_pairs, mirrors_rank=False, bounds_intercept=False)
+PASSING_BABLOK = RankEstimator(_shifted_pairs, mirrors_rank=True, bounds_intercept=True)
+
+
+def _z(level: float) -> float:
+    return NormalDist().inv_cdf(0.5 + level / 2)
+
+
+class RankedLine:
     def __init__(self, problem: Problem, observed: Observed, method: Method) -> None:
         self.line = line = Centred(problem, observed, method)
-        self.names, n = problem.model.free, observed.rows.size
-
+        self.names = problem.model.free
+        self.estimator: RankEstimator = imported(method.estimator)
         # Centring may round, so it is only for values that one float cannot hold.
         x = line.x.high if line.x.low is None else line.u / line.x_scale
         y = observed.y.high if observed.y.low is None else line.v / line.y_scale
-        if method.name == "theil-sen":
-            self.slopes = Slopes(x, y, line.x_scale, line.y_scale)
-            self.used, self.skipped = self.slopes.count, 0
-            self.variance = (
-                _variance(n) - _variance(tied_pairs(self.slopes.x)[1]) - _variance(tied_pairs(np.sort(y))[1])
-            )
-            return
-        # Passing and Bablok (1983) drop slopes of -1, and count those below -1 as lying beyond the vertical ones.
-        x, y = _as_typed(x, y)
-        self.slopes = Slopes(x, y, line.x_scale, line.y_scale)
-        repeats = tied_pairs(self.slopes.x, self.slopes.y)[0]
-        opposite = tied_pairs(np.sort(x + y))[0] - repeats
-        self.used, self.skipped = (
-            n * (n - 1) // 2 - repeats - opposite,
-            self.slopes.below(-1 / line.slope_unit) + opposite,
-        )
-        self.variance = _variance(n)
-        if 2 * self.slopes.below(0.0) > self.slopes.count:
-            raise FitError(
-                "Passing-Bablok compares two methods that rise together, but here y falls as x rises. "
-                "Use theil-sen or deming."
-            )
+        self.pairs = self.estimator.pairs(x, y, line)
 
     def _limits(self, level: float) -> list[int]:
-        reach = NormalDist().inv_cdf(0.5 + level / 2) * math.sqrt(max(self.variance, 0))
-        low = round((self.used - reach) / 2) - 1
-        return [low, round((self.used + reach) / 2) if self.line.method.name == "theil-sen" else self.used - low - 1]
+        used, reach = self.pairs.used, _z(level) * math.sqrt(max(self.pairs.variance, 0))
+        low = round((used - reach) / 2) - 1
+        return [low, used - low - 1 if self.estimator.mirrors_rank else round((used + reach) / 2)]
 
     def _select(self, ranks: Sequence[int]) -> list[float]:
-        return self.slopes.select(rank + self.skipped if rank >= 0 else rank for rank in ranks)
+        return self.pairs.slopes.select(rank + self.pairs.skipped if rank >= 0 else rank for rank in ranks)
 
-    def _level(self, slope: float) -> float:
+    def _height(self, slope: float) -> float:
         return float(np.median(self.line.v - slope * self.line.u))
 
-    def intervals(self, level: float, slopes: Sequence[float] | None = None) -> Intervals:
-        """Return the distribution-free interval of the slope and, for Passing-Bablok, of the intercept."""
+    def intervals(self, level: float, slopes: Sequence[float] | None = None) -> dict[str, tuple[float, float]]:
         low, high = slopes or self._select(self._limits(level))
         intervals = {self.names[1]: (low * self.line.slope_unit, high * self.line.slope_unit)}
-        if self.line.method.name == "passing-bablok":
-            ends = (
-                [self.line.intercept(self._level(b), b) for b in (high, low)]
-                if math.isfinite(high - low)
-                else [-math.inf, math.inf]
-            )
+        if self.estimator.bounds_intercept:
+            ends = [-math.inf, math.inf]
+            if math.isfinite(high - low):
+                ends = [self.line.intercept(self._height(slope), slope) for slope in (high, low)]
             intervals[self.names[0]] = (min(ends), max(ends))
         return intervals
 
     def solution(self) -> Solution:
-        line = self.line
-        *middle, low, high = self._select([(self.used - 1) // 2, self.used // 2, *self._limits(0.95)])
+        line, used = self.line, self.pairs.used
+        *middle, low, high = self._select([(used - 1) // 2, used // 2, *self._limits(_USUAL_LEVEL)])
         slope = sum(middle) / 2
         if not math.isfinite(slope):
             raise FitError("The median slope is vertical, because too many rows share a value of x. Swap x and y.")
-        level = self._level(slope)
-        residuals = line.v - level - slope * line.u
+        height = self._height(slope)
+        residuals = line.v - height - slope * line.u
         scale, spread = scales.median_scale(residuals).item(), math.sqrt(np.mean(residuals**2))
-        if scale < 1e-14 < spread:  # Most rows tie on the line, but the others show that there is scatter.
+        if scale < _ROUNDING < spread:  # Most rows tie on the line, but the others show that there is scatter.
             scale = spread
-        # Standard errors are the slope's interval read as a normal one, and the large-sample error of a median.
-        slope_error = (high - low) / (2 * NormalDist().inv_cdf(0.975)) if math.isfinite(high - low) else math.nan
-        if high == low and spread > 1e-14:  # Ties have closed the interval, so fall back on the scatter.
+        slope_error = (high - low) / (2 * _z(_USUAL_LEVEL)) if math.isfinite(high - low) else math.nan
+        if high == low and spread > _ROUNDING:  # Ties have closed the interval, so fall back on the scatter.
             slope_error = scale / math.sqrt(line.u.var() * len(residuals))
-        mix = np.array(
-            [[scale * math.sqrt(math.pi / 2 / len(residuals)), 0], [-line.u.mean() * slope_error, slope_error]]
-        )
+        median_error = scale * math.sqrt(math.pi / 2 / len(residuals))
+        mix = np.array([[median_error, 0], [-line.u.mean() * slope_error, slope_error]])
         with np.errstate(all="ignore"):
-            weights = scales.bisquare_weights(residuals, scales.BISQUARE * max(scale, 1e-14))
-        intervals = self.intervals(0.95, (low, high))
-        details = Details(slopes_used=self.used, row_weights=weights, usual_intervals=intervals)
-        return line.solution(level, slope, mix, details, sigma=scale / line.y_scale)
+            weights = scales.bisquare_weights(residuals, scales.BISQUARE * max(scale, _ROUNDING))
+        intervals = self.intervals(_USUAL_LEVEL, (low, high))
+        details = Details(slopes_used=used, row_weights=weights, usual_intervals=intervals)
+        return line.solution(height, slope, mix, details, sigma=scale / line.y_scale)
 
 
 def solve_ranked(problem: Problem, observed: Observed, settings: Settings) -> Solution:
