@@ -25,6 +25,10 @@ SLIPS = {
     "coefficients-swapped": "The slope and the intercept have changed places.",
     "inverted": "The slope is upside down: it is Sxy/Sxx, not Sxx/Sxy.",
 }
+_NUMBER = re.compile(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?")
+_ROUNDING = Fraction(1, 10**15)  # of a coefficient that has been worked out in float64
+_ROUNDED_PLACES = range(1, 7)  # to which a student may have rounded the slope
+_LARGEST = Fraction(10**308)  # A sum of squares stops here, so that it is a float.
 
 
 class Marked(NamedTuple):
@@ -43,7 +47,7 @@ class _Given(NamedTuple):
     half_unit: Fraction  # of its last digit
 
     def matches(self, exact: Fraction) -> bool:
-        return abs(self.value - exact) <= self.half_unit + abs(exact) / 10**15
+        return abs(self.value - exact) <= self.half_unit + abs(exact) * _ROUNDING
 
 
 def _tidied(text: str) -> str:
@@ -59,24 +63,19 @@ def _given(node: Node, text: str) -> _Given:
 
     A whole number is rounded only if it stands alone, so 275/164 is exact.
     """
-    value, program = float(Program([node])({}, {})[0]), Program([rewrite(node, _as_parameter)])
+    value = float(Program([node])({}, {})[0])
     if not math.isfinite(value):
         raise DataError("The answer has a coefficient that is undefined or infinite.")
     numbers = {str(leaf.value): leaf.value for leaf in walk(node) if leaf.op == "number"}
-    written = {
-        float(digits): digits for digits in re.findall(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", text)
-    }
-    lone, slack = written.get(abs(value)) if len(numbers) == 1 else None, 0.0
-    if lone:
+    written = {float(digits): digits for digits in _NUMBER.findall(text)}
+    if len(numbers) == 1 and (lone := written.get(abs(value))):
         return _Given(Fraction(lone) * (1 if value > 0 else -1), _half_unit(lone))
+    program = Program([rewrite(node, lambda leaf: parameter(str(leaf.value)))])
+    slack = 0.0
     for name, number in numbers.items():
         if "." in (digits := written.get(abs(number), "")):
             slack += abs(float(program({}, numbers | {name: number + float(_half_unit(digits))})[0]) - value)
     return _Given(Fraction(value), Fraction(slack if math.isfinite(slack) else 0))
-
-
-def _as_parameter(leaf: Node) -> Node:
-    return parameter(str(leaf.value))
 
 
 def _half_unit(digits: str) -> Fraction:
@@ -89,10 +88,8 @@ def _read(text: str, x: str, y: str) -> tuple[_Given, _Given]:
     def refuse(name: str) -> Node:
         raise DataError(f"The answer may use only numbers, x and y, as in y = 1.68x + 0.96, but it has `{name}`.")
 
-    names = {
-        name: parameter(role)
-        for name, role in (("x", "x"), ("X", "x"), ("y", "y"), ("Y", "y"), ("f", "y"), (x, "x"), (y, "y"))
-    }
+    roles = {"x": "x", "X": "x", "y": "y", "Y": "y", "f": "y", x: "x", y: "y"}
+    names = {name: parameter(role) for name, role in roles.items()}
     left, right = parse_equation(text := _tidied(text))
     parts = separate(bind(minus(right, left or Node("name", (), y)), names.get, refuse), ["x", "y"])
     if parts is None or "y" not in parts:
@@ -103,44 +100,44 @@ def _read(text: str, x: str, y: str) -> tuple[_Given, _Given]:
 
 
 def _slip(exact: Exact, slope: _Given, intercept: _Given) -> str | None:
-    (n, sum_x), (_, sum_xx) = exact.matrix
-    (sum_y, sum_xy), (c, m) = exact.right, exact.coefficients
-    x_mean, y_mean = sum_x / n, sum_y / n
-    sxx, sxy, syy = sum_xx - sum_x * x_mean, sum_xy - sum_x * y_mean, exact.y_squares - sum_y * y_mean
+    """Name the first of the `SLIPS` that would give this answer."""
+    x_mean, y_mean, sxx, sxy, syy = exact.line_sums()
+    c, m = exact.coefficients
     if slope.matches(m):
-        roundings = [slope.value, *(round(m, places) for places in range(1, 7))]
-        for name, values in (
-            ("rounded-slope", [y_mean - used * x_mean for used in roundings]),
-            ("means-swapped", [x_mean - used * y_mean for used in (m, slope.value)]),
-            (
-                "sign",
-                [value for used in (m, slope.value) for value in (used * x_mean - y_mean, y_mean + used * x_mean)],
-            ),
-        ):
-            if any(map(intercept.matches, values)):
-                return name
-        return None
-    if slope.matches(-m):
-        return "slope-sign"
-    if slope.matches(c) and intercept.matches(m):
-        return "coefficients-swapped"
-    if sxy and (slope.matches(sxy / syy) or slope.matches(syy / sxy)):
-        return "axes-swapped"
-    return "inverted" if sxy and slope.matches(sxx / sxy) else None
+        used, rounded = (m, slope.value), [slope.value, *(round(m, places) for places in _ROUNDED_PLACES)]
+        made = {
+            "rounded-slope": any(intercept.matches(y_mean - b * x_mean) for b in rounded),
+            "means-swapped": any(intercept.matches(x_mean - b * y_mean) for b in used),
+            "sign": any(intercept.matches(b * x_mean + wrong) for b in used for wrong in (-y_mean, y_mean)),
+        }
+    else:
+        made = {
+            "slope-sign": slope.matches(-m),
+            "coefficients-swapped": slope.matches(c) and intercept.matches(m),
+            "axes-swapped": sxy != 0 and (slope.matches(sxy / syy) or slope.matches(syy / sxy)),
+            "inverted": sxy != 0 and slope.matches(sxx / sxy),
+        }
+    return next(filter(made.get, made), None)
 
 
 def mark(fitted: Fitted, text: str) -> Marked:
     model = fitted.solution.problem.model
     if not model.is_line:
         raise FitError("An answer can be checked for a straight line only.")
-
-    (slope, intercept), exact = _read(text, str(model.x), model.response_name), exact_fit(fitted)
-    centred = len(exact.coefficients) == 2
-    if not centred and intercept.value:
+    slope, intercept = _read(text, str(model.x), model.response_name)
+    exact = exact_fit(fitted)
+    has_intercept = len(exact.coefficients) == 2
+    if not has_intercept and intercept.value:
         raise DataError("This fit goes through the origin, so the answer must have no intercept.")
-    c, m = exact.coefficients if centred else (Fraction(0), exact.coefficients[0])
-    right = slope.matches(m), intercept.matches(c)
-    slip = _slip(exact, slope, intercept) if centred and not all(right) else None
-    rss, least = exact.rss_of([intercept.value, slope.value][not centred :]), exact.rss_of(exact.coefficients)
-    limit = Fraction(10**308)
-    return Marked(all(right), *right, slip, float(min(rss, limit)), float(min(least, limit)), float(m), float(c))
+    c, m = exact.coefficients if has_intercept else (Fraction(0), *exact.coefficients)
+    correct = slope.matches(m) and intercept.matches(c)
+    return Marked(
+        correct=correct,
+        slope_correct=slope.matches(m),
+        intercept_correct=intercept.matches(c),
+        slip=_slip(exact, slope, intercept) if has_intercept and not correct else None,
+        rss=float(min(exact.rss_of([intercept.value, slope.value] if has_intercept else [slope.value]), _LARGEST)),
+        least_rss=float(min(exact.rss_of(exact.coefficients), _LARGEST)),
+        slope=float(m),
+        intercept=float(c),
+    )

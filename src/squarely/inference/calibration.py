@@ -1,14 +1,16 @@
 """Reading x from y.
 
-The interval holds every x whose prediction interval holds the reading (Fieller's interval, for a line). The standard
-error is the textbook one: the prediction's standard error over the slope.
+A reading y, which is the mean of `counts` replicates, differs from the curve f at its true x by an error of
+e(x) = sqrt(se(f(x))² + scatter² / counts). Its interval holds every x with |f(x) - y| <= t e(x), which is Fieller's
+interval for a line, and its standard error is e(x) / |f'(x)|. Roots are bracketed on a grid, and then refined.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from squarely.errors import DataError, FitError
 from squarely.inference.distributions import t_quantile
@@ -19,6 +21,9 @@ from squarely.kernels.threads import spans
 from squarely.noise.base import Observed
 from squarely.solvers.solution import Solution
 from squarely.table.memory import Memory
+from squarely.table.rows import FILE_STEP
+
+Stated = ArrayLike | None  # the readings' own weights or standard deviations
 
 OK = "ok"
 FLAT = "flat: the reading barely constrains x"
@@ -27,27 +32,29 @@ UNREACHED = "out of reach: the curve never has this value"
 NO_WEIGHT = "no interval: the reading's weight is unknown"
 MISSING = "missing"
 
+_CELLS = 100  # of the grid among the data: this many on a log scale, for doses, and twice as many evenly spaced
+_OUTWARD = 1.5 ** np.arange(-12, 90)  # its steps beyond the data, in spans of x: from 1% to the limit of float64
+_TOWARDS_ZERO = 0.5 ** np.arange(1, 60)  # and below a positive x, where logs and powers change fastest
+_AT_ONCE = 2000  # readings, each of which takes a copy of the grid
+_STEP = 1e-6  # of x, for a central difference
+_EDGE = 1e-12  # of the span of x; an answer so near to the data's end is only rounded, not extrapolated
+_DETECTED, _QUANTIFIED = 3.3, 10  # standard deviations, by ICH Q2
 
-def readings_of(y: Any, replicates: Any) -> tuple[Array, Array]:
+
+def _numbers(values: ArrayLike) -> Array:
+    rows = next(Memory({"y": values if np.ndim(values) else [values]}).batches(["y"])).rows({})
+    rows.usable()
+    return rows.columns["y"].high
+
+
+def readings_of(y: ArrayLike, replicates: ArrayLike) -> tuple[Array, Array]:
     """Return each unknown's mean reading and the number of readings in it. A nested list holds replicates."""
-
-    def numbers(values: Any) -> Array:
-        source = Memory({"y": values if np.ndim(values) else [values]})
-        rows = next(source.batches(["y"])).rows({})
-        rows.usable()
-        return rows.columns["y"].high
-
-    nested = (isinstance(y, list | tuple) and any(np.ndim(item) for item in y)) or (
-        isinstance(y, np.ndarray) and y.ndim == 2
-    )
-    if nested:
-        groups = [(values := numbers(item))[~np.isnan(values)] for item in y]
-        means, counts = (
-            np.array([g.mean() if len(g) else np.nan for g in groups]),
-            np.array([max(len(g), 1) for g in groups]),
-        )
+    if (isinstance(y, list | tuple) and any(map(np.ndim, y))) or (isinstance(y, np.ndarray) and y.ndim == 2):
+        groups = [group[~np.isnan(group)] for group in map(_numbers, y)]
+        means = np.array([group.mean() if len(group) else np.nan for group in groups])
+        counts = np.array([max(len(group), 1) for group in groups])
     else:
-        means = numbers(y)
+        means = _numbers(y)
         counts = np.ones(len(means), int)
     given = np.asarray(replicates)
     if given.dtype.kind not in "iu" or given.size not in (1, len(means)) or (given < 1).any():
@@ -69,28 +76,29 @@ def _solve(function: Callable[..., Array], low: Array, high: Array, *arguments: 
 class Inverter:
     """A curve on a grid that covers the data, and runs on beyond each end for as long as it keeps its direction."""
 
-    def __init__(self, solution: Solution) -> None:
-        name = solution.problem.model.x
-        if name is None:
+    def __init__(self, solution: Solution, option: str | None = None) -> None:
+        """`option` is "weights" or "yerr" if the readings state their own."""
+        model = solution.problem.model
+        if model.x is None:
             raise FitError("Reading x from y needs a model with exactly one predictor, and a numeric one.")
-        self.solution, self.name = solution, name
-        self.low, self.high = low, high = solution.ranges[name]
-        inside = np.union1d(np.linspace(low, high, 201), np.geomspace(low, high, 100) if low > 0 else [])
-        steps, halves = ((high - low) or abs(high) or 1.0) * 1.5 ** np.arange(-12, 90), 0.5 ** np.arange(1, 60)
-        below = np.union1d(low - steps, [*low * halves, 0.0] if low > 0 else [])[::-1]
-        self.grid = (
-            np.concatenate(
-                [self._onward(below, inside[1], low)[::-1], inside, self._onward(high + steps, inside[-2], high)]
-            )
-            if high > low
-            else np.union1d(below, [low, *high + steps])
-        )
+        self.solution, self.name, self.option = solution, model.x, option
+        self.low, self.high = solution.ranges[model.x]
+        self.grid = self._grid(self.low, self.high)
         self.values = self.at(self.grid)
         if not np.ptp(self.values[np.isfinite(self.values)]):
-            raise FitError(f"The fit is flat, so {solution.problem.model.response_name} says nothing about {name}.")
+            raise FitError(f"The fit is flat, so {model.response_name} says nothing about {model.x}.")
 
     def at(self, x: Array) -> Array:
         return self.solution.curve.values(rows_along(self.name, x))
+
+    def _grid(self, low: float, high: float) -> Array:
+        steps = ((high - low) or abs(high) or 1.0) * _OUTWARD
+        below = np.union1d(low - steps, [*low * _TOWARDS_ZERO, 0.0] if low > 0 else [])[::-1]
+        if high == low:
+            return np.union1d(below, [low, *high + steps])
+        inside = np.union1d(np.linspace(low, high, 2 * _CELLS + 1), np.geomspace(low, high, _CELLS) if low > 0 else [])
+        before, after = self._onward(below, inside[1], low), self._onward(high + steps, inside[-2], high)
+        return np.concatenate([before[::-1], inside, after])
 
     def _onward(self, x: Array, before: float, end: float) -> Array:
         changes = np.diff(self.at(np.concatenate([[before, end], x])))
@@ -106,86 +114,78 @@ class Inverter:
         counts, x = crossed.sum(axis=1), np.full(len(y), np.nan)
         cells = crossed.argmax(axis=1)[counts == 1]
         x[counts == 1] = _solve(lambda x, y: self.at(x) - y, self.grid[cells], self.grid[cells + 1], y[counts == 1])
-        status = np.array([UNREACHED, OK, TWO_VALUED, MISSING], object)[np.where(np.isnan(y), 3, np.minimum(counts, 2))]
-        return x, status
+        status = np.array([UNREACHED, OK, TWO_VALUED], object)[np.minimum(counts, 2)]
+        return x, np.where(np.isnan(y), MISSING, status)
 
-    def errors(self, x: Array, counts: Array, given: Array, option: str | None) -> tuple[Array, Array]:
-        """Return the curve at x, and the standard error of a mean reading's distance from it."""
+    def slopes(self, x: Array) -> Array | float:
+        model, span = self.solution.problem.model, self.high - self.low
+        if model.is_line and not model.fixed:
+            return line_coefficients(self.solution)[1]
+        step = _STEP * np.where(x > 0, np.minimum(x, span or np.inf), span or 1.0) + 4 * np.spacing(np.abs(x))
+        return (self.at(x + step) - self.at(x - step)) / ((x + step) - (x - step))
+
+    def errors(self, x: Array, counts: Array, given: Array) -> tuple[Array, Array]:
+        """Return f(x) and e(x)."""
         rows = rows_along(self.name, x)
         values = self.solution.curve.values(rows)
-        noise = scatter(self.solution, rows, values, **({option: given} if option else {}))
+        noise = scatter(self.solution, rows, values, **({self.option: given} if self.option else {}))
         return values, np.hypot(standard_errors(self.solution, rows), noise / np.sqrt(counts))
 
-    def limits(self, x: Array, y: Array, counts: Array, given: Array, option: str | None, t: float) -> list[Array]:
+    def limits(self, x: Array, y: Array, counts: Array, given: Array, t: float) -> Array:
+        """Return the nearest place on each side of x where the reading leaves the band, or infinity."""
+
         def beyond(x: Array, y: Array, counts: Array, given: Array) -> Array:
-            values, errors = self.errors(x, counts, given, option)
+            values, errors = self.errors(x, counts, given)
             return np.abs(values - y) - t * np.nan_to_num(errors, nan=0.0)
 
         rows = rows_along(self.name, self.grid)
-        noise: Any = (
-            np.reshape(scatter(self.solution, rows_along(self.name, x), y, **{option: given}), (-1, 1))
-            if option
-            else scatter(self.solution, rows, self.values)
-        )
+        if self.option:
+            noise = np.reshape(scatter(self.solution, rows_along(self.name, x), y, **{self.option: given}), (-1, 1))
+        else:
+            noise = np.asarray(scatter(self.solution, rows, self.values))
         band = t * np.hypot(standard_errors(self.solution, rows), np.nan_to_num(noise) / np.sqrt(counts)[:, None])
-        outside, ends = np.abs(self.values - y[:, None]) > band, []
-        for side in (-1, 1):
+        outside = np.abs(self.values - y[:, None]) > band
+        ends = np.full((2, len(x)), [[-np.inf], [np.inf]])
+        for side, end in zip((-1, 1), ends):
             grid, ahead = self.grid[::side], (outside & (side * (self.grid - x[:, None]) > 0))[:, ::side]
-            found, end = ahead.any(axis=1), np.full(len(x), side * np.inf)
+            found = ahead.any(axis=1)
             first = ahead.argmax(axis=1)[found]
             inner = side * np.maximum(side * grid[np.maximum(first - 1, 0)], side * x[found])
             end[found] = _solve(beyond, inner, grid[first], y[found], counts[found], given[found])
-            ends.append(end)
         return ends
 
 
 @np.errstate(all="ignore")
 def invert(
-    solution: Solution, y: Array, counts: Array, level: float, weights: Any = None, yerr: Any = None
-) -> dict[str, Any]:
+    solution: Solution, y: Array, counts: Array, level: float, weights: Stated = None, yerr: Stated = None
+) -> dict[str, Array | list[str]]:
     """Return a row for each reading. Refuse only if none of them has an answer."""
-    curve, t = Inverter(solution), t_quantile(level, solution.uncertainty.test_df)
+    option, stated = ("yerr", yerr) if yerr is not None else ("weights", weights) if weights is not None else (None, 1)
+    curve = Inverter(solution, option)
+    t = t_quantile(level, solution.uncertainty.test_df)
     scatter(solution, rows_along(curve.name, y), y, weights, yerr)  # It refuses weights that do not suit the fit.
-    option = "yerr" if yerr is not None else "weights" if weights is not None else None
-    given = np.broadcast_to(np.asarray({"yerr": yerr, "weights": weights, None: 1}[option], float), len(y))
+    given = np.broadcast_to(np.asarray(stated, float), len(y))
     x, error, low, high = np.full((4, len(y)), np.nan)
     status = np.full(len(y), OK, object)
-    for span in spans(len(y), len(y) // 2000):
+    for span in spans(len(y), len(y) // _AT_ONCE):
         x[span], status[span] = curve.x_for(y[span])
         i = span.start + np.flatnonzero(status[span] == OK)
-        step = 1e-6 * np.where(
-            x[i] > 0, np.minimum(x[i], curve.high - curve.low or np.inf), curve.high - curve.low or 1.0
-        ) + 4 * np.spacing(np.abs(x[i]))
-        slope = (curve.at(x[i] + step) - curve.at(x[i] - step)) / ((x[i] + step) - (x[i] - step))
-        slope = (
-            np.float64(line_coefficients(solution)[1])
-            if solution.problem.model.is_line and not solution.problem.model.fixed
-            else slope
-        )
-        error[i] = curve.errors(x[i], counts[i], given[i], option)[1] / np.abs(slope)
+        error[i] = curve.errors(x[i], counts[i], given[i])[1] / np.abs(curve.slopes(x[i]))
         i = i[~np.isnan(error[i])]
-        low[i], high[i] = curve.limits(x[i], y[i], counts[i], given[i], option, t)
-    if np.isnan(x).all() and not np.isnan(y).all():
-        i = int(np.flatnonzero(~np.isnan(y))[0])
+        low[i], high[i] = curve.limits(x[i], y[i], counts[i], given[i], t)
+    if np.isnan(x).all() and len(read := np.flatnonzero(~np.isnan(y))):
         raise FitError(
-            f"The reading {y[i]:g} is {status[i]}. "
+            f"The reading {y[read[0]]:g} is {status[read[0]]}. "
             "Calibrate over a range where the curve only rises or only falls, and reaches it."
         )
     status[(status == OK) & (np.isinf(low) | np.isinf(high))] = FLAT
     status[(status == OK) & np.isnan(error) & bool(solution.df)] = NO_WEIGHT
-    slack = 1e-12 * (curve.high - curve.low)
+    slack = _EDGE * (curve.high - curve.low)
     outside = (x < curve.low - slack) | (x > curve.high + slack)
     if clock := solution.problem.clocks.get(curve.name):
         x, low, high = map(clock.times, (x, low, high))
-    return {
-        "y": y,
-        "x": x,
-        "stderr": error,
-        "ci_low": low,
-        "ci_high": high,
-        "extrapolated": outside,
-        "status": status.tolist(),
-    }
+    figures = {"y": y, "x": x, "stderr": error, "ci_low": low, "ci_high": high}
+    return {**figures, "extrapolated": outside, "status": status.tolist()}
 
 
 class Limits(NamedTuple):
@@ -198,7 +198,7 @@ class Limits(NamedTuple):
 
 @np.errstate(all="ignore")
 def detection_limits(solution: Solution) -> Limits:
-    """Find where the curve leaves its value at x = 0 by 3.3 and by 10 standard deviations, as in ICH Q2."""
+    """Find where the curve leaves its value at x = 0 by enough standard deviations."""
     curve, zero = Inverter(solution), rows_along(str(solution.problem.model.x), np.zeros(1))
     if solution.problem.clocks:
         raise FitError("Limits of detection are for amounts, and this fit's x is a time.")
@@ -209,22 +209,16 @@ def detection_limits(solution: Solution) -> Limits:
         if not 0 < sigma < math.inf:  # Weights such as 1/x^2 say nothing usable about a blank.
             sigma, source = float(standard_errors(solution, zero)[0]), "the standard error of the intercept"
     direction = np.sign(curve.at(np.array([curve.high])) - blank)
-    lod, loq = curve.x_for(blank + direction * sigma * np.array([3.3, 10]))[0].tolist()
-    return Limits(lod, loq, f"ICH Q2: 3.3 and 10 times {source} from the fit at x = 0")
+    lod, loq = curve.x_for(blank + direction * sigma * np.array([_DETECTED, _QUANTIFIED]))[0].tolist()
+    return Limits(lod, loq, f"ICH Q2: {_DETECTED} and {_QUANTIFIED} times {source} from the fit at x = 0")
 
 
 @np.errstate(all="ignore")
-def standards(solution: Solution, observed: Observed) -> dict[str, Any]:
+def standards(solution: Solution, observed: Observed) -> dict[str, Array]:
     """Read each standard back from the curve."""
-    curve, y = Inverter(solution), observed.y.high
-    x = observed.rows.columns[curve.name].high
-    back = np.concatenate([curve.x_for(y[span])[0] for span in spans(len(y), len(y) // 2000)])
+    curve = Inverter(solution)
+    x, y = observed.rows.columns[curve.name].high.copy(), observed.y.high.copy()
+    back = np.concatenate([curve.x_for(y[span])[0] for span in spans(len(y), len(y) // _AT_ONCE)])
     percent = np.where(x != 0, 100 * (back - x) / np.abs(x), np.nan)
-    return {
-        "row": observed.rows.number_array() % 2**44,
-        "x": x.copy(),
-        "y": y.copy(),
-        "back_calculated": back,
-        "error": back - x,
-        "error_percent": percent,
-    }
+    rows = observed.rows.number_array() % FILE_STEP
+    return {"row": rows, "x": x, "y": y, "back_calculated": back, "error": back - x, "error_percent": percent}

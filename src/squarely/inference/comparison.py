@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import compress
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +15,13 @@ from squarely.inference.sample import sample_of
 from squarely.noise.base import Observed
 from squarely.noise.weights import Weights
 from squarely.solvers.solution import Solution, norm
-from squarely.table.rows import Numbers, Rows
+from squarely.table.rows import Numbers
+
+_ROWS = 2000  # enough to tell whether one model can copy another
+_OUTSIDE = 1e-7  # A column lies within a model if no more than this share of it is outside.
+_ROUNDING = 1e-15  # of fitted values, and of R²
+_COPIED = 1e-12  # of the fitted values; a curve that comes this near to another has copied it
+_NO_WORSE = 1 - 1e-9  # A model fits no worse than one that it contains, but for the solver's tolerance.
 
 
 def _checksum(observed: Observed) -> int:
@@ -28,6 +32,14 @@ def _checksum(observed: Observed) -> int:
 
 def _total(parts: list[int]) -> int:
     return sum(parts) % 2**64
+
+
+def _signature(fitted: Fitted, from_rows: bool) -> tuple[object, ...]:
+    """Return what two fits share if they have the same response and weights."""
+    problem, known_errors = fitted.solution.problem, fitted.solution.known_errors
+    if from_rows:
+        return fitted.once("checksum", partial(fitted.dataset.reduce, _checksum, _total)), known_errors
+    return problem.model.response_name, isinstance(problem.noise, Weights), known_errors
 
 
 def _check_comparable(fits: Sequence[Fitted], labels: Sequence[str]) -> None:
@@ -44,17 +56,9 @@ def _check_comparable(fits: Sequence[Fitted], labels: Sequence[str]) -> None:
                 f"The fits must be of the same rows, but {labels[0]} has {first.n} and {label} has "
                 f"{solution.n}. Drop the incomplete rows first."
             )
-    if all(fitted.has_rows for fitted in fits):
-        marks: list[Any] = [
-            fitted.once("checksum", partial(fitted.dataset.reduce, _checksum, _total)) for fitted in fits
-        ]
-    else:
-        marks = [
-            (fitted.solution.problem.model.response_name, isinstance(fitted.solution.problem.noise, Weights))
-            for fitted in fits
-        ]
-    for fitted, label, mark in zip(fits, labels, marks):
-        if mark != marks[0] or fitted.solution.known_errors != first.known_errors:
+    has_rows = all(fitted.has_rows for fitted in fits)
+    for fitted, label in zip(fits, labels):
+        if _signature(fitted, has_rows) != _signature(fits[0], has_rows):
             raise DataError(
                 f"{labels[0]} and {label} differ in their response or their weights, so their likelihoods "
                 "cannot be compared."
@@ -66,29 +70,38 @@ def _contains(large: Fitted, small: Fitted) -> bool:
     big, little = large.solution, small.solution
     if not (large.has_rows and small.has_rows and big.is_classical and little.is_classical):
         return False
-    observed, own = sample_of(large, 2000).usual, sample_of(small, 2000).usual
-    rows: Rows = own.rows
+    observed, own = sample_of(large, _ROWS).usual, sample_of(small, _ROWS).usual
     if not np.array_equal(observed.y.high, own.y.high):
         return False
-    values = little.curve.values(rows)
-    if big.problem.model.terms:
+    values = little.curve.values(own.rows)
+    if big.problem.model.terms:  # It must span the smaller one's columns, and the gap between the two fits.
         q = orthonormal(big.curve.basis(observed.rows))
-        inner = np.column_stack([orthonormal(little.curve.basis(rows)), values - big.curve.values(observed.rows)])
-        return bool(
-            np.all(
-                norm(inner - q @ (q.T @ inner), axis=0)
-                <= 1e-7 * norm(inner, axis=0) + 1e-15 * norm(values) * (np.arange(inner.shape[1]) == inner.shape[1] - 1)
-            )
-        )
+        inner = np.column_stack([orthonormal(little.curve.basis(own.rows)), values - big.curve.values(observed.rows)])
+        allowed = _OUTSIDE * norm(inner, axis=0)
+        allowed[-1] += _ROUNDING * norm(values)
+        return bool(np.all(norm(inner - q @ (q.T @ inner), axis=0) <= allowed))
     from squarely.solvers.curves.minimising import solve_curve
 
+    start = dict(zip(big.problem.model.free, big.params))
     try:
-        copy = solve_curve(
-            big.problem, Observed(observed.rows, Numbers(values)), dict(zip(big.problem.model.free, big.params))
-        )
+        copy = solve_curve(big.problem, Observed(observed.rows, Numbers(values)), start)
     except SquarelyError:
         return False
-    return bool(1 - copy.estimates.r_squared < 1e-15 or copy.sigma < 1e-12 * np.abs(values).max())
+    return bool(1 - copy.estimates.r_squared < _ROUNDING or copy.sigma < _COPIED * np.abs(values).max())
+
+
+def _nesting(large: Fitted, fits: Sequence[Fitted], labels: Sequence[str]) -> tuple[str | None, float, float]:
+    """Test a model against the largest of the others that it contains. Return that one's label, F and p."""
+    big = large.solution
+    for k in sorted(range(len(fits)), key=lambda k: (fits[k].solution.df, fits[k].solution.estimates.rss)):
+        small, little = fits[k], fits[k].solution
+        if little.df > big.df > 0 and little.estimates.rss >= big.estimates.rss * _NO_WORSE and _contains(large, small):
+            gained = little.estimates.rss - big.estimates.rss
+            if not big.known_errors:  # In units of the variance, by way of sigma, which cannot overflow.
+                gained = float((np.float64(little.sigma) / big.sigma) ** 2 * little.df - big.df)
+            f = max(gained / (little.df - big.df), 0.0)
+            return labels[k], f, f_pvalue(f, little.df - big.df, big.uncertainty.test_df)
+    return None, math.nan, math.nan
 
 
 def aicc(solution: Solution) -> float:
@@ -96,49 +109,32 @@ def aicc(solution: Solution) -> float:
     return statistics.aic(solution) + 2 * k * (k + 1) / (solution.n - k - 1) if solution.n > k + 1 else math.nan
 
 
+def _r_squared(solution: Solution, solutions: Sequence[Solution]) -> float:
+    """Without an intercept, R² is measured about zero, which would flatter it. Measure it as the others do."""
+    centred = [s.estimates for s in solutions if not s.problem.model.terms or s.problem.model.terms.intercept]
+    if not centred or any(each is solution.estimates for each in centred):
+        return solution.estimates.r_squared
+    worst = min(centred, key=lambda each: each.r_squared)
+    return 1 - (1 - worst.r_squared) * np.divide(solution.estimates.rss, worst.rss)
+
+
 @np.errstate(all="ignore")
-def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, Any]:
-    """Return a table, best first. Each F test is against the largest of the other models that the model contains."""
+def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, list[object]]:
+    """Return a table, best first."""
     _check_comparable(fits, labels)
     solutions = [fitted.solution for fitted in fits]
-    tests: list[tuple[str | None, float, float]] = []
-    for large in fits:
-        big = large.solution
-        smaller = sorted(
-            (k for k, s in enumerate(solutions) if s.df > big.df and s.estimates.rss >= big.estimates.rss * (1 - 1e-9)),
-            key=lambda k: (solutions[k].df, solutions[k].estimates.rss),
-        )
-        k = next((k for k in smaller if _contains(large, fits[k])), None) if big.df else None
-        if k is None:
-            tests.append((None, math.nan, math.nan))
-            continue
-        count, little = solutions[k].df - big.df, solutions[k]
-        f = (
-            little.estimates.rss - big.estimates.rss
-            if big.known_errors
-            else float((np.float64(little.sigma) / big.sigma) ** 2 * little.df - big.df)
-        ) / count
-        tests.append((labels[k], max(f, 0.0), f_pvalue(max(f, 0.0), count, big.uncertainty.test_df)))
     scores = np.array([aicc(solution) for solution in solutions])
     order = np.lexsort((-np.array([solution.df for solution in solutions]), scores))
     delta = np.where(scores == scores[order[0]], 0.0, scores - scores[order[0]])
-    # R² without an intercept is measured about zero, which would flatter it beside the others.
-    about_mean = [not s.problem.model.terms or s.problem.model.terms.intercept for s in solutions]
-    centred = min(compress(solutions, about_mean), key=lambda s: s.estimates.r_squared, default=None)
-    r_squared = [
-        s.estimates.r_squared
-        if own or not centred
-        else 1 - (1 - centred.estimates.r_squared) * np.divide(s.estimates.rss, centred.estimates.rss)
-        for s, own in zip(solutions, about_mean)
-    ]
-    table: dict[str, Any] = {
+    table: dict[str, Sequence[object] | np.ndarray] = {
         "model": labels,
         "index": range(len(fits)),
-        "parameters": [len(s.params) for s in solutions],
-        "rss": [s.estimates.rss for s in solutions],
-        "r_squared": r_squared,
+        "parameters": [len(solution.params) for solution in solutions],
+        "rss": [solution.estimates.rss for solution in solutions],
+        "r_squared": [_r_squared(solution, solutions) for solution in solutions],
         "aicc": scores,
         "delta_aicc": delta,
         "weight": np.exp(-delta / 2) / np.nansum(np.exp(-delta / 2)),
-    } | dict(zip(("contains", "f", "p"), zip(*tests)))
+    }
+    table |= zip(("contains", "f", "p"), zip(*(_nesting(fitted, fits, labels) for fitted in fits)))
     return {name: [column[k] for k in order] for name, column in table.items()}

@@ -1,4 +1,4 @@
-"""A function of the parameters, with its uncertainty by the delta method."""
+"""A function of the parameters, with its uncertainty by the delta method: |R slopes|, for a covariance R'R."""
 
 import math
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from squarely.models.expressions.parser import bind, parse_equation
 from squarely.models.expressions.tree import Node, parameter
 from squarely.solvers.solution import Solution, norm
 from squarely.table.source import listing
+
+# Rounding in the parameters matters once it is more than these shares of the standard error and of the value.
+_SHARE_OF_ERROR, _SHARE_OF_VALUE = 0.01, 1e-9
 
 
 class Quantity(NamedTuple):
@@ -36,25 +39,18 @@ def derive(solution: Solution, text: str, level: float) -> Quantity:
     tree = bind(right, lambda name: parameter(name) if name in values else None, refuse)
     value, *slopes = map(float, Program([tree, *(derivative(tree, parameter(name)) for name in values)])({}, values))
     if not math.isfinite(value):
-        raise FitError(
-            f"`{text}` is undefined or infinite at the fitted values "
-            f"({', '.join(f'{n} = {v:.6g}' for n, v in values.items())})."
-        )
+        where = ", ".join(f"{name} = {each:.6g}" for name, each in values.items())
+        raise FitError(f"`{text}` is undefined or infinite at the fitted values ({where}).")
     held = any(slope and name in (solution.details.at_bound or ()) for name, slope in zip(values, slopes))
     with np.errstate(invalid="ignore"):
         error = math.nan if held else float(norm(estimates.covariance_root(solution) @ slopes))
-    rounding = 2.0**-52 * sum(abs(slope * each) for slope, each in zip(slopes, values.values()))
-    if rounding > max(0.01 * error, 1e-9 * abs(value)) and 0 < solution.estimates.r_squared < 1 - 1e-16:
+    rounding = math.ulp(1) * sum(abs(slope * each) for slope, each in zip(slopes, values.values()))
+    has_scatter = 0 < solution.estimates.r_squared < math.nextafter(1, 0)
+    if has_scatter and rounding > max(_SHARE_OF_ERROR * error, _SHARE_OF_VALUE * abs(value)):
         raise FitError(
             f"The terms of `{text}` cancel until only the parameters' rounding is left. "
             "Measure x from a value among the data, and fit again."
         )
     reach = t_quantile(level, solution.uncertainty.test_df) * error
-    return Quantity(
-        str(left.value) if left and left.op == "name" else text.strip(),
-        value,
-        error,
-        value - reach,
-        value + reach,
-        level,
-    )
+    label = str(left.value) if left and left.op == "name" else text.strip()
+    return Quantity(label, value, stderr=error, ci_low=value - reach, ci_high=value + reach, level=level)
