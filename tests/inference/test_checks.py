@@ -7,6 +7,8 @@ from scipy import signal, stats
 from support import REFERENCE, Y, Z, close, i
 
 import squarely as sq
+from squarely.inference.checks.evidence import Finding
+from squarely.inference.checks.ranking import CHECKS
 from squarely.inference.checks.residual_tests import shapiro_wilk
 
 NAMES = {
@@ -217,3 +219,9 @@ def test_a_wave_in_unsorted_rows():
     x = np.random.default_rng(1).uniform(0, 10, 100)
     first = sq.fit(x, 3 * x + 5 * np.sin(3 * x) + E).checks()[0]
     assert (first.name, first.passed, first.remedy) == ("linearity", False, {})
+
+
+def test_a_new_check_is_one_function_and_one_line(monkeypatch):
+    monkeypatch.setitem(CHECKS, "size", lambda evidence: Finding(False, f"There are {evidence.n} rows."))
+    first = sq.fit(X, 2 * X + E).checks()[0]
+    assert (first.name, first.passed, first.message) == ("size", False, "There are 100 rows.")
