@@ -1,9 +1,10 @@
 """Fitting several models to the same rows, and ranking them."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
 from squarely.api.fitting import run
+from squarely.api.options import Keywords, Options, Path, X, Y, takes_options
 from squarely.api.request import make_request
 from squarely.api.result import Fit
 from squarely.errors import DataError, FitError
@@ -14,9 +15,15 @@ from squarely.io.text.reader import TextTable
 from squarely.models.expressions.tree import show
 from squarely.models.model import Origin
 from squarely.models.named import CURVES, POLYNOMIALS
+from squarely.present import many, sections
+from squarely.present.document import Document
 from squarely.table.added_columns import Counted, Remembered
 from squarely.table.frames import as_kind
 
+if TYPE_CHECKING:
+    import polars as pl
+
+_DRAWN = 3  # of the best models
 _REMEMBERED_ROWS = 3 * 10**7  # Up to here, a file is parsed once more and not once for each model.
 USUAL = ("line", "quadratic", "cubic", *(name for name in CURVES if not name.startswith("decay")))
 
@@ -28,12 +35,12 @@ def label_of(fitted: Fitted) -> str:
     assert model.terms
     degree = max(model.terms.degrees, default=0)
     name = next((name for name, known in POLYNOMIALS.items() if known == degree), f"degree {degree}")
-    return (name if model.x or not degree else f"{name} in {', '.join(model.inputs)}") + " through the origin" * (
-        not model.terms.intercept
-    )
+    if degree and not model.x:
+        name += f" in {', '.join(model.inputs)}"
+    return name if model.terms.intercept else f"{name} through the origin"
 
 
-def comparison_frame(fits: Mapping[str, Fit] | Iterable[Fit]) -> Any:
+def comparison_frame(fits: Mapping[str, Fit] | Iterable[Fit]) -> "pl.DataFrame":
     import polars as pl
 
     given = list(fits.values() if isinstance(fits, Mapping) else fits)
@@ -57,7 +64,10 @@ def compare(*fits: Any) -> Any:
     return as_kind(frame, next(iter(given.values() if isinstance(given, Mapping) else given))._fitted.frame_kind)
 
 
-def fit_models(x: Any = None, y: Any = None, *, models: Iterable[str] | None = None, **options: Any) -> dict[str, Fit]:
+@takes_options
+def fit_models(
+    x: X = None, y: Y = None, *, models: Iterable[str] | None = None, **options: Unpack[Keywords]
+) -> dict[str, Fit]:
     """Fit each model, with the options of `fit`, for `compare`.
 
     Without `models`, try the line, the quadratic, the cubic and the named curves, and leave out those that cannot be
@@ -81,3 +91,23 @@ def fit_models(x: Any = None, y: Any = None, *, models: Iterable[str] | None = N
             if models:
                 raise
     return fits
+
+
+class Ranking:
+    """The models of `fit_models`, best first, as a command line or an app shows them."""
+
+    def __init__(self, options: Options, models: Sequence[str] | None) -> None:
+        self._fits = fit_models(models=models, **options)
+        self._frame = comparison_frame(self._fits).drop("index")
+        self._left_out = [name for name in models or USUAL if name not in self._fits]
+        self._best = {name: self._fits[name]._fitted for name in self._frame["model"][:_DRAWN]}
+
+    def describe(self, *, sketch: bool = False) -> Document:
+        equations = [self._fits[name].equation for name in self._frame["model"]]
+        shown = [many.ranking(self._frame, equations, self._left_out), many.best(*next(iter(self._best.items())))]
+        return Document([*shown, sections.sketch(*self._best.values())] if sketch else shown)
+
+    def plot(self, path: Path) -> None:
+        from squarely.present.figures.plots import plot_several
+
+        plot_several(list(self._best.values()), list(self._best), path, [], same_rows=True)

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from itertools import repeat
-from typing import IO, Any
+from typing import IO, Any, Unpack
 
 import numpy as np
 
 from squarely.api.fitting import run
 from squarely.api.groups import Groups
+from squarely.api.options import Column, Keywords, Options, Path, X, Y, takes_options
 from squarely.api.request import Request, make_request
-from squarely.api.result import Path
 from squarely.inference import prediction
 from squarely.io import writing
 from squarely.io.all_columns import spells, whole_table
@@ -35,9 +35,9 @@ from squarely.table.rows import Rows
 class Filling:
     """The values for a table's gaps. `places` are the gaps that could be filled, by position among the rows."""
 
-    def __init__(self, x: Any, y: Any, by: Any, level: float, options: dict[str, Any]) -> None:
-        self.groups = None if by is None else Groups(x, y, by=by, **options)
-        self.request: Request = self.groups._request if self.groups else make_request({"x": x, "y": y, **options})
+    def __init__(self, options: Options, by: Column | None, level: float) -> None:
+        self.groups = None if by is None else Groups(by=by, **options)
+        self.request: Request = self.groups._request if self.groups else make_request(options)
         self.fitted = None if self.groups else run(self.request)
         problem, source = self.request.problem, self.request.source
         self.column = leaves(problem.model.response, "column")[0]
@@ -144,15 +144,22 @@ class Filling:
             )
 
 
+@takes_options
 def fill(
-    x: Any = None, y: Any = None, *, out: Path | None = None, by: Any = None, level: float = 0.95, **options: Any
+    x: X = None,
+    y: Y = None,
+    *,
+    out: Path | None = None,
+    by: Column | None = None,
+    level: float = 0.95,
+    **options: Unpack[Keywords],
 ) -> Any:
     """Fit the complete rows, with the options of `fit`, and fill in the missing values of y.
 
     Return the table with four more columns: filled, pi_low, pi_high and extrapolated. With `by`, each group is filled
     from its own fit. With `out`, write the table too: a text file or a workbook is copied with nothing else changed.
     """
-    filling = Filling(x, y, by, level, options)
+    filling = Filling({"x": x, "y": y, **options}, by, level)
     if out is not None:
         filling.write(out)
     return filling.table()

@@ -1,11 +1,11 @@
 """`fit`: the one way in to every model and method."""
 
-from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from squarely.api.options import Keywords, X, Y, takes_options
 from squarely.api.request import Request, make_request, with_clocks
 from squarely.api.result import Fit
 from squarely.errors import FitError, SquarelyError
@@ -22,71 +22,15 @@ from squarely.solvers.solution import Solution
 from squarely.table.source import Source
 
 
-def fit(
-    x: Any = None,
-    y: Any = None,
-    *,
-    data: Any = None,
-    model: str | Callable[..., Any] | None = None,
-    degree: int | None = None,
-    intercept: bool | None = None,
-    weights: Any = None,
-    yerr: Any = None,
-    xerr: Any = None,
-    corr: Any = None,
-    method: str | None = None,
-    cov: str | None = None,
-    cluster: Any = None,
-    lags: int | None = None,
-    variance_ratio: float | None = None,
-    start: Mapping[str, float] | Sequence[float] | None = None,
-    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
-    fixed: Mapping[str, float] | None = None,
-    per: str | None = None,
-    sheet: str | int | None = None,
-    table: int | str | None = None,
-    lines: str | None = None,
-    header: int | None = None,
-    decimal: str | None = None,
-    dates: str | None = None,
-    missing: Sequence[str | float] | str | float | None = None,
-    exclude: Sequence[int] | None = None,
-    scheduler: str | None = None,
-    progress: Callable[[int, int], None] | None = None,
-) -> Fit:
+@takes_options
+def fit(x: X = None, y: Y = None, **options: Unpack[Keywords]) -> Fit:
     """Fit a line or a curve. Rows with a missing value are dropped and counted.
-
-    Args:
-        x, y: Lists, arrays or series, or the names of columns in `data`. x may hold several predictors.
-            Given alone, x may be a table, (x, y) pairs, typed text such as "(1,3), (2,4)", or one column of y.
-        data: A path, a glob, a list of paths, an open file, a dict of columns or a data frame.
-        model: A named curve ("exponential"), an equation ("y = a*exp(-b*x)"), an R-style formula ("y ~ x*group")
-            or a function f(x, a, b, ...). Without it, the fit is a line or a polynomial.
-        degree: Of a polynomial; 1 unless given.
-        intercept: False fits through the origin.
-        weights: Relative weights, 1/variance: values, a column, or an expression such as "1/x^2".
-        yerr, xerr: Known standard deviations, given likewise. The standard errors are then not rescaled.
-        corr: The correlation between each row's errors in x and y.
-        method: "robust", "huber", "theil-sen", "deming", "passing-bablok" or "ar1"; least squares unless given.
-        cov: Sandwich standard errors: "hc0" to "hc3", or "hac" with optional `lags`.
-        cluster: Labels of rows whose errors are correlated.
-        variance_ratio: For "deming", var(y's error) / var(x's error); 1 unless given.
-        start, bounds, fixed: By parameter name, and all optional. A bound is (low, high), with None for no limit.
-        per: The unit of a date or time as x, from "nanosecond" to "year"; "day" unless given.
-        sheet, header, decimal, dates: How to read a file, where it cannot be inferred: the sheet, the line of the
-            names (0 for none), "." or ",", and "dmy", "mdy", "ymd", "hh:mm", "mm:ss", "number" or "none".
-        table: Which table of a file that holds several, from 1; "all" joins them.
-        lines: The lines of a file that are all data, such as "20:300". Either end may be left out.
-        missing: More spellings of a missing value, such as [-99.99, "***"]. "none" says that a suspect code is real.
-        exclude: Rows to leave out, numbered as the checks number them.
-        scheduler: The address of a Dask scheduler whose workers are to read the files.
-        progress: Called with the work done and the total while a long file is read.
 
     Raises:
         DataError: The input cannot be used.
         FitError: No answer exists, or none was found.
     """
-    return Fit(run(make_request(locals(), provisional=True)))
+    return Fit(run(make_request({"x": x, "y": y, **options}, provisional=True)))
 
 
 def _streamed(problem: Problem, source: Source) -> Solution:

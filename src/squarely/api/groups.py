@@ -1,13 +1,16 @@
 """One fit for each group of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from squarely.api import typed_points
+from squarely.api.options import Column, Keywords, Path, X, Y, takes_options
 from squarely.api.request import Request, make_request
-from squarely.api.result import Fit, Path
+from squarely.api.result import Fit
 from squarely.errors import DataError, FitError, SquarelyError
 from squarely.inference import prediction
 from squarely.inference.fitted import Fitted
@@ -20,6 +23,13 @@ from squarely.solvers.solution import Solution, ranges_of
 from squarely.table.columns import to_labels
 from squarely.table.frames import as_kind
 from squarely.table.grouping import OneGroup, places_in, sorted_keys
+from squarely.table.reading import reading_of
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+    from squarely.present.document import Document
 
 FEW = 10  # Up to this many groups are drawn together, and have their slopes tested unasked.
 
@@ -27,7 +37,9 @@ FEW = 10  # Up to this many groups are drawn together, and have their slopes tes
 class Groups:
     """The fits of every group. It takes the arguments of `fit`, and `by`: one or more columns, or arrays, of keys."""
 
-    def __init__(self, x: Any = None, y: Any = None, *, by: Any, **options: Any) -> None:
+    @takes_options
+    def __init__(self, x: X = None, y: Y = None, *, by: Column, **options: Unpack[Keywords]) -> None:
+        """Fit each group."""
         self._request: Request = make_request({"x": x, "y": y, **options}, by)
         problem, source, settings, _, keys = self._request
         if not keys:
@@ -38,7 +50,7 @@ class Groups:
     def __len__(self) -> int:
         return len(self._order)
 
-    def _frame(self) -> Any:
+    def _frame(self) -> "pl.DataFrame":
         keys = {series.name: series.gather(self._order) for series in self._fits.keys}
         return results_frame(self._request.problem, self._fits.results.take(self._order), keys)
 
@@ -80,10 +92,10 @@ class Groups:
             raise KeyError(key)
         return Fit(self._fitted(k, self._solution(k)))
 
-    def _predictions(self, x: Any, level: float) -> Any:
+    def _predictions(self, x: Any, level: float) -> "pl.DataFrame":
         import polars as pl
 
-        from squarely.present.results import points_of
+        from squarely.present.predictions import points_of
 
         problem = self._request.problem
         rows = prediction.new_rows(problem, x)
@@ -115,7 +127,22 @@ class Groups:
 
         return equal_slopes([solution for _, solution in self._solutions()])
 
-    def plot(self, path: Path | None = None) -> Any:
+    def describe(self, at: Sequence[str] = (), level: float = 0.95) -> "Document":
+        """Return the table, a test of the slopes if there are few, and predictions at points typed as for --at."""
+        from squarely.present import many
+        from squarely.present.document import Document
+
+        problem, source, _, options, keys = self._request
+        sections = [many.fits("groups", self._frame(), problem, keys, source.notes())]
+        with suppress(FitError):
+            if len(self) <= FEW and not np.isnan((test := self.slopes_differ()).p):
+                sections.append(many.slopes(test))
+        if at:
+            points = typed_points.points(problem, at, reading_of(options))
+            sections.append(many.predictions(self._predictions(points, level)))
+        return Document(sections, source.files())
+
+    def plot(self, path: Path | None = None) -> "Figure":
         """Draw the groups and their fits together, and return the Matplotlib figure."""
         from squarely.present.figures.plots import plot_several
 
@@ -137,7 +164,8 @@ class Groups:
         )
 
 
-def fit_groups(x: Any = None, y: Any = None, *, by: Any, **options: Any) -> Any:
+@takes_options
+def fit_groups(x: X = None, y: Y = None, *, by: Column, **options: Unpack[Keywords]) -> Any:
     """Fit each group, with the options of `fit`, and return `Groups.table()`.
 
     A group that cannot be fitted gets a `status` that says why. Rows with a missing key form a group of their own.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from squarely.api.arguments import Arguments
 from squarely.api.lone_data import lone_table, typed_table
 from squarely.api.modelling import model_of, stated_noise
+from squarely.api.options import OPTIONS
 from squarely.api.settings import settings_of, suited_to
 from squarely.errors import DataError
 from squarely.io.files import is_file
@@ -15,27 +16,8 @@ from squarely.noise.kinds import NOISE_OPTIONS
 from squarely.solvers.problem import Problem
 from squarely.solvers.solving import Settings
 from squarely.table.memory import Memory
-from squarely.table.reading import READING_OPTIONS
 from squarely.table.source import Source
 from squarely.table.units import unit_of
-
-OPTIONS = {
-    *(
-        "x",
-        "y",
-        "data",
-        "model",
-        "degree",
-        "intercept",
-        *NOISE_OPTIONS,
-        "method",
-        "cov",
-        "cluster",
-        "lags",
-        "variance_ratio",
-    ),
-    *("start", "bounds", "fixed", "per", *READING_OPTIONS, "scheduler", "progress"),
-}
 
 # With no others, the steps that cannot apply are skipped, since a small fit would spend much of its time in them.
 _PLAIN_OPTIONS, _PLAIN_SETTINGS = {"x", "y", "data", "degree", "intercept"}, Settings()
@@ -51,9 +33,9 @@ class Request(NamedTuple):
 
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Keep the options that were given, and make a table of data that came in another form."""
+    if not arguments.keys() <= OPTIONS.keys():
+        raise TypeError(f"unexpected keyword argument {min(arguments.keys() - OPTIONS)!r}")
     options = {name: value for name, value in arguments.items() if value is not None}
-    if not options.keys() <= OPTIONS:
-        raise TypeError(f"unexpected keyword argument {min(options.keys() - OPTIONS)!r}")
     if "data" not in options and isinstance(options.get("y"), str):
         options = {name: value for name, value in (options | typed_table(options)).items() if value is not None}
     elif "y" not in options and ("x" in options) != ("data" in options):
@@ -72,7 +54,7 @@ def _keys(by: Any, has_table: bool) -> dict[str, Any]:
     )
     keys = list(by) if several else [by]
     names = [str(getattr(key, "name", None) or "") for key in keys]
-    if not all(names) or len(set(names)) < len(names) or OPTIONS & set(names):
+    if not all(names) or len(set(names)) < len(names) or OPTIONS.keys() & names:
         names = ["group"] if len(keys) == 1 else [f"group{k + 1}" for k in range(len(keys))]
     return dict(zip(names, keys))
 

@@ -1,10 +1,10 @@
 """`Fit`, the result of every method. Its members are calls into the layers that do the work."""
 
-import os
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from squarely.api.options import Path
 from squarely.inference import estimates, prediction, statistics
 from squarely.inference.fitted import Fitted
 from squarely.kernels.lanes import Array
@@ -13,13 +13,13 @@ from squarely.table.rows import FILE_STEP
 from squarely.table.units import in_unit
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
     from squarely.inference.calibration import Limits
     from squarely.inference.checks.evidence import Check
-    from squarely.present.document import Document
+    from squarely.present.document import Document, Text
     from squarely.present.results import Answer, Derived
-    from squarely.present.text import Text
-
-Path = str | os.PathLike[str]
 
 
 class Parameters(dict[str, Any]):
@@ -279,16 +279,19 @@ class Fit:
 
         return checks(self._fitted)
 
-    def summary(self) -> "Text":
-        from squarely.present.summary import summary
+    def summary(self, level: float = 0.95) -> "Text":
+        """Return the fit on one screen, as a string that also has `markdown()`, `latex()` and `html()`."""
+        from squarely.present.document import Document, Text
+        from squarely.present.summary import summary_blocks
 
-        return summary(self._fitted)
+        return Text.of(Document.of(*summary_blocks(self._fitted, level)))
 
     def steps(self) -> "Document":
         """Return the worked solution, which has `text()`, `markdown()`, `latex()` and `html()`."""
-        from squarely.present.steps import steps
+        from squarely.present.document import Document
+        from squarely.present.steps import worked_steps
 
-        return steps(self._fitted)
+        return Document.of(*worked_steps(self._fitted))
 
     def check_answer(self, answer: str) -> "Answer":
         """Say whether a line such as "y = 1.68x + 0.94" is right to the digits given, and name any slip."""
@@ -297,7 +300,7 @@ class Fit:
 
         return Answer(*mark(self._fitted, answer))
 
-    def plot(self, path: Path | None = None, *, ax: Any = None, at: Any = None) -> Any:
+    def plot(self, path: Path | None = None, *, ax: "Axes | None" = None, at: Any = None) -> "Figure":
         """Draw the fit with its residuals and return the Matplotlib figure; or draw the fit alone on `ax`.
 
         `path` saves it as PNG, SVG or PDF. The curve runs on, dashed, to any points in `at`.
@@ -306,7 +309,7 @@ class Fit:
 
         return plot_fit(self._fitted, path, ax, at)
 
-    def plot_diagnostics(self, path: Path | None = None) -> Any:
+    def plot_diagnostics(self, path: Path | None = None) -> "Figure":
         """Draw the residuals against the fit, against a normal distribution, in order, and against leverage."""
         from squarely.present.figures.diagnostics import plot_diagnostics
 
@@ -326,7 +329,8 @@ class Fit:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the members as plain data for strict JSON: None for undefined, and "inf" for an infinity."""
-        from squarely.present.members import members, strict
+        from squarely.present.document import strict
+        from squarely.present.members import members
 
         return strict(members(self._fitted))
 
@@ -337,9 +341,8 @@ class Fit:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
-        from squarely.present.report import notebook_html
-
-        return notebook_html(self._fitted)
+        # The classes keep a notebook from reading dollar signs in a name as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">\n{self.summary().html()}\n</div>'
 
 
 def load(path: Path) -> Fit:

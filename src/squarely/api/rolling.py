@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping
 from fractions import Fraction
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from squarely.api.options import Column, Keywords, X, Y, takes_options
 from squarely.api.request import Request, make_request
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
@@ -156,15 +157,16 @@ def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int |
     return results_frame(problem, results, keys)
 
 
+@takes_options
 def fit_rolling(
-    x: Any = None,
-    y: Any = None,
+    x: X = None,
+    y: Y = None,
     *,
-    window: Any,
-    by: Any = None,
+    window: int | str | dt.timedelta | np.timedelta64,
+    by: Column | None = None,
     on: str | None = None,
     min_rows: int | None = None,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> Any:
     """Fit the window that ends at each row, with the options of `fit`. Return a table with a row for each input row.
 

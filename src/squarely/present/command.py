@@ -33,7 +33,8 @@ def remedy_flags(remedy: Mapping[str, Any]) -> str:
         for name, value in remedy.items()
         if value is None or (name == "intercept" and value)
     ]
-    return printable(added + (f"{'   (' * bool(added)}without {', '.join(gone)}{')' * bool(added)}" if gone else ""))
+    without = f"without {', '.join(gone)}" if gone else ""
+    return printable(f"{added}   ({without})" if added and without else added or without)
 
 
 def _simple(value: Any) -> bool:
@@ -50,20 +51,12 @@ def reproduce(fitted: Fitted, flags: Mapping[str, Any]) -> str | None:
     if is_file(data) and not hasattr(data, "readline") and all(map(_simple, options.values())):
         paths = [os.fspath(path) for path in (data if isinstance(data, list | tuple) else [data])]
         words = [word for name, value in {**options, **flags}.items() for word in _words(name, value)]
-        return printable(
-            shlex.join(
-                [
-                    "squarely",
-                    "fit",
-                    *(f"./{path}" if path.startswith("-") and path != "-" else path for path in paths),
-                    *words,
-                ]
-            )
-        )
+        paths = [f"./{path}" if path.startswith("-") and path != "-" else path for path in paths]
+        return printable(shlex.join(["squarely", "fit", *paths, *words]))
     arguments = [
         f"{name}={value!r}"
         if _simple(value) and not (name == "x" and isinstance(value, Mapping))
         else f"{name}={getattr(value, '__name__', name)}"
         for name, value in options.items()
     ]
-    return f"sq.fit({', '.join(arguments + ['data=data'] * (data is not None))})"
+    return f"sq.fit({', '.join(arguments if data is None else [*arguments, 'data=data'])})"

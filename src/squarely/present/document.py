@@ -1,165 +1,111 @@
-"""A short document, written once and shown as text, Markdown, LaTeX or HTML.
+"""`Document`: everything that a fit shows, described once and rendered as text, JSON, HTML, Markdown or LaTeX."""
 
-Mathematics is plain Unicode in the symbols x and y, and never holds a user's text. Prose may, and is escaped.
-"""
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import html
-import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from squarely.errors import DataError
+from squarely.present.blocks import Block
 
-from squarely.present import text
+if TYPE_CHECKING:
+    import polars as pl
 
-
-class Heading(NamedTuple):
-    words: str
-
-
-class Prose(NamedTuple):
-    words: str
+Columns = Mapping[str, Any]  # each a list, an array or a series
 
 
-class Working(NamedTuple):
-    lines: list[str]
+def strict(value: Any) -> Any:
+    """Convert to what JSON allows: null for undefined, "inf" for an infinity, and ISO text for a time."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(float(value))
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if hasattr(value, "tolist") or hasattr(value, "to_list"):
+        return strict(value.tolist() if hasattr(value, "tolist") else value.to_list())
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
-class Grid(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
+def records(table: Columns) -> list[dict[str, Any]]:
+    return [dict(zip(table, row)) for row in zip(*map(strict, table.values()))]
 
 
-Block = Heading | Prose | Working | Grid
+class Section(NamedTuple):
+    """One part of a document. Each field is a function, so that only the form that is wanted is computed."""
 
-_LATEX_SYMBOLS = {
-    "x̄": r"\bar{x}",
-    "ȳ": r"\bar{y}",
-    "ŷ": r"\hat{y}",
-    "Σ": r"\sum ",
-    "²": "^2",
-    "·": r"\cdot ",
-    "−": "-",
-    "≈": r"\approx ",
-    "⋮": r"\vdots",
-    "Sxy": "S_{xy}",
-    "Sxx": "S_{xx}",
-    "Syy": "S_{yy}",
-    "sx": "s_x",
-    "sy": "s_y",
-    "sum": r"\mathrm{sum}",
-}
-_LATEX_TEXT = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-}
+    blocks: Callable[[], Sequence[Block]]  # for a reader
+    members: Callable[[], Mapping[str, Any]] = dict  # for the JSON object
+    table: "Callable[[], Columns | pl.DataFrame] | None" = None  # for a file, with every row and digit
 
-
-def _latex_math(line: str) -> str:
-    line = re.sub("|".join(_LATEX_SYMBOLS), lambda match: _LATEX_SYMBOLS[match[0]], line)
-    line = re.sub(r"√\(([^()]*)\)", r"\\sqrt{\1}", line)
-    line = re.sub(r"(?<=\d)e(-?\d+)", r" \\times 10^{\1}", line)
-    line = re.sub(r"\b([bx])(\d+)", r"\1_{\2}", line)
-    return re.sub(r"(?<![\d.])(\d+)/(\d+)(?![\d.])", r"\\frac{\1}{\2}", line)
-
-
-def _latex_prose(words: str) -> str:
-    words = re.sub(r"[\\~^<>|#$%&_{}]", lambda match: _LATEX_TEXT.get(match[0], "\\" + match[0]), text.printable(words))
-    return re.sub("x̄|[ȳŷΣ²·−≈]", lambda match: f"${_LATEX_SYMBOLS[match[0]]}$", words)
-
-
-def _markdown_prose(words: str) -> str:
-    return re.sub(r"([\\`*_\[\]$|~#])", r"\\\1", html.escape(text.printable(words), quote=False))
+    @classmethod
+    def of(cls, *blocks: Block) -> Self:
+        return cls(partial(list, blocks))
 
 
 class Document:
-    def __init__(self, blocks: list[Block]) -> None:
-        self._blocks = blocks
+    """Sections in order. `inputs` are the files that they came from, which are never written over."""
 
-    def _join(self, forms: dict[type, Callable[[Any], str]], gap: str = "\n\n") -> str:
-        return gap.join(forms[type(block)](block) for block in self._blocks)
+    def __init__(self, sections: Sequence[Section], inputs: Sequence[str] = ()) -> None:
+        self.sections, self.inputs = sections, inputs
+
+    @classmethod
+    def of(cls, *blocks: Block) -> Self:
+        return cls([Section.of(*blocks)])
+
+    def render(self, form: str) -> str:
+        """Write the document as "json", or in a form that has a module in `present.forms`."""
+        if form == "json":
+            members = {name: value for section in self.sections for name, value in section.members().items()}
+            return json.dumps(strict(members), allow_nan=False)
+        blocks = [block for section in self.sections for block in section.blocks()]
+        return import_module(f"squarely.present.forms.{form}").render(blocks)
 
     def text(self) -> str:
-        return self._join(
-            {
-                Heading: lambda block: f"{block.words}\n{'-' * min(len(block.words), text.WIDTH)}",
-                Prose: lambda block: text.paragraph(block.words),
-                Working: lambda block: "\n".join(text.paragraph(line, "  ", "      ") for line in block.lines),
-                Grid: lambda block: text.table(block.header, block.rows, ()),
-            }
-        )
+        return self.render("text")
 
     def markdown(self) -> str:
-        return self._join(
-            {
-                Heading: lambda block: f"### {_markdown_prose(block.words)}",
-                Prose: lambda block: _markdown_prose(block.words),
-                Working: lambda block: "\n\n".join(f"$${_latex_math(line)}$$" for line in block.lines),
-                Grid: lambda block: "\n".join(
-                    f"| {' | '.join(row)} |" for row in (block.header, ["--:"] * len(block.header), *block.rows)
-                ),
-            }
-        )
+        return self.render("markdown")
 
     def latex(self) -> str:
         """Return a fragment for a document that loads amsmath."""
-
-        def grid(block: Grid) -> str:
-            header, *rows = (
-                " & ".join(f"${_latex_math(cell)}$" if cell else "" for cell in row) + r" \\"
-                for row in (block.header, *block.rows)
-            )
-            return "\n".join(
-                [
-                    rf"\begin{{tabular}}{{{'r' * len(block.header)}}}",
-                    header,
-                    r"\hline",
-                    *rows[:-1],
-                    r"\hline",
-                    rows[-1],
-                    r"\end{tabular}",
-                ]
-            )
-
-        return self._join(
-            {
-                Heading: lambda block: rf"\subsection*{{{_latex_prose(block.words)}}}",
-                Prose: lambda block: _latex_prose(block.words),
-                Working: lambda block: (
-                    "\\begin{gather*}\n" + " \\\\\n".join(map(_latex_math, block.lines)) + "\n\\end{gather*}"
-                ),
-                Grid: grid,
-            }
-        )
+        return self.render("latex")
 
     def html(self) -> str:
-        def tagged(tag: str, words: str) -> str:
-            return f"<{tag}>{html.escape(text.printable(words))}</{tag}>"
+        return self.render("html")
 
-        def grid(block: Grid) -> str:
-            rows = [
-                "".join(tagged("td" if k else "th", cell) for cell in row)
-                for k, row in enumerate((block.header, *block.rows))
-            ]
-            return (
-                '<div class="scroll"><table class="sums">'
-                + "".join(f"<tr>{row}</tr>" for row in rows)
-                + "</table></div>"
-            )
+    def write_table(self, path: str | PathLike[str]) -> None:
+        """Write the table of the last section that has one."""
+        import polars as pl
 
-        return self._join(
-            {
-                Heading: lambda block: tagged("h3", block.words),
-                Prose: lambda block: tagged("p", block.words),
-                Working: lambda block: (
-                    '<div class="working">' + "".join(tagged("div", line) for line in block.lines) + "</div>"
-                ),
-                Grid: grid,
-            },
-            "\n",
-        )
+        from squarely.io.writing import write_table
+
+        tables = [section.table for section in self.sections if section.table]
+        if not tables:
+            raise DataError("There is no table to write. Give DATA, --at or --inverse.")
+        write_table(pl.DataFrame(tables[-1]()), path, self.inputs)
 
     __str__ = __repr__ = text
     _repr_html_ = html
+
+
+class Text(str):
+    """A document's text, which shows as itself at a prompt and still has the other forms."""
+
+    markdown: Callable[[], str]
+    latex: Callable[[], str]
+    html: Callable[[], str]
+
+    @classmethod
+    def of(cls, document: Document) -> Self:
+        text = cls(document.text())
+        text.markdown, text.latex, text.html = document.markdown, document.latex, document.html
+        return text
+
+    def __repr__(self) -> str:
+        return str(self)

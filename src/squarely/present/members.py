@@ -1,8 +1,5 @@
-"""A fit's members as strict JSON."""
+"""A fit's members by name, for JSON."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from squarely.inference import estimates, statistics
@@ -13,42 +10,22 @@ from squarely.solvers.solution import Solution
 from squarely.table.rows import FILE_STEP
 
 
-def strict(value: Any) -> Any:
-    """Convert to what JSON allows: null for undefined, "inf" for an infinity, and ISO text for a time."""
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(float(value))
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, Mapping):
-        return {str(key): strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
-    if hasattr(value, "tolist") or hasattr(value, "to_list"):
-        return strict(value.tolist() if hasattr(value, "tolist") else value.to_list())
-    return value.isoformat() if hasattr(value, "isoformat") else str(value)
-
-
-def records(table: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [dict(zip(table, row)) for row in zip(*map(strict, table.values()))]
-
-
 def details(solution: Solution) -> dict[str, Any]:
     found = solution.details._replace(
         r=None, at_bound=solution.details.at_bound and dict(solution.details.at_bound)
     ).figures()
     if "downweighted" in found:
         found["downweighted"] = [row % FILE_STEP for row in found["downweighted"]]
-    return (
-        found
-        | {"time": {name: {"per": c.per, "origin": c.show_origin()} for name, c in solution.problem.clocks.items()}}
-        if solution.problem.clocks
-        else found
-    )
+    if clocks := solution.problem.clocks:
+        found["time"] = {name: {"per": clock.per, "origin": clock.show_origin()} for name, clock in clocks.items()}
+    return found
 
 
 def members(fitted: Fitted, level: float = 0.95) -> dict[str, Any]:
     solution = fitted.solution
-    model, f, (chi2, chi2_p) = solution.problem.model, statistics.overall_f(solution), statistics.chi_square(solution)
+    model = solution.problem.model
+    f = statistics.overall_f(solution)
+    chi2, chi2_p = statistics.chi_square(solution)
     intercept, slope = estimates.line_coefficients(solution)
     return {
         "equation": equation(solution),
@@ -87,7 +64,3 @@ def members(fitted: Fitted, level: float = 0.95) -> dict[str, Any]:
         "details": details(solution),
         "notes": notes(fitted),
     }
-
-
-def check_records(checks: Any) -> list[dict[str, Any]]:
-    return [asdict(check) for check in checks]

@@ -1,132 +1,93 @@
 """The report: one HTML page that needs nothing else."""
 
-import base64
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import numpy as np
 
 from squarely.errors import FitError
 from squarely.inference import prediction, statistics
-from squarely.inference.checks.ranking import checks
 from squarely.inference.fitted import Fitted
 from squarely.io.writing import atomic
-from squarely.present import summary
-from squarely.present.command import remedy_flags, reproduce
+from squarely.present import sections
+from squarely.present.blocks import Picture, Table, Title, Verbatim
+from squarely.present.command import reproduce
+from squarely.present.document import Document, Section
 from squarely.present.equation import equation
 from squarely.present.figures import diagnostics, plots
 from squarely.present.figures.canvas import rendered
-from squarely.present.results import points_of, prediction_table
-from squarely.present.steps import steps
+from squarely.present.predictions import predictions
+from squarely.present.summary import summary_blocks
 from squarely.present.text import cell, printable
-from squarely.present.verdicts import evidence
+from squarely.solvers.solution import Solution
+from squarely.table.rows import Rows
 
-_MOST_STEP_ROWS = 100_000
-
-Table = tuple[list[str], list[list[str]]]
-
-
-@cache
-def _templates() -> Any:
-    import jinja2
-
-    return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
+_MOST_STEP_ROWS = 100_000  # The steps are worked in exact fractions, which is slow.
+_PLOT = "The data, the fit with its bands, and the residuals"
+_DIAGNOSTICS = "The residuals against the fit, the normal distribution, their order and their leverage"
 
 
-def _essentials(fitted: Fitted, level: float = 0.95) -> dict[str, Any]:
-    solution = fitted.solution
-    return {
-        "equation": equation(solution),
-        "sentence": summary.sentence(solution),
-        "coefficients": summary.coefficient_table(fitted, level),
-        "figures": summary.figures(solution),
-        "notes": summary.notes(fitted),
-    }
+def _five_points(solution: Solution, x: str) -> Rows:
+    low, high = solution.ranges[x]
+    inner = [low + float(f"{(high - low) * quarter / 4:.3g}") for quarter in (1, 2, 3)]
+    return prediction.rows_along(x, np.array([low, *inner, high]))
 
 
-def notebook_html(fitted: Fitted) -> str:
-    return str(_templates().get_template("fit.html").render(_essentials(fitted)))
-
-
-def _picture(figure: Any) -> str:
-    return base64.b64encode(rendered(figure, "svg")).decode()
-
-
-def _predictions(fitted: Fitted, at: Any, level: float) -> Table | None:
-    """Predict at the given points, or else at five across the data."""
-    solution = fitted.solution
-    problem, x = solution.problem, solution.problem.model.x
-    if at is not None:
-        rows = prediction.new_rows(problem, at)
-    elif x:
-        low, high = solution.ranges[x]
-        rows = prediction.rows_along(
-            x, np.array([low, *(float(f"{(high - low) * k / 4:.3g}") + low for k in (1, 2, 3)), high])
-        )
-    else:
-        return None
-    return prediction_table(problem, points_of(problem, rows), prediction.predict(solution, rows, level), level)
-
-
-def _anova(fitted: Fitted) -> Table | None:
-    try:
-        table = statistics.anova(fitted.solution)
-    except FitError:
-        return None
+def _anova(solution: Solution) -> Section:
+    table = statistics.anova(solution)
     rows = [
         [cell(value.item() if hasattr(value, "item") else value, name) for name, value in zip(table, row)]
         for row in zip(*table.values())
     ]
-    rows[-1][-2:] = "", ""
-    return ["", "df", "sum of squares", "mean square", "F", "p"], rows
+    rows[-1][-2:] = "", ""  # The residuals have no F or p.
+    return Section.of(Title("Analysis of variance"), Table(["", "df", "sum of squares", "mean square", "F", "p"], rows))
 
 
-def _steps(fitted: Fitted) -> str | None:
-    try:
-        return steps(fitted).html() if fitted.has_rows and fitted.solution.n <= _MOST_STEP_ROWS else None
-    except FitError:
-        return None
+def _opening(fitted: Fitted, at: Any, level: float, checked: bool) -> Iterator[Section]:
+    """Yield the summary with its plot, the checks with theirs, and the predictions."""
+    solution, x = fitted.solution, fitted.solution.problem.model.x
+    _equation, sentence, *estimates = summary_blocks(fitted, level)  # The equation heads the page.
+    plot = [Picture(_PLOT, rendered(plots.draw(fitted, at, False), "svg"))] if fitted.has_rows or x else []
+    yield Section.of(sentence, *plot, Title("Estimates"), *estimates)
+    if checked and (fitted.has_rows or "checks" in fitted.cache):
+        yield sections.checks(fitted)
+    if fitted.has_rows and solution.sigma > 0:
+        yield Section.of(Picture(_DIAGNOSTICS, rendered(diagnostics.draw(fitted, False), "svg")))
+    if at is not None or x:
+        rows = _five_points(solution, str(x)) if at is None else prediction.new_rows(solution.problem, at)
+        yield predictions(fitted, rows, level, most=rows.size)
+
+
+def _closing(fitted: Fitted, flags: Mapping[str, object]) -> Iterator[Section]:
+    with suppress(FitError):
+        yield _anova(fitted.solution)
+    if fitted.has_rows and fitted.solution.n <= _MOST_STEP_ROWS:
+        with suppress(FitError):
+            yield sections.steps(fitted)
+    if command := reproduce(fitted, flags):
+        yield Section.of(Title("To reproduce this fit"), Verbatim(command))
 
 
 def write_report(
     fitted: Fitted,
-    path: Any,
+    path: str | PathLike[str],
     at: Any,
     level: float,
     *,
     checked: bool = True,
-    more: dict[str, Table] | None = None,
-    asked: dict[str, Any] | None = None,
+    further: Sequence[Section] = (),
+    flags: Mapping[str, object] | None = None,
 ) -> None:
-    """`more` holds further tables, by their headings, and `asked` the flags that asked for them."""
-    from importlib.metadata import version
-
-    verdicts = checks(fitted) if checked and (fitted.has_rows or "checks" in fitted.cache) else []
-    tables = {"Predictions": _predictions(fitted, at, level), **(more or {}), "Analysis of variance": _anova(fitted)}
-    page = (
-        _templates()
-        .get_template("report.html")
-        .render(
-            _essentials(fitted, level),
-            plot=_picture(plots.draw(fitted, at, False))
-            if fitted.has_rows or fitted.solution.problem.model.x
-            else None,
-            diagnostics=_picture(diagnostics.draw(fitted, False))
-            if fitted.has_rows and fitted.solution.sigma > 0
-            else None,
-            checks=[(check, evidence(check), remedy_flags(check.remedy)) for check in verdicts],
-            tables={heading: table for heading, table in tables.items() if table},
-            steps=_steps(fitted),
-            command=reproduce(fitted, asked or {}),
-            version=version("squarely"),
-        )
+    """`further` holds more sections, and `flags` the flags that asked for them."""
+    document = Document([*_opening(fitted, at, level, checked), *further, *_closing(fitted, flags or {})])
+    template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+    page = jinja2.Template(template, autoescape=True).render(
+        equation=printable(equation(fitted.solution)), body=document.html(), version=version("squarely")
     )
     with atomic(path, fitted.inputs) as stream:
         stream.write(page.encode())

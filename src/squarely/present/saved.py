@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from squarely.errors import DataError
@@ -13,8 +14,8 @@ from squarely.inference.fitted import Fitted
 from squarely.io.writing import atomic
 from squarely.models.expressions.tree import Node
 from squarely.models.model import Function, Model
+from squarely.present.document import strict
 from squarely.present.equation import equation
-from squarely.present.members import check_records, strict
 from squarely.solvers.linear.curve import LinearCurve
 
 FORMAT, VERSION = "squarely-fit", 2
@@ -44,7 +45,7 @@ def _from_rows(fitted: Fitted) -> dict[str, Any]:
                 checks(fitted)
     return {
         "intervals": [[key[1], value] for key, value in fitted.cache.items() if key[0] == "intervals"],
-        "checks": check_records(fitted.cache["checks"]) if "checks" in fitted.cache else None,
+        "checks": list(map(asdict, fitted.cache["checks"])) if "checks" in fitted.cache else None,
         "reading": fitted.reading_notes(),
         "numbering": [fitted.numbering.word, [os.path.basename(name) for name in fitted.numbering.files]],
     }

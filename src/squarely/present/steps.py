@@ -7,7 +7,7 @@ from fractions import Fraction
 from squarely.inference.exact import Exact, exact_fit
 from squarely.inference.fitted import Fitted
 from squarely.models.expressions.tree import show
-from squarely.present.document import Block, Document, Grid, Heading, Prose, Working
+from squarely.present.blocks import Block, Heading, Prose, Table, Working
 
 _HEAD, _TAIL = 8, 3  # the rows shown of a long table
 
@@ -36,7 +36,7 @@ def number(value: Fraction, digits: int = 6) -> str:
 def result(value: Fraction, always: bool = False) -> str:
     """Write `= 275/164 ≈ 1.67683`: the decimal, after the fraction if that is short and the decimal does not end."""
     helps = 1 < value.denominator < 10**7 and abs(value.numerator) < 10**12 and (always or not _short(value))
-    fraction = f"= {value} ".replace("-", "−") * helps
+    fraction = f"= {value} ".replace("-", "−") if helps else ""
     return f"{fraction}{'=' if _short(value) else '≈'} {number(value)}"
 
 
@@ -51,7 +51,7 @@ def _root(value: Fraction) -> Fraction:
         return Fraction(_decimal(value, 30).sqrt())
 
 
-def _grid(header: list[str], n: int, row: Callable[[int], Sequence[Fraction]], sums: Sequence[Fraction]) -> Grid:
+def _grid(header: list[str], n: int, row: Callable[[int], Sequence[Fraction]], sums: Sequence[Fraction]) -> Table:
     def cells(values: Sequence[Fraction]) -> list[str]:
         return [
             _written(_decimal(v, 24)) if _short(v, 19 if v.denominator == 1 else 9) else number(v, 5) for v in values
@@ -59,7 +59,7 @@ def _grid(header: list[str], n: int, row: Callable[[int], Sequence[Fraction]], s
 
     shown = list(range(n)) if n <= _HEAD + _TAIL + 4 else [*range(_HEAD), None, *range(n - _TAIL, n)]
     rows = [["⋮"] * (len(header) + 1) if i is None else [str(i + 1), *cells(row(i))] for i in shown]
-    return Grid(["i", *header], [*rows, ["sum", *cells(sums)]])
+    return Table(["i", *header], [*rows, ["sum", *cells(sums)]], left=(), is_sums=True)
 
 
 def _line(exact: Exact) -> list[Block]:
@@ -142,7 +142,7 @@ def _normal_equations(fitted: Fitted, exact: Exact) -> list[Block]:
     problem = fitted.solution.problem
     terms = problem.model.terms
     assert terms
-    w = "w·" * bool(problem.noise.rule)
+    w = "w·" if problem.noise.rule else ""
     indices = range(1 - terms.intercept, len(exact.columns) + 1 - terms.intercept)
     meanings = ", ".join(f"x{j} is {show(node)}" for j, node in zip(indices, terms.columns))
     rule = (tree := problem.noise.rule) and (f"1/({show(tree)})²" if problem.noise.is_absolute else show(tree))
@@ -171,7 +171,7 @@ def _normal_equations(fitted: Fitted, exact: Exact) -> list[Block]:
     ]
 
 
-def steps(fitted: Fitted) -> Document:
+def worked_steps(fitted: Fitted) -> list[Block]:
     exact, solution = exact_fit(fitted), fitted.solution
     problem, terms = solution.problem, solution.problem.model.terms
     assert terms
@@ -179,7 +179,9 @@ def steps(fitted: Fitted) -> Document:
     if terms.is_line and terms.intercept and not problem.noise.rule:
         x, y = problem.model.x if problem.model.is_line else show(terms.variables[0]), problem.model.response_name
         unit = f", in {clock.describe()}," if (clock := problem.clocks.get(str(x))) else ""
-        blocks += [Prose(f"Here x is {x}{unit} and y is {y}.")] * ((x, y) != ("x", "y") or bool(unit)) + _line(exact)
+        if unit or (x, y) != ("x", "y"):
+            blocks.append(Prose(f"Here x is {x}{unit} and y is {y}."))
+        blocks += _line(exact)
     else:
         blocks += _normal_equations(fitted, exact)
     binary = [
@@ -198,4 +200,4 @@ def steps(fitted: Fitted) -> Document:
                 f"its coefficients are {', '.join(_written(_decimal(value, 10)) for value in binary)}."
             )
         )
-    return Document(blocks)
+    return blocks

@@ -1,29 +1,34 @@
 """The table of many fits: one row for each group or window."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Container, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from squarely.solvers.many.segments import Results
 from squarely.solvers.problem import Problem
 
+if TYPE_CHECKING:
+    import polars as pl
 
-def unused(name: str, taken: Any, suffix: str = "_fit") -> str:
+_RUN = 2**16  # rows in the buffer that a column of one text repeats
+
+
+def unused(name: str, taken: Container[str], suffix: str = "_fit") -> str:
     while name in taken:
         name += suffix
     return name
 
 
-def _repeated(text: str, count: int) -> Any:
+def _repeated(text: str, count: int) -> "pl.Series":
     """Return a long run of one text as one short buffer, many times over."""
     import polars as pl
 
-    run = pl.Series([text]).new_from_index(0, min(count, 2**16))
-    return pl.concat([run] * ((count >> 16) + 1), rechunk=False)[:count]
+    run = pl.Series([text]).new_from_index(0, min(count, _RUN))
+    return pl.concat([run] * (count // _RUN + 1), rechunk=False)[:count]
 
 
-def _status(results: Results) -> Any:
+def _status(results: Results) -> "pl.Series":
     """Spell out each status. A long run of "ok" usually ends the column."""
     import polars as pl
 
@@ -33,12 +38,12 @@ def _status(results: Results) -> Any:
     return spelt.append(_repeated(results.reasons[0], len(results.status) - cut))
 
 
-def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -> Any:
+def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -> "pl.DataFrame":
     """Return a Polars frame of the keys, n, each parameter and its standard error, R² and the status."""
     import polars as pl
 
     model, count = problem.model, len(results.n)
-    clocks = [(name, clock) for name, clock in problem.clocks.items()]
+    clocks = list(problem.clocks.items())
     own = ["n", "r_squared", "status", *(["per", "origin"] if clocks else [])]
     columns: dict[str, Any] = {unused(name, own, "_key"): series for name, series in keys.items()}
     columns["n"] = results.n
@@ -54,6 +59,6 @@ def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -
     columns["r_squared"] = results.figures[-1]
     columns["status"] = _status(results)
     if clocks:
-        origins = "; ".join(f"{name}: " * (len(clocks) > 1) + (clock.show_origin() or "0") for name, clock in clocks)
-        columns |= {"per": _repeated(clocks[0][1].per, count), "origin": _repeated(origins, count)}
+        each = [(f"{name}: " if len(clocks) > 1 else "") + (clock.show_origin() or "0") for name, clock in clocks]
+        columns |= {"per": _repeated(clocks[0][1].per, count), "origin": _repeated("; ".join(each), count)}
     return pl.DataFrame(columns)

@@ -53,7 +53,7 @@ def draw(fitted: Fitted, shown: bool) -> Any:
                     color=WARNING,
                     fontsize=8,
                 )
-        figure.supylabel("standardised residual" + " (of a sample)" * bool(wild), fontsize=10)
+        figure.supylabel("standardised residual (of a sample)" if wild else "standardised residual", fontsize=10)
     return figure
 
 

@@ -79,10 +79,8 @@ def _draw_fit(ax: Any, solution: Solution, points: Points | None, at: Any) -> No
     if points:
         _draw_points(ax, solution, points, points.y, True)
     _label(ax, solution)
-    about = [
-        f"R²{' (uncentred)' * (not is_centred(solution))} = {share(solution.estimates.r_squared)}",
-        f"n = {solution.n:,}",
-    ]
+    name = "R²" if is_centred(solution) else "R² (uncentred)"
+    about = [f"{name} = {share(solution.estimates.r_squared)}", f"n = {solution.n:,}"]
     about += [f"a sample of {len(points.x):,} is shown"] if points and points.sampled else []
     about += [f"{name} in {clock.describe()}" for name, clock in solution.problem.clocks.items()]
     lines = textwrap.wrap(

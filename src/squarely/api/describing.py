@@ -1,0 +1,90 @@
+"""Options and questions in, a `Document` out: what a command line or an app shows of a fit."""
+
+from collections.abc import Callable
+from typing import Any
+
+from squarely.api import typed_points
+from squarely.api.fitting import run
+from squarely.api.options import Options, Path, Questions, Splitting
+from squarely.api.request import make_request
+from squarely.api.result import Fit
+from squarely.inference.prediction import new_rows
+from squarely.present import predictions, sections
+from squarely.present.blocks import Prose, Verbatim
+from squarely.present.document import Document, Section
+from squarely.present.text import counted
+from squarely.table.reading import reading_of
+
+
+class Answers:
+    """One fit, and a section in answer to each question."""
+
+    def __init__(self, options: Options, questions: Questions) -> None:
+        self.fitted = run(make_request(options))
+        self.fit = Fit(self.fitted)
+        self.questions = questions
+        self.level = questions.level
+        self.reading = reading_of(options)
+        problem = self.fitted.solution.problem
+        self.points = typed_points.points(problem, questions.at, self.reading) if questions.at else None
+        self._sections = {name: answer(self) for name, answer in SECTIONS.items() if getattr(questions, name)}
+
+    def document(self) -> Document:
+        return Document([sections.summary(self.fitted, self.level), *self._sections.values()], self.fitted.inputs)
+
+    def steps_alone(self, form: str) -> Document:
+        steps = self.fit.steps().render(form)
+        return Document([Section(lambda: [Verbatim(steps)], lambda: {"steps": steps})])
+
+    def report(self, path: Path) -> None:
+        """Write the report, with the answers that it would not otherwise hold and the flags that ask for them."""
+        from squarely.present.report import write_report
+
+        further = [section for name, section in self._sections.items() if name in _ADDED_TO_REPORT]
+        flags: dict[str, Any] = {
+            name: value
+            for name, value in self.questions._asdict().items()
+            if name in ("at", "level", *_ADDED_TO_REPORT) and value != Questions._field_defaults[name]
+        }
+        write_report(
+            self.fitted, path, self.points, self.level, checked=self.questions.check, further=further, flags=flags
+        )
+
+
+# The section for each field of `Questions`, in the order in which they follow the summary.
+SECTIONS: dict[str, Callable[[Answers], Section]] = {
+    "sketch": lambda a: sections.sketch(a.fitted),
+    "check": lambda a: sections.checks(a.fitted),
+    "steps": lambda a: sections.steps(a.fitted),
+    "answer": lambda a: sections.marked_answer(a.fitted, a.questions.answer),
+    "derive": lambda a: sections.derived(a.fitted, a.questions.derive, a.level),
+    "at": lambda a: predictions.predictions(a.fitted, new_rows(a.fitted.solution.problem, a.points), a.level),
+    "inverse": lambda a: predictions.unknowns(a.fitted, typed_points.readings(a.questions.inverse, a.reading), a.level),
+    "calibration": lambda a: predictions.calibration(a.fitted),
+}
+_ADDED_TO_REPORT = ("derive", "inverse", "calibration")
+
+
+def describe_windows(options: Options, splitting: Splitting) -> Document:
+    from squarely.api.rolling import rolling_frame
+    from squarely.present import many
+
+    request = make_request(options, splitting.by)
+    frame = rolling_frame(request, splitting.window, splitting.on, splitting.min_rows)
+    section = many.fits("windows", frame, request.problem, request.keys, request.source.notes())
+    return Document([section], request.source.files())
+
+
+def fill_file(options: Options, out: Path, by: list[str] | None, level: float) -> Document:
+    """Write a table with its gaps filled, and say what was done."""
+    from squarely.api.filling import Filling
+
+    filling = Filling(options, by, level)
+    filling.write(out)
+    outside = int(filling.values[3].sum())
+    extrapolated = f" ({outside:,} by extrapolation)" if outside else ""
+    said = f"Filled {counted(len(filling.places), 'value')} of {filling.column}{extrapolated}, and wrote {out}."
+    if filling.unfilled:
+        said += f" Left {filling.unfilled:,} empty, for want of a predictor or a fit."
+    opening = [sections.summary(filling.fitted, level)] if filling.fitted else []
+    return Document([*opening, Section.of(Prose(said))])

@@ -1,0 +1,225 @@
+"""The one table of options. The keywords of `fit`, its help, the flags and the reference all follow from it.
+
+To add an option, add a field. This module must stay light, since `--help` imports it.
+"""
+
+import inspect
+import os
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, NamedTuple, Protocol, TypedDict, TypeVar
+
+from squarely.solvers.methods import METHODS
+
+MODEL, ERRORS, FILES, MANY, OUTPUT = "Model", "Errors and method", "Reading files", "Many fits", "Output"
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+class ArrayLike(Protocol):
+    def __array__(self) -> Any: ...
+
+
+class Frame(Protocol):
+    """A table from pandas, Polars, Arrow or Dask."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Path = str | os.PathLike[str]
+Values = Iterable[Any] | ArrayLike
+Column = str | int | Values  # a name, a position from 1, or the values themselves
+PerRow = str | float | Values  # a name, an expression in the columns, one number for every row, or the values
+X = Path | Column | Frame | None
+Y = Column | None
+
+
+class Option(NamedTuple):
+    """How an option is offered to a person."""
+
+    metavar: str
+    help: str
+    group: str | None  # None if only Python has it
+    typed: type = str  # what a person types: str, int, float, bool, a list of texts, or a dict as NAME=VALUE
+    python: str = ""  # the help for Python, where that takes more than can be typed
+    flag: str = ""  # unless it is --name. One that begins --no- stands for False.
+
+
+class Variables(TypedDict, total=False):
+    x: Annotated[
+        X,
+        Option(
+            "COL",
+            "A predictor, by name or position from 1; with no DATA, its values. Repeatable.",
+            MODEL,
+            list,
+            python="A list, array or series, or the name of a column in `data`; or several predictors. Given alone, "
+            'it may be a table, (x, y) pairs, typed text such as "(1,3), (2,4)", or one column of y.',
+            flag="-x",
+        ),
+    ]
+    y: Annotated[
+        Y,
+        Option(
+            "COL",
+            "The response; with no DATA, its values, as in 3,4,8.",
+            MODEL,
+            list,
+            python="The response, given likewise.",
+            flag="-y",
+        ),
+    ]
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords of `fit`, and of every function that takes its options. None is the same as leaving one out."""
+
+    data: Annotated[
+        Path | Values | Frame | None,
+        Option("", "A path, a glob, a list of paths, an open file, a dict of columns or a data frame.", None),
+    ]
+    degree: Annotated[int | None, Option("N", "Fit a polynomial of this degree.", MODEL, int)]
+    intercept: Annotated[
+        bool | None,
+        Option("", "Fit through the origin.", MODEL, bool, "False fits through the origin.", flag="--no-intercept"),
+    ]
+    model: Annotated[
+        str | Callable[..., Any] | None,
+        Option(
+            "M",
+            "A named curve (exponential, logistic, gaussian, 4pl, sine, ...), an equation or a formula.",
+            MODEL,
+            python='A named curve ("exponential"), an equation ("y = a*exp(-b*x)"), an R-style formula ("y ~ x*group") '
+            "or a function f(x, a, b, ...). Without it, the fit is a line or a polynomial.",
+        ),
+    ]
+    start: Annotated[
+        Mapping[str, float] | Sequence[float] | None,
+        Option("NAME=VALUE", "A parameter's starting value. None is needed.", MODEL, dict),
+    ]
+    bounds: Annotated[
+        Mapping[str, tuple[float | None, float | None]] | None,
+        Option(
+            "NAME=LOW:HIGH",
+            "Limits for a parameter; leave either out for none.",
+            MODEL,
+            dict,
+            python="Limits by parameter name, as (low, high), with None for no limit.",
+        ),
+    ]
+    fixed: Annotated[Mapping[str, float] | None, Option("NAME=VALUE", "Hold a parameter at a value.", MODEL, dict)]
+    per: Annotated[
+        str | None, Option("UNIT", "The unit of a date or time as x: second, hour, day (the default), year, ...", MODEL)
+    ]
+    weights: Annotated[
+        PerRow | None, Option("W", "Relative weights, 1/variance: a column, or an expression such as 1/x^2.", ERRORS)
+    ]
+    yerr: Annotated[
+        PerRow | None, Option("COL", "Known standard deviations of y: a column, an expression or a number.", ERRORS)
+    ]
+    xerr: Annotated[PerRow | None, Option("COL", "Those of x, for York's line.", ERRORS)]
+    corr: Annotated[PerRow | None, Option("COL", "The correlation of each row's errors in x and y.", ERRORS)]
+    method: Annotated[str | None, Option("M", f"One of {', '.join(METHODS)}. The first is the default.", ERRORS)]
+    variance_ratio: Annotated[
+        float | None, Option("R", "For Deming's line: var(y's error) / var(x's error); 1 unless given.", ERRORS, float)
+    ]
+    cov: Annotated[str | None, Option("KIND", "Sandwich errors: hc0 to hc3, or hac.", ERRORS)]
+    lags: Annotated[int | None, Option("N", "For hac.", ERRORS, int)]
+    cluster: Annotated[Column | None, Option("COL", "Labels of rows whose errors are correlated.", ERRORS)]
+    sheet: Annotated[str | int | None, Option("NAME", "A workbook's sheet, by name or position from 1.", FILES)]
+    table: Annotated[
+        int | str | None, Option("N", "Which table of a file that holds several, from 1; `all` joins them.", FILES)
+    ]
+    lines: Annotated[
+        str | None,
+        Option("FIRST:LAST", "The lines that are all data, as in 20:300. Either end may be left out.", FILES),
+    ]
+    missing: Annotated[
+        Sequence[str | float] | str | float | None,
+        Option("VALUE", "Another spelling of missing, or several; `none` if a suspect code is real.", FILES, list),
+    ]
+    exclude: Annotated[
+        Sequence[int] | None, Option("ROWS", "Rows to leave out, as the checks number them: 5,9.", FILES, list)
+    ]
+    header: Annotated[int | None, Option("LINE", "The line of the column names; 0 for none.", FILES, int)]
+    decimal: Annotated[str | None, Option("MARK", "The decimal mark: . or ,", FILES)]
+    dates: Annotated[
+        str | None,
+        Option(
+            "FORM",
+            "dmy, mdy or ymd; hh:mm or mm:ss; `number` for 20240314; `none` lets times repeat. "
+            "Join several with commas.",
+            FILES,
+        ),
+    ]
+    scheduler: Annotated[str | None, Option("ADDRESS", "A Dask scheduler whose workers are to read the files.", FILES)]
+    progress: Annotated[
+        Callable[[int, int], None] | None,
+        Option("", "Called with the work done and the total while a long file is read.", None),
+    ]
+
+
+class Options(Variables, Keywords, total=False):
+    """Everything that `fit` takes."""
+
+
+class Splitting(NamedTuple):
+    """How a table is split into many fits."""
+
+    by: Annotated[list[str] | None, Option("COL", "Fit each group. Repeat it for several keys.", MANY, list)] = None
+    window: Annotated[
+        str | None, Option("W", "Fit trailing windows: a number of rows, a time such as 7d, or expanding.", MANY)
+    ] = None
+    on: Annotated[str | None, Option("COL", "The times for a window of time, if they are not x.", MANY)] = None
+    min_rows: Annotated[int | None, Option("N", "The fewest usable rows that a window needs.", MANY, int)] = None
+
+
+class Questions(NamedTuple):
+    """What is asked of a fit, as a person types it. `SECTIONS` in `describing` has the answer to each."""
+
+    at: Annotated[
+        Sequence[str],
+        Option("X", "Predict here: a number or a date; for several predictors, a=1,b=2. Repeatable.", OUTPUT, list),
+    ] = ()
+    inverse: Annotated[
+        Sequence[str],
+        Option("Y", "Read x from this y. Quote replicates together: '0.51 0.52'. Repeatable.", OUTPUT, list),
+    ] = ()
+    derive: Annotated[
+        Sequence[str], Option("EXPR", "A function of the parameters, such as log(2)/b. Repeatable.", OUTPUT, list)
+    ] = ()
+    calibration: Annotated[
+        bool, Option("", "Read the standards back, and give the limits of detection.", OUTPUT, bool)
+    ] = False
+    steps: Annotated[bool, Option("", "Show the worked solution.", OUTPUT, bool)] = False
+    answer: Annotated[str, Option("LINE", "Check a line worked by hand, such as 'y = 1.68x + 0.94'.", OUTPUT)] = ""
+    level: Annotated[
+        float, Option("P", "The level of intervals (0.95). A plot's bands stay at 95%.", OUTPUT, float)
+    ] = 0.95
+    check: Annotated[bool, Option("", "Skip the checks.", OUTPUT, bool, flag="--no-check")] = True
+    sketch: Annotated[bool, Option("", "Skip the small plot that a terminal gets.", OUTPUT, bool, flag="--no-plot")] = (
+        True
+    )
+
+
+def options_of(table: type) -> dict[str, Option]:
+    return {name: hint.__metadata__[0] for name, hint in table.__annotations__.items()}
+
+
+OPTIONS = options_of(Options)
+
+
+def takes_options(function: Function) -> Function:
+    """Spell out a function's `**options` in its signature and its docstring, for `help` and `inspect`."""
+    signature = inspect.signature(function)
+    own = [parameter for parameter in signature.parameters.values() if parameter.name != "options"]
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint.__origin__)
+        for name, hint in Keywords.__annotations__.items()
+    ]
+    function.__signature__ = signature.replace(parameters=[*own, *keywords])  # type: ignore[attr-defined]
+    opening = inspect.getdoc(function) or ""
+    arguments = "\n".join(f"{name}: {option.python or option.help}" for name, option in OPTIONS.items())
+    heading = "" if "Args:" in opening else "\n\nArgs:"
+    function.__doc__ = f"{opening}{heading}\n{textwrap.indent(arguments, '    ')}"
+    return function

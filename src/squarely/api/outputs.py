@@ -1,0 +1,31 @@
+"""What a front end checks before any work is done or any file is written, and how it words a refusal."""
+
+import os
+from collections.abc import Sequence
+
+from squarely.errors import DataError
+from squarely.inference.distributions import check_level
+from squarely.io.files import expand, typed_text
+from squarely.io.writing import check_output, table_suffix
+from squarely.present.figures.canvas import figure_format
+from squarely.present.text import printable
+
+__all__ = ["check_level", "check_outputs", "printable"]
+
+Names = Sequence[str | None]  # None stands for one that was not asked for
+
+
+def check_outputs(inputs: Names | None, *, figures: Names = (), tables: Names = (), others: Names = ()) -> None:
+    """Refuse an unknown format, two outputs of one name, or an output that would replace an input."""
+    for path in filter(None, figures):
+        figure_format(path)
+    for path in filter(None, tables):
+        table_suffix(path)
+    outputs = [path for path in (*figures, *others, *tables) if path]
+    if not outputs:
+        return
+    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
+        raise DataError("Two outputs have the same name, so one would replace the other. Give each its own.")
+    files = expand([path for path in inputs or () if path and not typed_text(path)])
+    for path in outputs:
+        check_output(path, ["/dev/stdin" if file == "-" else file for file in files])

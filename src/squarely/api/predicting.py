@@ -1,0 +1,86 @@
+"""Questions put to a saved fit, typed or in a table."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from squarely.api import typed_points
+from squarely.api.options import Options, Path, Questions
+from squarely.errors import DataError
+from squarely.inference.prediction import new_rows, predictors, reading_for
+from squarely.io.all_columns import whole_table
+from squarely.io.files import open_files
+from squarely.io.writing import TEXT_SUFFIXES, table_suffix
+from squarely.kernels.lanes import Array
+from squarely.models.expressions.evaluation import evaluate
+from squarely.models.expressions.tree import leaves
+from squarely.present import predictions, sections
+from squarely.present.document import Document, Section
+from squarely.present.restoring import restore
+from squarely.present.tables import unused
+from squarely.solvers.problem import Problem
+from squarely.table.added_columns import with_columns
+from squarely.table.reading import reading_of
+from squarely.table.rows import concatenate
+from squarely.table.source import Source
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _readings_in(source: Source, problem: Problem) -> Array | None:
+    """Return a table's readings of y, on the fitted scale, if their x is absent or empty and so is asked for."""
+    response, names = problem.model.response, leaves(problem.model.response, "column")
+    source = with_columns(source, predictors(problem))
+    xs, ys = ([found for name in each if (found := source.find(name))] for each in (predictors(problem), names))
+    if len(ys) < len(names) or any(b.labels[x].is_not_null().any() for x in xs for b in source.batches([], [x])):
+        return None
+    rows = concatenate([batch.rows({}) for batch in source.batches(ys)])
+    return evaluate(response, rows._replace(columns={n: rows.columns[y] for n, y in zip(names, ys)})).high
+
+
+def _beside_own_columns(section: Section, source: Source, problem: Problem, out: Path) -> "pl.DataFrame":
+    """Return a section's table after the source's other columns, such as the names of the samples."""
+    import polars as pl
+
+    assert section.table
+    frame = pl.DataFrame(section.table())
+    own = whole_table(source, as_typed=table_suffix(out) in TEXT_SUFFIXES)
+    kept = own.drop([found for name in predictors(problem) if (found := source.find(name))])
+    kept = kept.rename({name: unused(name, frame.columns, "_given") for name in kept.columns})
+    return kept.hstack(frame) if kept.width else frame
+
+
+def describe_saved(
+    path: Path,
+    options: Options,
+    questions: Questions,
+    *,
+    weights: float | None = None,
+    yerr: float | None = None,
+    out: Path | None = None,
+) -> Document:
+    """Answer `at`, `inverse` and `derive`, or each row of the `data` in `options`; or else give the summary.
+
+    `weights` and `yerr` are those of the new points. `out` is where the document's table is to be written.
+    """
+    fitted, level = restore(path), questions.level
+    problem = fitted.solution.problem
+    reading = reading_for(problem, reading_of(options))
+    if options.get("data") and questions.at:
+        raise DataError("Give the new points in a file or with --at, not both.")
+    table = open_files(options["data"], reading) if options.get("data") else None
+    points = typed_points.points(problem, questions.at, reading) if questions.at else table
+    readings: Array | list[Array] | None = typed_points.readings(questions.inverse, reading) or None
+    if table and readings is None and (readings := _readings_in(table, problem)) is not None:
+        points = None
+
+    answers = [sections.derived(fitted, questions.derive, level)] if questions.derive else []
+    if points:
+        answers.append(predictions.predictions(fitted, new_rows(problem, points), level, weights=weights, yerr=yerr))
+    if readings is not None:
+        answers.append(predictions.unknowns(fitted, readings, level, weights=weights, yerr=yerr))
+    if not answers:
+        return Document([sections.summary(fitted, level)._replace(table=None)])
+    if out and table and not questions.inverse:
+        answers[-1] = answers[-1]._replace(table=partial(_beside_own_columns, answers[-1], table, problem, out))
+    return Document([sections.bare_equation(fitted), *answers])

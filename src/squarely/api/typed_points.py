@@ -1,0 +1,54 @@
+"""New points and readings as a person types them, for --at and --inverse."""
+
+import re
+from collections.abc import Sequence
+
+from squarely.errors import DataError
+from squarely.inference import prediction
+from squarely.kernels.lanes import Array
+from squarely.solvers.problem import Problem
+from squarely.table.memory import Memory, numbered
+from squarely.table.reading import Reading
+from squarely.table.rows import Numbering
+from squarely.table.source import Source, listing
+
+_YEAR_OR_PACKED_DATE = r"(?:19|20)\d\d(?:\d{4})?"
+
+
+def _reading_of(values: Sequence[str], reading: Reading) -> Reading:
+    """A decimal mark that was named for the file settles only those typed values that have a comma."""
+    return Reading(dates=reading.dates, decimal=reading.decimal if any("," in value for value in values) else None)
+
+
+def points(problem: Problem, at: Sequence[str], reading: Reading) -> Source:
+    """Read points. Each is one value, or for several predictors a list such as a=1,b=2 or 1,2."""
+    names = prediction.predictors(problem) or ["x"]
+    columns: dict[str, list[str]] = {name: [] for name in names}
+    for point in at:
+        pieces = [piece.rpartition("=") for piece in (re.split("[,;]", point) if len(names) > 1 else [point])]
+        found = {
+            Memory(columns).resolve(key.strip()) if key else name: value for name, (key, _, value) in zip(names, pieces)
+        }
+        if len(pieces) != len(names) or len(found) != len(names):
+            example = ",".join(f"{name}=1" for name in names[:3])
+            raise DataError(f"--at {point} must give one value for each of {listing(names)}, as in {example}.")
+        for name, value in found.items():
+            clock = problem.clocks.get(name)
+            if clock and clock.origin is not None and re.fullmatch(_YEAR_OR_PACKED_DATE, value.strip()):
+                raise DataError(
+                    f"--at {value} could be a date, or {clock.describe()}. "
+                    f"Write a date as 2027-06-01, or the number as {value.strip()}.0."
+                )
+            columns[name].append(value)
+    reading = prediction.reading_for(problem, _reading_of(at if len(names) == 1 else [], reading))
+    return numbered(columns, reading, 1, Numbering("--at value"))
+
+
+def readings(inverse: Sequence[str], reading: Reading) -> list[Array]:
+    """Split each unknown into its replicates. A comma separates them only where the decimal marks are points."""
+    unknowns = []
+    for item in inverse:
+        values = re.split(r"[\s;,]+" if "." in item else r"[\s;]+", item.strip())
+        source = numbered({"--inverse": values}, _reading_of(values, reading), 1, Numbering("reading"))
+        unknowns.append(next(source.batches(["--inverse"])).columns["--inverse"])
+    return unknowns

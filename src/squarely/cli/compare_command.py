@@ -1,0 +1,36 @@
+"""`squarely compare`."""
+
+import sys
+from typing import Annotated
+
+from squarely.api.options import MODEL, Options
+from squarely.cli.console import progress_bar, say
+from squarely.cli.flags import READING, Data, Outputs, check_data, flag, with_flags
+
+
+@with_flags(options=("x", "y", "per", "weights", "yerr", "exclude", *READING), outputs=("plot", "output", "json"))
+def compare(
+    options: Options,
+    outputs: Outputs,
+    data: Data = None,
+    models: Annotated[
+        list[str] | None,
+        flag("--model", "M", "A model to compare. Without any: the line, low polynomials and the named curves.", MODEL),
+    ] = None,
+) -> None:
+    """Rank models of the same rows by AICc, with an F test where one contains another."""
+    from squarely.api.comparing import Ranking
+    from squarely.api.outputs import check_outputs
+
+    check_data(options, data)
+    check_outputs(data, figures=[outputs.plot], tables=[outputs.output])
+    with progress_bar() as progress:
+        options |= {"data": data, "progress": progress}
+        ranking = Ranking(options, models)
+        document = ranking.describe(sketch=sys.stdout.isatty() and not outputs.plot)
+        shown = document.render(outputs.form)
+        if outputs.plot:
+            ranking.plot(outputs.plot)
+    if outputs.output:
+        document.write_table(outputs.output)
+    say(shown)

@@ -1,0 +1,29 @@
+"""`squarely fill`."""
+
+from typing import Annotated
+
+from squarely.api.options import Options, Questions, Splitting
+from squarely.cli.console import progress_bar, say
+from squarely.cli.flags import Data, check_data, flag, with_flags
+
+
+@with_flags(options=None, splitting=["by"], questions=["level"])
+def fill(
+    options: Options,
+    splitting: Splitting,
+    output: Annotated[
+        str, flag("-o --output", "OUT", "The file to write. The input's own format keeps every other cell as it was.")
+    ],
+    questions: Questions,
+    data: Data = None,
+) -> None:
+    """Fill a table's missing values of y, marking each and giving its prediction interval."""
+    from squarely.api.describing import fill_file
+    from squarely.api.outputs import check_outputs
+
+    check_data(options, data)
+    check_outputs(data, others=[output])
+    with progress_bar() as progress:
+        options |= {"data": data, "progress": progress}
+        shown = fill_file(options, output, splitting.by, questions.level).text()
+    say(shown)

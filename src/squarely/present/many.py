@@ -1,0 +1,87 @@
+"""The sections about many fits: groups, windows and rival models."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from squarely.inference.fitted import Fitted
+from squarely.inference.statistics import FTest
+from squarely.present.blocks import Lines, Prose, Table, Title
+from squarely.present.document import Section, records
+from squarely.present.summary import summary_blocks
+from squarely.present.text import UNDEFINED, against, cell, figure, p_value, share
+from squarely.solvers.problem import Problem
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_ROWS = 40  # A longer table shows only its ends,
+_END_ROWS = 10  # with this many rows each.
+_SIGNIFICANT = 0.05
+
+
+def _table_of(frame: "pl.DataFrame") -> Table:
+    def cells(part: "pl.DataFrame") -> list[list[str]]:
+        return [[cell(value, name) for name, value in row.items()] for row in part.iter_rows(named=True)]
+
+    left = [j for j, dtype in enumerate(frame.dtypes) if not dtype.is_numeric()]
+    if len(frame) <= _MOST_ROWS:
+        return Table(frame.columns, cells(frame), left)
+    rows = [*cells(frame.head(_END_ROWS)), ["..."] * frame.width, *cells(frame.tail(_END_ROWS))]
+    footer = f"{len(frame):,} rows in all: write them with --output FILE, or print them with --json."
+    return Table(frame.columns, rows, left, footer)
+
+
+def fits(member: str, frame: "pl.DataFrame", problem: Problem, keys: Sequence[str], reading: Sequence[str]) -> Section:
+    """Show a table of groups or windows, under a line that says what was fitted."""
+    x, y = [*problem.model.inputs, *problem.model.levels], problem.model.response_name
+    by = f", by {', '.join(keys)}" if keys else ""
+    notes = [f"{y} against {', '.join(x)}{by}.", *(clock.note(name) for name, clock in problem.clocks.items())]
+    if reading:
+        notes.append(f"Read as: {'; '.join(reading)}.")
+    return Section(
+        blocks=lambda: [Prose(" ".join(notes)), _table_of(frame.drop("per", "origin") if problem.clocks else frame)],
+        members=lambda: {"x": x, "y": y, "notes": notes, member: records(frame.to_dict())},
+        table=lambda: frame,
+    )
+
+
+def predictions(frame: "pl.DataFrame") -> Section:
+    return Section(
+        blocks=lambda: [Title("Predictions"), _table_of(frame)],
+        members=lambda: {"predictions": records(frame.to_dict())},
+        table=lambda: frame,
+    )
+
+
+def slopes(test: FTest) -> Section:
+    verdict = "The slopes differ" if test.p < _SIGNIFICANT else "The slopes do not differ by more than chance"
+    evidence = f"F = {figure(test.statistic)} on {test.df1} and {figure(test.df2, 9)} df, p {p_value(test.p, True)}"
+    return Section(lambda: [Lines([f"{verdict} ({evidence})."])], lambda: {"slopes_differ": test._asdict()})
+
+
+def _ranked_row(row: Mapping[str, Any]) -> list[str]:
+    return [
+        row["model"],
+        str(row["parameters"]),
+        share(row["r_squared"]),
+        against(row["aicc"], 1),
+        figure(row["delta_aicc"], 3),
+        f"{row['weight']:.2f}".replace("nan", UNDEFINED),
+        f"p {p_value(row['p'], True)} vs {row['contains']}" if row["contains"] else "",
+    ]
+
+
+def ranking(frame: "pl.DataFrame", equations: Sequence[str], left_out: Sequence[str]) -> Section:
+    header = ["model", "parameters", "R²", "AICc", "ΔAICc", "weight", "F test"]
+    table = Table(header, list(map(_ranked_row, frame.iter_rows(named=True))), left=(0, header.index("F test")))
+    remarks = [Prose(f"Could not be fitted to these rows: {', '.join(left_out)}.")] if left_out else []
+    models = frame.to_dict() | {"equation": equations}
+    return Section(
+        blocks=lambda: [table, *remarks],
+        members=lambda: {"best": frame["model"][0], "models": records(models), "not_fitted": left_out},
+        table=lambda: frame,
+    )
+
+
+def best(name: str, fitted: Fitted) -> Section:
+    return Section(lambda: summary_blocks(fitted, caption=f"Best: {name}"))

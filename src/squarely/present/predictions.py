@@ -1,0 +1,134 @@
+"""The sections that read the curve: y from x, x from y, and the standards back again."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from squarely.inference import prediction
+from squarely.inference.fitted import Fitted
+from squarely.kernels.lanes import Array
+from squarely.present.blocks import Block, Note, Table, Title
+from squarely.present.document import Columns, Section, records
+from squarely.present.tables import unused
+from squarely.present.text import UNDEFINED, against, cell, figure, percent, plus_minus, rounded_to
+from squarely.solvers.problem import Problem
+from squarely.table.rows import Rows
+
+_MOST_ROWS = 50  # of predictions or unknowns that are shown; JSON and files hold them all
+_MOST_STANDARDS = 200
+_TO_THE_SECOND = len("2027-06-01 12:00:00")
+
+
+def points_of(problem: Problem, rows: Rows) -> dict[str, Any]:
+    """Return the predictors at new points, with times as times."""
+    clocks = problem.clocks
+    points = {
+        name: clocks[name].times(rows.columns[name].high) if name in clocks else rows.columns[name].high
+        for name in problem.model.inputs
+    }
+    return points | dict(rows.labels)
+
+
+def _first_rows(table: Columns, count: int) -> Iterator[dict[str, Any]]:
+    heads = (column[:count] for column in table.values())
+    return (dict(zip(table, row)) for row in zip(*(h.tolist() if hasattr(h, "tolist") else h for h in heads)))
+
+
+def _with_remarks(header: list[str], rows: list[list[str]], count: int) -> Table:
+    """Make a table of the first of `count` rows, whose last column holds remarks."""
+    footer = f"{count:,} rows in all; --output and --json hold every one." if count > len(rows) else ""
+    return Table([*header, ""], rows, left=[len(header)], footer=footer)
+
+
+def _prediction_row(row: dict[str, Any], predictors: list[str]) -> list[str]:
+    error = (row["ci_high"] - row["ci_low"]) / 4  # about one standard error, which sets the digits
+
+    def span(low: float, high: float) -> str:
+        return UNDEFINED if math.isnan(low) else f"{against(low, error)} to {against(high, error)}"
+
+    return [
+        *(figure(row[name], 15) if isinstance(row[name], float) else cell(row[name]) for name in predictors),
+        against(row["fit"], error, 6),
+        span(row["ci_low"], row["ci_high"]),
+        span(row["pi_low"], row["pi_high"]),
+        "extrapolated" if row["extrapolated"] else "",
+    ]
+
+
+def predictions(
+    fitted: Fitted,
+    rows: Rows,
+    level: float,
+    *,
+    weights: float | None = None,
+    yerr: float | None = None,
+    most: int = _MOST_ROWS,
+) -> Section:
+    problem = fitted.solution.problem
+    predicted = prediction.predict(fitted.solution, rows, level, weights, yerr)
+    points = points_of(problem, rows)
+    predictors = [unused(name, predicted, "_at") for name in points]
+    table = dict(zip(predictors, points.values())) | predicted
+
+    def blocks() -> list[Block]:
+        intervals = [f"{percent(level)} for the mean", f"{percent(level)} for a new row"]
+        shown = [_prediction_row(row, predictors) for row in _first_rows(table, most)]
+        return [
+            Title("Predictions"),
+            _with_remarks([*points, problem.model.response_name, *intervals], shown, rows.size),
+        ]
+
+    return Section(blocks, lambda: {"predictions": records(table)}, lambda: table)
+
+
+def _unknown_row(row: dict[str, Any]) -> list[str]:
+    x, error, low, high = (row[name] for name in ("x", "stderr", "ci_low", "ci_high"))
+    if isinstance(x, float):
+        value = figure(x, 6) if math.isnan(error) else plus_minus(x, error)
+        interval = UNDEFINED if math.isnan(low) else " to ".join(rounded_to(error, x, low, high)[1:])
+    else:  # a time
+        value = cell(x)[:_TO_THE_SECOND]
+        first, last = (cell(end and str(end)[:_TO_THE_SECOND]) for end in (low, high))
+        interval = f"{first or '-inf'} to {last or 'inf'}"
+    remarks = ["outside the calibrated range"] if row["extrapolated"] else []
+    if row["status"] != "ok":
+        remarks.append(row["status"])
+    return [figure(row["y"], 8), value, interval, "; ".join(remarks)]
+
+
+def unknowns(
+    fitted: Fitted,
+    readings: Array | list[Array],
+    level: float,
+    *,
+    weights: float | None = None,
+    yerr: float | None = None,
+) -> Section:
+    from squarely.inference.calibration import invert, readings_of
+
+    model = fitted.solution.problem.model
+    table = invert(fitted.solution, *readings_of(readings, 1), level, weights, yerr)
+
+    def blocks() -> list[Block]:
+        header = [model.response_name, str(model.x), f"{percent(level)} interval"]
+        shown = list(map(_unknown_row, _first_rows(table, _MOST_ROWS)))
+        return [Title("Unknowns"), _with_remarks(header, shown, len(table["y"]))]
+
+    return Section(blocks, lambda: {"inverse": records(table)}, lambda: table)
+
+
+def calibration(fitted: Fitted) -> Section:
+    from squarely.inference.calibration import detection_limits, standards
+
+    model = fitted.solution.problem.model
+    limits = detection_limits(fitted.solution)
+    table = standards(fitted.solution, fitted.dataset.load())
+
+    def blocks() -> list[Block]:
+        header = [fitted.numbering.word, str(model.x), model.response_name, "read back", "error", "error %"]
+        values = (row.values() for row in _first_rows(table, _MOST_STANDARDS))
+        rows = [[*map(cell, plain), figure(error, 3), figure(relative, 3)] for *plain, error, relative in values]
+        found = f"Limit of detection {figure(limits.lod, 3)}, of quantification {figure(limits.loq, 3)}"
+        return [Title("Standards"), Table(header, rows, left=()), Note(f"{found} ({limits.method}).")]
+
+    return Section(blocks, lambda: {"standards": records(table), "detection_limits": limits._asdict()})

@@ -1,0 +1,105 @@
+"""The sections about one fit. Each imports its own work, so that a small command loads only what it shows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from squarely.inference.fitted import Fitted
+from squarely.present.blocks import Lines, Note, Prose, Title, Verbatim, Verdict, Verdicts
+from squarely.present.command import remedy_flags
+from squarely.present.document import Document, Section
+from squarely.present.equation import equation
+from squarely.present.members import members
+from squarely.present.summary import coefficients, summary_blocks
+from squarely.present.text import figure, p_value
+
+if TYPE_CHECKING:
+    from squarely.inference.checks.evidence import Check
+
+_STATES = {True: "passed", False: "failed", None: "cannot tell"}
+
+
+def summary(fitted: Fitted, level: float) -> Section:
+    return Section(
+        blocks=lambda: summary_blocks(fitted, level),
+        members=lambda: members(fitted, level),
+        table=lambda: coefficients(fitted, level),
+    )
+
+
+def bare_equation(fitted: Fitted) -> Section:
+    """Give the equation and its units of time, in place of the summary."""
+    written = equation(fitted.solution)
+    units = [Note(clock.note(name)) for name, clock in fitted.solution.problem.clocks.items()]
+    return Section(lambda: [Prose(written), *units], lambda: {"equation": written})
+
+
+def sketch(*fits: Fitted) -> Section:
+    from squarely.present.figures.terminal import terminal_plot
+
+    return Section(lambda: [Verbatim(terminal_plot(*fits))])
+
+
+def _verdict(check: "Check") -> Verdict:
+    evidence = f"{check.test} {figure(check.statistic, 3)}" if check.test else ""
+    if evidence and not math.isnan(check.p):
+        evidence += f", p {p_value(check.p, True)}"
+    return Verdict(
+        name=check.name,
+        state=_STATES[check.passed],
+        message=check.message,
+        evidence=evidence,
+        remedy=remedy_flags(check.remedy),
+    )
+
+
+def _tally(made: Sequence["Check"]) -> str:
+    passed, failed, unsettled = (sum(check.passed is state for check in made) for state in _STATES)
+    if failed:
+        cause = " The first is the likeliest cause of the rest." if failed > 1 else ""
+        return f"Checks: {failed} of {len(made)} failed.{cause}"
+    messages = (check.message for check in made)
+    sampled = next((text[text.index(" (From a sample") :] for text in messages if " (From a sample" in text), "")
+    if unsettled:
+        return f"Checks: {passed} passed; the data cannot settle {unsettled}.{sampled}"
+    return f"Checks: all {passed} passed.{sampled}"
+
+
+def checks(fitted: Fitted) -> Section:
+    from squarely.inference.checks import ranking
+
+    made = ranking.checks(fitted)
+    return Section(
+        lambda: [Title("Checks"), Verdicts(_tally(made), list(map(_verdict, made)))],
+        lambda: {"checks": list(map(asdict, made))},
+    )
+
+
+def steps(fitted: Fitted) -> Section:
+    from squarely.present.steps import worked_steps
+
+    blocks = worked_steps(fitted)
+    return Section(lambda: [Title("Worked steps"), *blocks], lambda: {"steps": Document.of(*blocks).text()})
+
+
+def marked_answer(fitted: Fitted, answer: str) -> Section:
+    from squarely.inference.answer import mark
+    from squarely.present.results import Answer
+
+    marked = Answer(*mark(fitted, answer))
+    message = " ".join(str(marked).split())
+    return Section(
+        lambda: [Title("The answer given"), Prose(message)], lambda: {"answer": marked._asdict() | {"message": message}}
+    )
+
+
+def derived(fitted: Fitted, expressions: Sequence[str], level: float) -> Section:
+    from squarely.inference.derived import derive
+    from squarely.present.results import Derived
+
+    quantities = [Derived(*derive(fitted.solution, expression, level)) for expression in expressions]
+    return Section(
+        lambda: [Title("Derived quantities"), Lines(list(map(str, quantities)))],
+        lambda: {"derived": [quantity._asdict() for quantity in quantities]},
+    )
