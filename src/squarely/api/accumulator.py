@@ -29,9 +29,8 @@ def _moved(problem: Problem, sums: Sums, clocks: dict[str, Clock]) -> Sums:
     terms, states = terms_of(problem), sums.states.copy()
     for v, name in enumerate(problem.model.inputs, 1):
         if name in clocks and (gap := (clocks[name].origin or 0) - (problem.clocks[name].origin or 0)):
-            summed.move_origin(
-                states[0], terms.layout, v, split(Fraction(gap, UNITS[clocks[name].per])), terms.intercept
-            )
+            step = split(Fraction(gap, UNITS[clocks[name].per]))
+            summed.move_origin(states[0], terms.layout, v, step, terms.intercept)
     return sums._replace(states=states)
 
 
@@ -82,15 +81,11 @@ class Accumulator:
                 name: min(clock, problem.clocks[names[name]], key=lambda c: c.origin or 0)
                 for name, clock in own.clocks.items()
             }
-            held, sums = (
-                _moved(own, held, clocks),
-                _moved(problem, sums, {names[name]: clock for name, clock in clocks.items()}),
-            )
+            held = _moved(own, held, clocks)
+            sums = _moved(problem, sums, {names[name]: clock for name, clock in clocks.items()})
             own = own._replace(clocks=clocks)
-        self._held = (
-            own._replace(noise=own.noise if own.noise.rule else problem.noise),
-            combine(terms_of(own), [held, sums]),
-        )
+        own = own if own.noise.rule else own._replace(noise=problem.noise)
+        self._held = own, combine(terms_of(own), [held, sums])
         return self
 
     def fit(self) -> Fit:

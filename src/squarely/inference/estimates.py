@@ -40,10 +40,8 @@ def p_values(solution: Solution) -> dict[str, float]:
 
 
 def log10_p_values(solution: Solution) -> dict[str, float]:
-    return by_name(
-        solution,
-        (log_f_pvalue(t * t, 1, solution.uncertainty.test_df) / math.log(10) for t in t_values(solution).tolist()),
-    )
+    df = solution.uncertainty.test_df
+    return by_name(solution, (log_f_pvalue(t * t, 1, df) / math.log(10) for t in t_values(solution).tolist()))
 
 
 def covariance_root(solution: Solution) -> Array:
@@ -69,9 +67,8 @@ def intervals(fitted: Fitted, level: float) -> Intervals:
     check_level(level)
     solution, kind = fitted.solution, interval_kind(fitted.solution)
     reach = t_quantile(level, solution.uncertainty.test_df) * solution.stderr
-    wald = by_name(
-        solution, zip((solution.params - reach).tolist(), (solution.params + reach).tolist()), (math.nan, math.nan)
-    )
+    lows, highs = (solution.params - reach).tolist(), (solution.params + reach).tolist()
+    wald = by_name(solution, zip(lows, highs), fixed=(math.nan, math.nan))
     if kind == "wald":
         return wald
 
@@ -102,6 +99,5 @@ def line_coefficients(solution: Solution) -> tuple[float, float]:
     if not terms or model.fixed:
         return named.get("intercept", math.nan), named.get("slope", math.nan)
     coefficients = (solution.params * terms.factors if terms.factors else solution.params).tolist()
-    return coefficients[0] if terms.intercept else 0.0 if not terms.offset else math.nan, coefficients[
-        -1
-    ] if terms.is_line else math.nan
+    intercept = coefficients[0] if terms.intercept else math.nan if terms.offset else 0.0
+    return intercept, coefficients[-1] if terms.is_line else math.nan

@@ -7,8 +7,15 @@ import numpy as np
 from squarely.inference.sample import weighted_residuals
 from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
+from squarely.solvers.linear.sums import solve_observed
 from squarely.solvers.solution import Solution
 from squarely.table.rows import FILE_STEP
+
+_WELL_SPREAD = 1e-4  # Eigenvalues of X'X within this ratio lose at most four digits.
+_SPANNED = 1e-10  # A singular value below this share of the largest is rounding error.
+_WHOLE_LEVERAGE = 1 - 1e-13  # 1, but for rounding
+_REFITS = 3  # Few rows can each hold nearly all of the residuals.
+_CANCELLING = 1 - 1e-4  # Where a squared residual is this share of df, df less it has lost four digits.
 
 
 def orthonormal(columns: Array) -> Array:
@@ -16,10 +23,10 @@ def orthonormal(columns: Array) -> Array:
     lengths = np.abs(columns).max(axis=0, initial=0)
     columns = columns[:, lengths > 0] / lengths[lengths > 0]
     values, vectors = np.linalg.eigh(columns.T @ columns)
-    if len(values) and values[0] > 1e-4 * values[-1]:  # nearly always, and far quicker than the SVD
+    if len(values) and values[0] > _WELL_SPREAD * values[-1]:  # nearly always, and far quicker than the SVD
         return columns @ (vectors / np.sqrt(values))
     left, values, _ = np.linalg.svd(columns, full_matrices=False)
-    return left[:, values > 1e-10 * values.max(initial=0)]
+    return left[:, values > _SPANNED * values.max(initial=0)]
 
 
 def weighted_basis(solution: Solution, observed: Observed) -> Array:
@@ -31,18 +38,14 @@ def influence(solution: Solution, observed: Observed) -> dict[str, Any]:
     """Return R's hatvalues, rstandard, rstudent and cooks.distance. A curve is taken as linear near its fit."""
     basis, df = orthonormal(weighted_basis(solution, observed)), solution.df
     leverage = np.einsum("ij,ij->i", basis, basis) * (observed.rows.size / solution.n)
-    leverage[leverage > 1 - 1e-13] = 1
-    standard = np.where(
-        leverage < 1, weighted_residuals(solution, observed) / solution.sigma / np.sqrt(1 - leverage), np.nan
-    )
-    standard = standard if solution.sigma else standard * np.nan
-    # A robust scale does not depend on the row, so there is nothing to leave out.
-    student = (
-        standard if solution.method.is_resistant else standard * np.sqrt((df - 1) / np.maximum(df - standard**2, 0))
-    )
-    if solution.method.is_least_squares and df > 1 and solution.n == observed.rows.size:
-        for i in np.flatnonzero(standard**2 > df * (1 - 1e-4))[:3]:  # That subtraction cancels for an extreme outlier.
-            student[i] = _studentised_by_refit(solution, observed, i, leverage[i], student[i])
+    leverage[leverage > _WHOLE_LEVERAGE] = 1
+    scaled = weighted_residuals(solution, observed) / (solution.sigma or np.nan)
+    student = standard = np.where(leverage < 1, scaled / np.sqrt(1 - leverage), np.nan)
+    if not solution.method.is_resistant:  # A robust scale does not depend on the row, so nothing is left out of it.
+        student = standard * np.sqrt((df - 1) / np.maximum(df - standard**2, 0))
+    if solution.method.is_least_squares and solution.problem.model.terms and df > 1 and solution.n == len(leverage):
+        for i in np.flatnonzero(standard**2 > df * _CANCELLING)[:_REFITS]:
+            student[i] = _studentised_by_refit(solution, observed, i, leverage[i])
     return {
         "row": observed.rows.number_array() % FILE_STEP,
         "leverage": leverage,
@@ -52,14 +55,7 @@ def influence(solution: Solution, observed: Observed) -> dict[str, Any]:
     }
 
 
-def _studentised_by_refit(solution: Solution, observed: Observed, i: int, leverage: float, fallback: float) -> float:
-    from squarely.solvers.linear.sums import solve_observed
-
-    if not solution.problem.model.terms:
-        return fallback
+def _studentised_by_refit(solution: Solution, observed: Observed, i: int, leverage: float) -> float:
     others = solve_observed(solution.problem, observed.take(np.delete(np.arange(solution.n), i)))
-    return float(
-        weighted_residuals(solution, observed.take(slice(i, i + 1)))[0]
-        / np.float64(others.sigma)
-        / np.sqrt(1 - leverage)
-    )
+    residual = weighted_residuals(solution, observed.take(slice(i, i + 1)))[0]
+    return float(residual / np.float64(others.sigma) / np.sqrt(1 - leverage))

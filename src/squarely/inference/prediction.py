@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,15 @@ from squarely.table.added_columns import with_columns
 from squarely.table.cells.kinds import is_value
 from squarely.table.cells.times import MONTH_NAME
 from squarely.table.columns import frame_columns, is_frame
+from squarely.table.lazy_polars import pl
 from squarely.table.memory import Memory
 from squarely.table.reading import NO_READING, Reading
 from squarely.table.rows import Numbering, Numbers, Rows, concatenate
 from squarely.table.source import Source, listing
 from squarely.table.units import in_unit, magnitude, step_in_unit, unit_of
+
+_TIMESTAMP = 1e9  # Seconds since 1970 are above this, and times since a fit's origin are not.
+_PIECE = 2**17  # values of the basis that fit in cache
 
 
 def predictors(problem: Problem) -> list[str]:
@@ -85,9 +90,8 @@ def points_source(problem: Problem, x: Any) -> Source:
     if _is_path(problem, x):
         return open_files(x, reading)
     if len(names) == 1:
-        return Memory(
-            {names[0]: _as_column(in_unit(x, problem.units.get(names[0]), f"The new `{names[0]}`"), 1)}, reading
-        )
+        values = in_unit(x, problem.units.get(names[0]), f"The new `{names[0]}`")
+        return Memory({names[0]: _as_column(values, 1)}, reading)
     if unit_of(x) or (isinstance(x, list | tuple) and any(map(unit_of, x))):
         raise DataError(f"New points with units must come by name, in a dict or a table of {listing(names)}.")
     matrix = np.atleast_2d(x if isinstance(x, np.ndarray) else np.array(x, object))
@@ -102,23 +106,16 @@ def _in_fit_zone(problem: Problem, source: Source, name: str, own: str, values: 
     """Read a time without a zone as the fit's local time."""
     clock = problem.clocks.get(name)
     if clock is None or values.dtype.kind not in "mM":
-        if clock and values.dtype.kind != "O" and np.any(values > 1e9):
+        if clock and values.dtype.kind != "O" and np.any(values > _TIMESTAMP):
             raise DataError(f"`{name}` is in {clock.describe()}. Give dates, not timestamps.")
         return values
     if source.describe(own).zone and not clock.zone:
         raise DataError(f"The new `{name}` has a time zone, but the fitted times had none. Leave the zone off.")
     if clock.zone and clock.zone != "UTC" and not source.describe(own).zone and values.dtype.kind == "M":
         if clock.zone[0] in "+-":
-            return values - np.timedelta64(
-                int(clock.zone[0] + "1") * (60 * int(clock.zone[1:3]) + int(clock.zone[4:])), "m"
-            )
-        import polars as pl
-
-        return (
-            pl.Series(values.astype("M8[ns]"))
-            .dt.replace_time_zone(clock.zone, ambiguous="earliest", non_existent="null")
-            .to_numpy()
-        )
+            return values - np.timedelta64(datetime.strptime(clock.zone, "%z").utcoffset())
+        local = pl.Series(values.astype("M8[ns]"))
+        return local.dt.replace_time_zone(clock.zone, ambiguous="earliest", non_existent="null").to_numpy()
     return values
 
 
@@ -130,15 +127,11 @@ def new_rows(problem: Problem, points: Any) -> Rows:
     lone = len(predictors(problem)) == len(source.names) == 1 and source.names[0] not in response
     own = {name: source.names[0] if lone else source.resolve(name) for name in [*predictors(problem), *wanted]}
     numeric, parts = list(dict.fromkeys([*model.inputs, *wanted])), []
-    for batch in source.batches(
-        [own[name] for name in numeric], [own[name] for name in model.levels] or source.names[: not own]
-    ):
+    labels = [own[name] for name in model.levels] if own else source.names[:1]  # Any column can count the rows.
+    for batch in source.batches([own[name] for name in numeric], labels):
         columns = {name: _in_fit_zone(problem, source, name, own[name], batch.columns[own[name]]) for name in numeric}
-        parts.append(
-            batch._replace(columns=columns, labels={name: batch.labels[own[name]] for name in model.levels}).rows(
-                problem.clocks
-            )
-        )
+        levels_read = {name: batch.labels[own[name]] for name in model.levels}
+        parts.append(batch._replace(columns=columns, labels=levels_read).rows(problem.clocks))
     rows = concatenate(parts)
     rows.usable()
     for name, levels in model.levels.items():
@@ -193,7 +186,7 @@ def _stated_by_rule(problem: Problem, rows: Rows, values: Array) -> Array:
 
 def standard_errors(solution: Solution, rows: Rows) -> Array:
     """Return the standard error of the fitted value at each row."""
-    pieces = spans(rows.size, rows.size * len(solution.params) // 2**17)
+    pieces = spans(rows.size, rows.size * len(solution.params) // _PIECE)
     return np.concatenate(
         in_parallel(lambda span: norm(solution.mixed(solution.curve.basis(rows.take(span)).T), axis=0), pieces)
     )
@@ -208,11 +201,8 @@ def extrapolated(solution: Solution, rows: Rows) -> Array:
 
 @np.errstate(invalid="ignore", over="ignore")
 def predict(solution: Solution, rows: Rows, level: float, weights: Any = None, yerr: Any = None) -> dict[str, Array]:
-    t, values, errors = (
-        t_quantile(level, solution.uncertainty.test_df),
-        solution.curve.values(rows),
-        standard_errors(solution, rows),
-    )
+    t = t_quantile(level, solution.uncertainty.test_df)
+    values, errors = solution.curve.values(rows), standard_errors(solution, rows)
     narrow, wide = t * errors, t * np.hypot(errors, scatter(solution, rows, values, weights, yerr))
     return {
         "fit": values,

@@ -13,14 +13,16 @@ from squarely.solvers.solution import Details, Solution
 
 CHECKED_ROWS = 50_000
 _RUN = 50  # Rows are sampled in runs, which keep their serial correlation.
-_WILD = 200
+_WILD = 200  # the most rows that are kept for lying far from the fit
+_FAR = 4  # residual SDs
+_ENDS_OF = 10  # The rows at the ends of this many predictors are kept.
+_CHECK_WORK = 2 * 10**7  # rows times parameters², which bounds the cost of the checks' regressions
+_ROWS_PER_PARAMETER = 20  # the fewest that the checks are given
 
 
 class Sample(NamedTuple):
     usual: Observed
-    wild: (
-        Observed | None
-    )  # of all the rows, those furthest from the fit or at the ends of x; None if none were left out
+    wild: Observed | None  # the rows furthest from the fit or at the ends of x; None if `usual` is every row
 
 
 def weighted_residuals(solution: Solution, observed: Observed) -> Array:
@@ -29,10 +31,11 @@ def weighted_residuals(solution: Solution, observed: Observed) -> Array:
 
 def _wildest(solution: Solution, observed: Observed) -> Observed:
     sizes = np.abs(weighted_residuals(solution, observed))
-    far = np.flatnonzero(sizes > 4 * solution.sigma)
+    far = np.flatnonzero(sizes > _FAR * solution.sigma)
     far = far[np.argsort(-sizes[far], kind="stable")[:_WILD]]
-    columns = [observed.rows.columns[name].high for name in solution.problem.model.inputs[:10]] if len(sizes) else []
-    return observed.take(np.union1d(far, np.array([end(x) for x in columns for end in (np.argmin, np.argmax)], int)))
+    inputs = solution.problem.model.inputs[:_ENDS_OF] if len(sizes) else ()
+    ends = [end(observed.rows.columns[name].high) for name in inputs for end in (np.argmin, np.argmax)]
+    return observed.take(np.union1d(far, np.array(ends, int)))
 
 
 def _sample(solution: Solution, share: float, observed: Observed) -> Sample:
@@ -44,17 +47,14 @@ def _sample(solution: Solution, share: float, observed: Observed) -> Sample:
 
 
 def _combine(solution: Solution, parts: list[Sample]) -> Sample:
-    return Sample(
-        join([part.usual for part in parts]), _wildest(solution, join([part.wild for part in parts if part.wild]))
-    )
+    wild = _wildest(solution, join([part.wild for part in parts if part.wild]))
+    return Sample(join([part.usual for part in parts]), wild)
 
 
 def sample_of(fitted: Fitted, most: int = CHECKED_ROWS) -> Sample:
     solution = fitted.solution._replace(details=Details())
-    most = min(most, max(2 * 10**7 // len(solution.params) ** 2, 20 * len(solution.params)))
+    most = min(most, max(_CHECK_WORK // len(solution.params) ** 2, _ROWS_PER_PARAMETER * len(solution.params)))
     if solution.n <= most:
         return Sample(fitted.dataset.load(), None)
-    return fitted.once(
-        ("sample", most),
-        lambda: fitted.dataset.reduce(partial(_sample, solution, most / solution.n), partial(_combine, solution)),
-    )
+    of_batch = partial(_sample, solution, most / solution.n)
+    return fitted.once(("sample", most), lambda: fitted.dataset.reduce(of_batch, partial(_combine, solution)))

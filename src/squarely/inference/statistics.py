@@ -25,11 +25,8 @@ def is_centred(solution: Solution) -> bool:
 
 
 def adjusted_r_squared(solution: Solution) -> float:
-    return (
-        1 - (1 - solution.estimates.r_squared) * (solution.n - is_centred(solution)) / solution.df
-        if solution.df
-        else math.nan
-    )
+    unexplained = (1 - solution.estimates.r_squared) * (solution.n - is_centred(solution))
+    return 1 - unexplained / solution.df if solution.df else math.nan
 
 
 def correlation(solution: Solution) -> float:
@@ -41,50 +38,42 @@ def correlation(solution: Solution) -> float:
     return math.copysign(size, solution.params[-1] * (terms.factors or [1])[-1]) if terms and terms.is_line else size
 
 
+def _wald_f(solution: Solution, tested: slice) -> float:
+    """Return t' C⁻¹ t / q, for the q tested coefficients' t values and their correlation matrix C."""
+    root = solution.mixed(solution.curve.root)[:, tested] / solution.stderr[tested]  # C = root' root
+    t = (solution.params / solution.stderr)[tested]
+    if np.isfinite(root).all() and len(t) <= solution.uncertainty.test_df and np.linalg.matrix_rank(root) == len(t):
+        return float(np.sum(np.linalg.lstsq(root.T, t)[0] ** 2) / len(t))
+    return math.inf if np.isinf(t).any() else math.nan
+
+
 @np.errstate(all="ignore")
 def overall_f(solution: Solution) -> FTest:
     """Test that every coefficient but the intercept is zero. With other than classical errors, it is Wald's test."""
-    terms = solution.problem.model.terms
-    count = len(solution.params) - is_centred(solution)
-    if terms is None or not count or not solution.uncertainty.test_df:
-        return FTest(math.nan, count, solution.uncertainty.test_df, math.nan)
-    if solution.estimates.effects is not None and not isinstance(solution.uncertainty.mix, np.ndarray):
-        f = float(
-            (norm(solution.estimates.effects[terms.intercept :]) / np.float64(solution.uncertainty.mix)) ** 2 / count
-        )
+    terms, effects, mix = solution.problem.model.terms, solution.estimates.effects, solution.uncertainty.mix
+    count, df = len(solution.params) - is_centred(solution), solution.uncertainty.test_df
+    if terms is None or not count or not df:
+        return FTest(math.nan, count, df, math.nan)
+    if effects is None or isinstance(mix, np.ndarray):
+        f = _wald_f(solution, slice(terms.intercept, None))
     else:
-        tested = slice(terms.intercept, None)
-        unit, t = (
-            solution.mixed(solution.curve.root)[:, tested] / solution.stderr[tested],
-            (solution.params / solution.stderr)[tested],
-        )
-        sound = (
-            np.isfinite(unit).all() and count <= solution.uncertainty.test_df and np.linalg.matrix_rank(unit) == count
-        )
-        f = math.inf if np.isinf(t).any() else math.nan
-        if sound:
-            f = float(np.sum(np.linalg.lstsq(unit.T, t)[0] ** 2) / count)
-    return FTest(f, count, solution.uncertainty.test_df, f_pvalue(f, count, solution.uncertainty.test_df))
+        f = float((norm(effects[terms.intercept :]) / np.float64(mix)) ** 2 / count)
+    return FTest(f, count, df, f_pvalue(f, count, df))
 
 
 def chi_square(solution: Solution) -> tuple[float, float]:
     """Return chi-square and its p, where the errors are known."""
-    return (
-        (solution.estimates.rss, chi_square_pvalue(solution.estimates.rss, solution.df))
-        if solution.known_errors
-        else (math.nan, math.nan)
-    )
+    rss = solution.estimates.rss
+    return (rss, chi_square_pvalue(rss, solution.df)) if solution.known_errors else (math.nan, math.nan)
 
 
 def log_likelihood(solution: Solution) -> float:
-    n = solution.n
+    n, log_weight = solution.n, solution.estimates.log_weight
     if solution.known_errors:
-        return (solution.estimates.log_weight - n * math.log(2 * math.pi) - solution.estimates.rss) / 2
+        return (log_weight - n * math.log(2 * math.pi) - solution.estimates.rss) / 2
     if not (solution.df and solution.sigma > 0):
-        return math.inf + solution.estimates.log_weight if solution.df else math.nan
-    return (
-        solution.estimates.log_weight - n * (math.log(2 * math.pi * solution.df / n) + 2 * math.log(solution.sigma) + 1)
-    ) / 2
+        return math.inf + log_weight if solution.df else math.nan
+    return (log_weight - n * (math.log(2 * math.pi * solution.df / n) + 2 * math.log(solution.sigma) + 1)) / 2
 
 
 def estimated_count(solution: Solution) -> int:
@@ -114,10 +103,8 @@ def anova(solution: Solution) -> dict[str, Any]:
     groups = model.terms.groups or tuple((name, 1) for name in names)
     dfs = np.array([*(width for _, width in groups), solution.df])
     lengths = np.array([norm(part) for part in np.split(solution.estimates.effects[first:], np.cumsum(dfs[:-1]))[:-1]])
-    squares, f = (
-        np.append(lengths**2, solution.estimates.rss),
-        np.append((lengths / np.float64(solution.sigma)) ** 2 / dfs[:-1], np.nan),
-    )
+    squares = np.append(lengths**2, solution.estimates.rss)
+    f = np.append((lengths / np.float64(solution.sigma)) ** 2 / dfs[:-1], np.nan)
     return {
         "term": [*(name for name, _ in groups), "Residuals"],
         "df": dfs,

@@ -58,10 +58,8 @@ class Centred:
 
     def intercept(self, level: float, slope: float) -> float:
         """Return the intercept of the line v = level + slope * u, rounded once."""
-        exact = Fraction(self.y_shift) + (
-            Fraction(level) - Fraction(slope) * Fraction(self.x_shift) * Fraction(self.x_scale)
-        ) / Fraction(self.y_scale)
-        return float(exact)
+        at_zero = Fraction(level) - Fraction(slope) * Fraction(self.x_shift) * Fraction(self.x_scale)
+        return float(Fraction(self.y_shift) + at_zero / Fraction(self.y_scale))
 
     def solution(self, level: float, slope: float, mix: Array, details: Details, **figures: float) -> Solution:
         """Report the line v = level + slope * u, where the covariance of (level, slope) is mix' mix.

@@ -18,6 +18,8 @@ from squarely.table.source import Batch, Source
 
 T = TypeVar("T")
 
+_ALWAYS_FITS = 10**6  # rows, below which the free memory is not looked up
+_MARKED_ROWS = 64
 _CHANGED = (
     "The data have changed since they were fitted, so results for each row would be of other data. Fit them again."
 )
@@ -40,22 +42,20 @@ def join(parts: list[Observed]) -> Observed:
 
 def load_rows(problem: Problem, source: Source, numeric: Sequence[str] = (), labels: Sequence[str] = ()) -> Rows:
     """Read the problem's columns, and any others, whole. Refuse as soon as it is clear that they will not fit."""
-    numeric, labels = (
-        list(dict.fromkeys([*problem.numeric(), *numeric])),
-        list(dict.fromkeys([*problem.labels(), *labels])),
-    )
+    numeric = list(dict.fromkeys([*problem.numeric(), *numeric]))
+    labels = list(dict.fromkeys([*problem.labels(), *labels]))
     # The columns, their joined copy, and a solver's working arrays.
-    per_row, parts, count = 8 * (2 * (len(numeric) + len(labels)) + 3 * len(problem.model.free) + 8), [], 0
-    free = math.inf
+    per_row = 8 * (2 * (len(numeric) + len(labels)) + 3 * len(problem.model.free) + 8)
+    parts, count, free = [], 0, math.inf
     for batch in source.batches(numeric, labels):
         count += len(batch.numbers)
-        if not isinstance(source, Memory) and (rows := max(count, source.length or 0)) > 10**6:
+        if not isinstance(source, Memory) and (rows := max(count, source.length or 0)) > _ALWAYS_FITS:
             free = free_memory() if free == math.inf else free
             if rows * per_row > free:
                 raise DataError(
-                    "This needs all rows at once: "
-                    f"about {rows:,} rows, or {rows * per_row / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
-                    "of memory is free. Fit a sample, or use plain least squares on a linear model, which streams."
+                    f"This needs all rows at once: about {rows:,} rows, or {rows * per_row / 1e9:.1f} GB, and "
+                    f"{free / 1e9:.1f} GB of memory is free. "
+                    "Fit a sample, or use plain least squares on a linear model, which streams."
                 )
         parts.append(batch.rows(problem.clocks))
     return concatenate(parts)
@@ -77,7 +77,7 @@ class Dataset:
         assert isinstance(self.source, Memory)
         marks: list[Any] = []
         for values in self.source.changeable([*self.problem.numeric(), *self.problem.labels()]):
-            marks.append(values[:: len(values) // 64 + 1].tobytes())
+            marks.append(values[:: len(values) // _MARKED_ROWS + 1].tobytes())
             if not self._verify and values.dtype.kind != "O" and values.itemsize in (1, 2, 4, 8):
                 marks.append(int(np.asarray(values).view(f"u{values.itemsize}").sum(dtype=np.uint64)))
         return marks

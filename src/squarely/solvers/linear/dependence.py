@@ -11,6 +11,9 @@ from squarely.models.model import Origin, Terms
 from squarely.solvers.problem import Problem
 from squarely.table.source import listing
 
+_PART = 1e-5  # A column that supplies less than this share of the dependent one is not named.
+_ROUNDING = 1e-15  # Values this close, relative to their size, are one value.
+
 
 def _label(node: Node) -> str:
     return "intercept" if node.op == "number" else str(node.value) if node.op == "column" else show(node)
@@ -21,7 +24,7 @@ def _collinear(problem: Problem, terms: Terms, state: Array, k: int) -> str:
     with np.errstate(all="ignore"):
         shares = np.abs(dependent_row(state, terms.layout, first, k)) * lengths
     labels = list(problem.model.free if problem.model.origin is Origin.EQUATION else map(_label, terms.columns))
-    others = [labels[j - first] for j in range(first, k) if shares[j] > 1e-5 * lengths[k]] or labels[: k - first]
+    others = [labels[j - first] for j in range(first, k) if shares[j] > _PART * lengths[k]] or labels[: k - first]
     return (
         f"`{labels[k - first]}` is collinear with {listing(others)} (a combination of them, to within the data's "
         "rounding), so their effects cannot be told apart. Leave one of them out."
@@ -34,12 +37,8 @@ def dependence(problem: Problem, terms: Terms, state: Array, k: int) -> Collinea
     v = int(np.searchsorted(starts, k, "right"))
     name, power = _label(terms.variables[v - 1]), int(k - starts[v - 1] + 1)
     low, high = state[LOW, v], state[HIGH, v]
-    if (
-        power == 1
-        and high - low <= abs(high) * 1e-15
-        and (terms.intercept or high == 0)
-        and terms.variables[v - 1].op != "number"
-    ):
+    is_constant = high - low <= abs(high) * _ROUNDING and (terms.intercept or high == 0)
+    if power == 1 and is_constant and terms.variables[v - 1].op != "number":
         value = str(problem.clocks[name].times(high)) if name in problem.clocks else f"{high:.15g}"
         message = (
             f"`{name}` is constant ({value} in every row), so its effect cannot be measured. "
@@ -47,10 +46,10 @@ def dependence(problem: Problem, terms: Terms, state: Array, k: int) -> Collinea
         )
     elif power > 1 and len(terms.variables) == 1:
         distinct = power - (not terms.intercept)
+        values = "value" if distinct == 1 else "values"
         message = (
-            f"`{name}` has only {distinct} distinct value{'s' * (distinct > 1)} that the arithmetic can "
-            "tell apart, but "
-            f"{len(terms.columns)} are needed for degree {terms.degrees[0]}. "
+            f"`{name}` has only {distinct} distinct {values} that the arithmetic can tell apart, "
+            f"but {len(terms.columns)} are needed for degree {terms.degrees[0]}. "
             f"Use degree {power - 1} or less, or add rows."
         )
     else:

@@ -14,7 +14,7 @@ from squarely.noise.base import Observed
 from squarely.noise.weights import Weights
 from squarely.solvers.dataset import load_rows
 from squarely.solvers.linear.sums import Sums, solve_sums, terms_of
-from squarely.solvers.many.segments import Results, fit_each, segment_states, solve_states
+from squarely.solvers.many.segments import ESTIMATES, Results, fit_each, segment_states, solve_states
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution
 from squarely.solvers.solving import Settings, solve
@@ -64,14 +64,13 @@ def _sum_groups(problem: Problem, keys: Sequence[str], earlier: GroupSums | None
     if earlier is None:
         return GroupSums(found, segment_states(problem, observed, edges))
     places = places_in(earlier.keys, found)
-    return GroupSums(
-        found.filter(places >= 0),
-        segment_states(problem, observed, edges[places >= 0], earlier.states[places[places >= 0]]),
-    )
+    asked = places >= 0
+    states = segment_states(problem, observed, edges[asked], earlier.states[places[asked]])
+    return GroupSums(found.filter(asked), states)
 
 
 def _merge_groups(problem: Problem, parts: list[GroupSums]) -> GroupSums:
-    terms, (keys, states) = terms_of(problem), (parts[0].keys, parts[0].states.copy())
+    terms, keys, states = terms_of(problem), parts[0].keys, parts[0].states.copy()
     for part in parts[1:]:
         keys = stacked([keys, part.keys.head(0)])
         places = places_in(keys, part.keys)
@@ -87,13 +86,8 @@ def _streamed(problem: Problem, source: Source, keys: Sequence[str]) -> GroupFit
     labels = list(dict.fromkeys([*keys, *problem.labels()]))
 
     def over_rows(earlier: GroupSums | None) -> GroupSums:
-        return source.reduce_rows(
-            partial(_sum_groups, problem, keys, earlier),
-            partial(_merge_groups, problem),
-            problem.numeric(),
-            labels,
-            problem.clocks,
-        )
+        job, merge = partial(_sum_groups, problem, keys, earlier), partial(_merge_groups, problem)
+        return source.reduce_rows(job, merge, problem.numeric(), labels, problem.clocks)
 
     def again(which: Array, answers: Array) -> Array:
         second = over_rows(GroupSums(found[which], np.ascontiguousarray(answers[:, : solved.CURVE])))
@@ -116,7 +110,7 @@ def fit_by(problem: Problem, source: Source, keys: Sequence[str], settings: Sett
     results = fit_each(problem, observed, edges, settings)
 
     def solution(k: int) -> Solution:
-        known = results.figures[:-1:2, k]
+        known = results.figures[ESTIMATES, k]
         start = dict(zip(problem.model.free, known.tolist())) if np.isfinite(known).all() else settings.start
         return solve(problem, observed.take(slice(*edges[k])), settings._replace(start=start))
 

@@ -1,6 +1,7 @@
 """Many fits of one model, each to a stretch of the same rows. One that fails gets a status and stops nothing."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from squarely.solvers.problem import Problem
 from squarely.solvers.solving import Settings, solve
 
 OK, TOO_FEW, CONSTANT, COLLINEAR, OVERFLOW, TOO_CLOSE, FEW_DIGITS = range(7)
+ESTIMATES, ERRORS, R_SQUARED = slice(0, -1, 2), slice(1, None, 2), -1  # rows of `Results.figures`
+_TEN_DIGITS = 1e-10
 _WORTH_A_BATCH = 12  # curves
 _PIECE = 2048  # states whose answers fit in cache
 
@@ -52,14 +55,10 @@ def judge(problem: Problem, n: Array, figures: Array, dependent: Array) -> Array
     terms, status = terms_of(problem), np.zeros(len(n), np.int32)
     if terms.factors:
         figures[:-1] /= np.column_stack([terms.factors, np.abs(terms.factors)]).reshape(-1, 1)
-    odd = np.flatnonzero((dependent != 0) | (n < len(terms.columns)) | ~np.isfinite(figures[:-1:2]).all(axis=0))
-    if not len(odd):
-        return status
-    status[odd] = np.select(
-        [n[odd] < len(terms.columns), dependent[odd] == 1, dependent[odd] != 0],
-        [TOO_FEW, CONSTANT, COLLINEAR],
-        OVERFLOW,
-    )
+    odd = np.flatnonzero((dependent != 0) | (n < len(terms.columns)) | ~np.isfinite(figures[ESTIMATES]).all(axis=0))
+    causes = [n[odd] < len(terms.columns), dependent[odd] == 1, dependent[odd] != 0]
+    if len(odd):
+        status[odd] = np.select(causes, [TOO_FEW, CONSTANT, COLLINEAR], default=OVERFLOW)
     figures[:, odd] = np.nan
     return status
 
@@ -82,18 +81,14 @@ def solve_states(
 ) -> tuple[Results, dict[int, Array]]:
     """Solve every state. `again` sums some of their residuals from their curves; those sums are returned too."""
     terms, absolute = terms_of(problem), problem.noise.is_absolute
-    results, own = (
-        blank_results(problem, np.nan_to_num(states[:, summed.TALLY, summed.COUNT]).astype(np.int64)),
-        slice(1 - terms.intercept, -1),
-    )
+    results = blank_results(problem, np.nan_to_num(states[:, summed.TALLY, summed.COUNT]).astype(np.int64))
+    own = slice(1 - terms.intercept, -1)  # the model's columns
 
     def record(which: Array | slice, answers: Array) -> None:
         figures = np.empty((len(results.figures), len(answers)))
-        figures[:-1:2], figures[1::2], figures[-1] = (
-            answers[:, solved.PARAM, own].T,
-            answers[:, solved.STDERR, own].T,
-            answers[:, solved.R_SQUARED, 0],
-        )
+        figures[ESTIMATES] = answers[:, solved.PARAM, own].T
+        figures[ERRORS] = answers[:, solved.STDERR, own].T
+        figures[R_SQUARED] = answers[:, solved.R_SQUARED, 0]
         results.status[which] = judge(problem, results.n[which], figures, answers[:, solved.DEPENDENT, 0])
         results.figures[:, which] = figures
 
@@ -108,16 +103,13 @@ def solve_states(
         return results, {}
     second = again(close, before)
     record(close, after := solved.solve(second, terms.layout, terms.intercept, absolute, before))
-    results.status[close[(after[:, solved.ERROR, 0] > 1e-10) & (results.status[close] == OK)]] = FEW_DIGITS
+    results.status[close[(after[:, solved.ERROR, 0] > _TEN_DIGITS) & (results.status[close] == OK)]] = FEW_DIGITS
     return results, dict(zip(close.tolist(), second))
 
 
 def fit_linear(problem: Problem, observed: Observed, edges: Array) -> Results:
-    return solve_states(
-        problem,
-        segment_states(problem, observed, edges),
-        lambda which, curves: segment_states(problem, observed, edges[which], curves),
-    )[0]
+    states = partial(segment_states, problem, observed)
+    return solve_states(problem, states(edges), lambda which, curves: states(edges[which], curves))[0]
 
 
 def fit_each(problem: Problem, observed: Observed, edges: Array, settings: Settings) -> Results:
@@ -139,10 +131,8 @@ def fit_each(problem: Problem, observed: Observed, edges: Array, settings: Setti
         except SquarelyError as error:
             reason = str(error).partition(". ")[0]
         else:
-            results.figures[:, k] = [
-                *np.column_stack([solution.params, solution.stderr]).flat,
-                solution.estimates.r_squared,
-            ]
+            results.figures[ESTIMATES, k], results.figures[ERRORS, k] = solution.params, solution.stderr
+            results.figures[R_SQUARED, k] = solution.estimates.r_squared
             stuck = ", ".join(f"`{name}`" for name in (solution.details.at_bound or ()))
             reason = f"{stuck} stuck at a bound" if stuck else "ok"
         results.status[k] = reasons.setdefault(reason, len(reasons))

@@ -19,7 +19,8 @@ from squarely.table.rows import Numbers
 
 # Windows that the running sums cannot settle are fitted afresh, up to this many rows in all or this many for each.
 _REFITTED_ROWS, _REFITTED_EACH = 2 * 10**8, 200
-_AT_ONCE, _PIECE = 50_000, 32_768
+_AT_ONCE = 50_000  # windows refitted together
+_PIECE = 32_768  # windows that are worth a thread
 
 
 def _usual(variables: list[Numbers | None], weighting: int) -> Array:
@@ -59,13 +60,17 @@ def fit_windows(problem: Problem, observed: Observed, starts: Array, stops: Arra
     step = count // 1000 + 1  # Each piece sums its first window afresh, so pieces should be several windows long.
     piece_length = max(8 * int((stops[::step] - starts[::step]).max()), _PIECE)
     in_parallel(piece, spans(count, max(min(count // piece_length, 4096), 1 + (count > 30_000))))
-    doubtful = np.flatnonzero(doubts)
-    doubtful = doubtful[np.argsort(results.n[doubtful], kind="stable")]
-    afforded = np.searchsorted(np.cumsum(results.n[doubtful]), max(_REFITTED_ROWS, _REFITTED_EACH * count))
-    for first in range(0, afforded, _AT_ONCE):
-        which = doubtful[first : min(first + _AT_ONCE, afforded)]
-        afresh = segments.fit_linear(problem, observed, np.column_stack([starts[which], stops[which]]))
-        results.figures[:, which], results.status[which] = afresh.figures, afresh.status
-    left = doubtful[afforded:]
-    results.status[left[results.status[left] == segments.OK]] = segments.TOO_CLOSE
+    _refit(problem, observed, starts, stops, np.flatnonzero(doubts), results)
     return results
+
+
+def _refit(problem: Problem, observed: Observed, starts: Array, stops: Array, which: Array, results: Results) -> None:
+    """Fit the doubtful windows afresh, the shortest first, and mark those that are past the budget."""
+    which = which[np.argsort(results.n[which], kind="stable")]
+    afforded = np.searchsorted(np.cumsum(results.n[which]), max(_REFITTED_ROWS, _REFITTED_EACH * len(starts)))
+    for first in range(0, afforded, _AT_ONCE):
+        some = which[first : min(first + _AT_ONCE, afforded)]
+        afresh = segments.fit_linear(problem, observed, np.column_stack([starts[some], stops[some]]))
+        results.figures[:, some], results.status[some] = afresh.figures, afresh.status
+    left = which[afforded:]
+    results.status[left[results.status[left] == segments.OK]] = segments.TOO_CLOSE
