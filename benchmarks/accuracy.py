@@ -20,7 +20,7 @@ from scipy import optimize
 from timing import header, row
 
 import squarely as sq
-from squarely.models.shape import shape_of
+from squarely.models.evaluators import evaluator_of
 
 NIST = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared" / "reference") / "nist"
 
@@ -65,14 +65,14 @@ def linear():
 
 def curve_fit_rss(fit):
     """Run curve_fit on the same equation from its default start."""
-    shape, observed = shape_of(fit._fitted.solution.problem.model), fit._fitted.dataset.load()
-    columns = shape.columns(observed.rows)
+    evaluator, observed = evaluator_of(fit._fitted.solution.problem.model), fit._fitted.dataset.load()
+    columns = evaluator.columns(observed.rows)
 
     def curve(_, *values):
-        return shape.value(columns, dict(zip(shape.names, values)))
+        return evaluator.value(columns, dict(zip(evaluator.names, values)))
 
     try:
-        values = optimize.curve_fit(curve, None, observed.y.high, np.ones(len(shape.names)), maxfev=10_000)[0]
+        values = optimize.curve_fit(curve, None, observed.y.high, np.ones(len(evaluator.names)), maxfev=10_000)[0]
     except RuntimeError:
         return math.nan
     return np.sum((observed.y.high - curve(None, *values)) ** 2)

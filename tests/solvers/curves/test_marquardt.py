@@ -5,12 +5,12 @@ import pytest
 from scipy import optimize
 from support import D, W, close, i
 
+from squarely.models.evaluators import EquationEvaluator
 from squarely.models.expressions.evaluation import Program
 from squarely.models.expressions.parser import bind, parse
 from squarely.models.expressions.tree import column, leaves, parameter
-from squarely.models.shape import Shape
 from squarely.solvers.curves.marquardt import marquardt, update_damping
-from squarely.solvers.curves.surface import Data, Surface
+from squarely.solvers.curves.surface import DataSets, Surface
 
 DECAY = "a*exp(-b*x)"
 # Against y = (0, 1) at x = (0, 1), the residuals are 10(a² - b) and 1 - a.
@@ -20,11 +20,13 @@ ROSENBROCK = "(1 - x)*10*(b - a^2) + x*a"
 def problem(equation, x, y, linear=(), bounds=None, weights=(1.0,)):
     """Return the surface of an equation, with its parameters in alphabetical order, and a data set for each y."""
     tree = bind(parse(equation), lambda name: column(name) if name == "x" else None, parameter)
-    shape = Shape(tree, tuple(sorted(leaves(tree, "parameter"))))
+    evaluator = EquationEvaluator(tree, tuple(sorted(leaves(tree, "parameter"))))
     x, y = np.asarray(x, float), np.atleast_2d(np.asarray(y, float))
-    columns = {str(k): part for k, part in enumerate(Program(shape.fixed_parts)({"x": x}, {}))}
-    data = Data(columns, y, np.sqrt(weights), x).each(lambda array: np.broadcast_to(array, (len(y), array.shape[-1])))
-    return Surface(shape, linear, bounds or {}), data
+    columns = {str(k): part for k, part in enumerate(Program(evaluator.fixed_parts)({"x": x}, {}))}
+    data = DataSets(columns, y, np.sqrt(weights), x).each(
+        lambda array: np.broadcast_to(array, (len(y), array.shape[-1]))
+    )
+    return Surface(evaluator, linear, bounds or {}), data
 
 
 def descend(surface, data, starts, iterations=200, **options):

@@ -17,7 +17,7 @@ from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import Program
 from squarely.models.expressions.tree import ONE, ZERO, Node, factors_of, leaves, terms_of, walk
 from squarely.solvers.curves.frequencies import PERIODIC
-from squarely.solvers.curves.surface import Data, Surface
+from squarely.solvers.curves.surface import DataSets, Surface
 
 _BASE_CHANCE = 0.3  # of the mean squared residual, added to each so that any row may be the focus
 _PEAK_JITTER = 0.06  # cycles: half the spacing of the periodogram
@@ -55,7 +55,7 @@ class Draw:
     def __init__(
         self,
         surface: Surface,
-        data: Data,
+        data: DataSets,
         count: int,
         random: np.random.Generator,
         residuals: Array,
@@ -63,7 +63,7 @@ class Draw:
     ) -> None:
         self.surface, self.data, self.count, self.random, self.spectrum = surface, data, count, random, spectrum
         self.values: dict[str, Array] = {}  # the parameters drawn so far
-        self._parts = surface.shape.parts(surface.linear)
+        self._parts = surface.evaluator.parts(surface.linear)
         self._waves_multiply = any(len({n for n in walk(part) if n.op in PERIODIC}) > 1 for part in self._parts)
         self._beats: list[Array] = []  # frequencies drawn as a pair, and not yet used
         squares = np.nan_to_num(residuals / np.abs(residuals).max(axis=1, keepdims=True)) ** 2
@@ -75,7 +75,7 @@ class Draw:
 
     def _look(self, quantity: Node | Array) -> _Seen:
         """Draw rows, and return the values there of a column, or of a tree whose parameters are all drawn."""
-        n = self.data.y.shape[1]
+        n = self.data.n
         focus = np.searchsorted(self._chances, self._set + self.random.random(self.count)) % n
         rows = (self._set[:, None], np.column_stack([focus, self.random.integers(n, size=self.count), *self._ends]))
         if isinstance(quantity, np.ndarray):
@@ -107,7 +107,7 @@ class Draw:
 
     def _cycles(self) -> Array:
         """Draw a number of cycles over the range of x: mostly a peak of the periodogram, or any up to one in 4 rows."""
-        blind = self._decades(-0.7, np.log10(max(self.data.y.shape[1] / 4, 2)))
+        blind = self._decades(-0.7, np.log10(max(self.data.n / 4, 2)))
         if self.spectrum is None:
             return blind
         cycles, chances = self.spectrum
@@ -250,7 +250,7 @@ class Draw:
                 self._aim(part, None)
             self._aim_at_y(self._parts[-1], self._look(self.data.y).focus)
         theta = np.zeros((self.count, len(surface.names)))
-        for j, name in enumerate(surface.searched, surface.split):
+        for j, name in enumerate(surface.searched, surface.n_linear):
             value = self.values[name] if name in self.values else self._blind()
             theta[:, j] = self._bounded(value, surface.low[j], surface.high[j])
         return theta

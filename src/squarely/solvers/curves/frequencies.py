@@ -8,7 +8,7 @@ import numpy as np
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import Program
 from squarely.models.expressions.tree import Node, added, leaves, terms_of, walk
-from squarely.solvers.curves.surface import Data, Surface
+from squarely.solvers.curves.surface import DataSets, Surface
 
 PERIODIC = ("sin", "cos", "tan")
 _GAPS_PER_REACH = 30  # Uneven rows see further the more there are to rule out a chance fit,
@@ -38,9 +38,9 @@ def _rate_parameters(angle: Node) -> list[str]:
 class Frequencies:
     """What a search of a sample of the rows needs to know of them. The sample sees all that the whole table does."""
 
-    def __init__(self, surface: Surface, data: Data, sample: Data, given: Collection[str]) -> None:
+    def __init__(self, surface: Surface, data: DataSets, sample: DataSets, given: Collection[str]) -> None:
         self.surface, self.sample = surface, sample
-        tree = surface.shape.tree
+        tree = surface.evaluator.tree
         angles = [node.args[0] for node in walk(tree) if node.op in PERIODIC and leaves(node, "column")] if tree else []
         self.limit = 0.0
         if angles or tree is None:
@@ -84,10 +84,12 @@ class Frequencies:
 
         A Python function shows no angles, so this is how its aliases are told from the slowest curve that ties.
         """
-        if self.surface.shape.tree or len(self.sample.columns) > 1 or not len(theta):
+        if self.surface.evaluator.tree or len(self.sample.columns) > 1 or not len(theta):
             return 1.0
         x = np.unique(self.sample.x)[:_TRACED_ROWS]
         fine = np.append(x[:-1, None] + np.diff(x)[:, None] * _BETWEEN_ROWS, x[-1])
-        values = self.surface.shape.value(dict.fromkeys(self.sample.columns, fine[None]), self.surface.values(theta))
+        values = self.surface.evaluator.value(
+            dict.fromkeys(self.sample.columns, fine[None]), self.surface.values(theta)
+        )
         between, across = (np.abs(np.diff(values[:, ::step])).sum(axis=1) for step in (1, len(_BETWEEN_ROWS)))
         return np.nan_to_num(between / across, nan=1.0).clip(1, _MOST_TRAVEL)

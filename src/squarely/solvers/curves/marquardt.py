@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from squarely.kernels.lanes import Array
-from squarely.solvers.curves.surface import Data, Surface, back_substitute, triangle
+from squarely.solvers.curves.surface import DataSets, Surface, back_substitute, triangle
 
 _EPSILON = 2.0**-52
 _CONVERGED = 1e-3  # of a standard error: a step this short changes no conclusion
@@ -41,7 +41,7 @@ _MOST_POWER = 8  # up to this power.
 _MOST_REFUSALS = 12  # By then the damping has grown by 1e32, so no step helps.
 
 
-class Points(NamedTuple):
+class Iterates(NamedTuple):
     """Where each problem of a batch stands."""
 
     theta: Array
@@ -51,10 +51,10 @@ class Points(NamedTuple):
     noise: Array  # the length of the rounding error in the residuals
     held: Array  # which parameters a bound holds back
 
-    def take(self, which: Array | slice) -> "Points":
-        return Points(*(field[which] for field in self))
+    def take(self, which: Array | slice) -> "Iterates":
+        return Iterates(*(field[which] for field in self))
 
-    def put(self, which: Array, others: "Points") -> None:
+    def put(self, which: Array, others: "Iterates") -> None:
         for field, new in zip(self, others):
             field[which] = new
 
@@ -64,53 +64,53 @@ class Points(NamedTuple):
         return np.isfinite(self.rss) & (self.offset <= _CONVERGED * sigma + _NOISE_MARGIN * self.noise)
 
 
-def _damped_solve(r: Array, split: int, held: Array, diagonal: Array) -> tuple[Array, Array]:
+def _damped_solve(r: Array, n_linear: int, held: Array, diagonal: Array) -> tuple[Array, Array]:
     """Return the s that minimises |f - J s|² + |diagonal * s|², and the length of the residual that it removes."""
-    size = r.shape[1] - 1 - split
+    size = r.shape[1] - 1 - n_linear
     stack = np.zeros((size + 1, len(r), 2 * size))  # the columns of [J, f] above those of [diagonal, 0]
-    stack[:, :, :size] = r[:, split:-1, split:].transpose(2, 0, 1)
-    stack[:size][held[:, split:].T] = 0
+    stack[:, :, :size] = r[:, n_linear:-1, n_linear:].transpose(2, 0, 1)
+    stack[:size][held[:, n_linear:].T] = 0
     stack[np.arange(size), :, size + np.arange(size)] = diagonal.T
     reduced = triangle(stack)
     removed = reduced[:, :size, size]
     return back_substitute(reduced, removed), np.sqrt(np.vecdot(removed, removed))
 
 
-def measure(theta: Array, r: Array, split: int, low: Array, high: Array, y_length: Array) -> Points:
+def measure(theta: Array, r: Array, n_linear: int, low: Array, high: Array, y_length: Array) -> Iterates:
     """Read the state of each problem from its triangle, with the linear parameters at their best."""
     theta = theta.copy()
-    theta[:, :split] += back_substitute(r, r[:, :split, -1])
-    f = r[:, split:-1, -1]
+    theta[:, :n_linear] += back_substitute(r, r[:, :n_linear, -1])
+    f = r[:, n_linear:-1, -1]
     offset = np.sqrt(np.vecdot(f, f))
     held = (theta <= low) | (theta >= high)
     if held.any():  # A bound holds a parameter only while the way down leads out, and then the offset is the others'.
-        downhill = np.einsum("kij,ki->kj", r[:, split:-1, :-1], f)
+        downhill = np.einsum("kij,ki->kj", r[:, n_linear:-1, :-1], f)
         held = ((theta <= low) & (downhill <= 0)) | ((theta >= high) & (downhill >= 0))
-        offset = _damped_solve(r, split, held, np.zeros_like(f))[1]
-    rss = np.vecdot(r[:, split:, -1], r[:, split:, -1])
+        offset = _damped_solve(r, n_linear, held, np.zeros_like(f))[1]
+    rss = np.vecdot(r[:, n_linear:, -1], r[:, n_linear:, -1])
     # Rounding y, or any parameter, moves the residuals by epsilon times its part in them.
     noise = _EPSILON * (y_length + np.abs(r[:, :, :-1] * theta[:, None]).max(axis=1).sum(axis=1))
     meaningful = np.isfinite(rss + noise) & ((noise <= _SWAMPED * y_length) | (y_length == 0))
-    return Points(theta=theta, r=r, rss=np.where(meaningful, rss, np.inf), offset=offset, noise=noise, held=held)
+    return Iterates(theta=theta, r=r, rss=np.where(meaningful, rss, np.inf), offset=offset, noise=noise, held=held)
 
 
-def unfinished(now: Points, refusals: Array, tolerance: float) -> Array:
+def unfinished(now: Iterates, refusals: Array, tolerance: float) -> Array:
     """Say which problems need another step. Within rounding error of a minimum, one refusal ends the descent."""
     far = now.offset > tolerance * np.sqrt(now.rss) + _NOISE_FLOOR * now.noise
     return far & np.isfinite(now.rss) & (refusals < np.where(now.offset < now.noise, 1, _MOST_REFUSALS))
 
 
-def propose_step(old: Points, split: int, diagonal: Array, low: Array, high: Array) -> tuple[Array, Array]:
+def propose_step(old: Iterates, n_linear: int, diagonal: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """Return the next parameters to try, cut back to their bounds, and the fall that is predicted there."""
-    step, _ = _damped_solve(old.r, split, old.held, diagonal)
+    step, _ = _damped_solve(old.r, n_linear, old.held, diagonal)
     trial = old.theta.copy()
-    trial[:, split:] = np.clip(old.theta[:, split:] + step, low[:, split:], high[:, split:])
-    change = np.einsum("kij,kj->ki", old.r[:, :-1, split:-1], (trial - old.theta)[:, split:])
-    trial[:, :split] -= back_substitute(old.r, change[:, :split])  # The linear parameters follow.
-    return trial, np.vecdot(change[:, split:], 2 * old.r[:, split:-1, -1] - change[:, split:])
+    trial[:, n_linear:] = np.clip(old.theta[:, n_linear:] + step, low[:, n_linear:], high[:, n_linear:])
+    change = np.einsum("kij,kj->ki", old.r[:, :-1, n_linear:-1], (trial - old.theta)[:, n_linear:])
+    trial[:, :n_linear] -= back_substitute(old.r, change[:, :n_linear])  # The linear parameters follow.
+    return trial, np.vecdot(change[:, n_linear:], 2 * old.r[:, n_linear:-1, -1] - change[:, n_linear:])
 
 
-def accept_step(old: Points, new: Points, predicted: Array, damping: Array, refusals: Array) -> tuple[Array, Array]:
+def accept_step(old: Iterates, new: Iterates, predicted: Array, damping: Array, refusals: Array) -> tuple[Array, Array]:
     """Return which steps to take, and their gains."""
     resolution = _NOISE_MARGIN * old.noise * (np.sqrt(old.rss) + old.noise)  # how far rounding moves a sum of squares
     clear_change = _CLEAR_CHANGE * old.rss + (_NOISE_MARGIN * old.noise) ** 2
@@ -132,34 +132,39 @@ def update_damping(damping: Array, refusals: Array, accepted: Array, gain: Array
     return np.where(accepted, after_success, after_refusal), refusals
 
 
-def _evaluate(surface: Surface, theta: Array, data: Data, close: bool) -> tuple[Array, Array]:
+def _evaluate(surface: Surface, theta: Array, data: DataSets, close: bool) -> tuple[Array, Array]:
     """Return the parameters and their triangles. Far from a minimum, the linear ones are first solved for afresh."""
-    if surface.split and not close:
+    if surface.n_linear and not close:
         theta = surface.project(theta, data)[0]
     return theta, surface.linearise(theta, data)
+
+
+def stand(surface: Surface, theta: Array, data: DataSets, *, close: bool = False) -> Iterates:
+    """Measure each problem where it is, without taking a step."""
+    return marquardt(surface, theta, data, iterations=0, tolerance=0, close=close)
 
 
 @np.errstate(all="ignore")
 def marquardt(
     surface: Surface,
     theta: Array,
-    data: Data,
+    data: DataSets,
     iterations: int,
     tolerance: float,
     *,
     close: bool = False,
     box: tuple[Array, Array] | None = None,
-) -> Points:
+) -> Iterates:
     """Descend until each offset is below `tolerance` times its residual, or no step helps.
 
     `close` says that the starts are near their minima, which saves damping and a projection in each step.
     `box` gives each problem bounds of its own.
     """
-    split, count = surface.split, len(theta)
+    n_linear, count = surface.n_linear, len(theta)
     low, high = (np.broadcast_to(edge, theta.shape) for edge in box or (surface.low, surface.high))
     y_length = np.broadcast_to(data.y_lengths(), count)
-    now = measure(*_evaluate(surface, np.clip(theta, low, high), data, close), split, low, high, y_length)
-    scales = np.zeros_like(now.theta[:, split:])
+    now = measure(*_evaluate(surface, np.clip(theta, low, high), data, close), n_linear, low, high, y_length)
+    scales = np.zeros_like(now.theta[:, n_linear:])
     damping = np.full(count, _CLOSE_DAMPING if close else _FAR_DAMPING)
     refusals = np.zeros(count)
     for _ in range(iterations):
@@ -168,9 +173,9 @@ def marquardt(
             break
         k = slice(None) if len(active) == count else active  # A slice copies nothing.
         old = now.take(k)
-        scales[k] = np.maximum(_SCALE_MEMORY * scales[k], np.abs(old.r[:, split:-1, split:-1]).max(axis=1))
-        trial, predicted = propose_step(old, split, np.sqrt(damping[k])[:, None] * scales[k], low[k], high[k])
-        new = measure(*_evaluate(surface, trial, data.sets(k), close), split, low[k], high[k], y_length[k])
+        scales[k] = np.maximum(_SCALE_MEMORY * scales[k], np.abs(old.r[:, n_linear:-1, n_linear:-1]).max(axis=1))
+        trial, predicted = propose_step(old, n_linear, np.sqrt(damping[k])[:, None] * scales[k], low[k], high[k])
+        new = measure(*_evaluate(surface, trial, data.take(k), close), n_linear, low[k], high[k], y_length[k])
         accepted, gain = accept_step(old, new, predicted, damping[k], refusals[k])
         damping[k], refusals[k] = update_damping(damping[k], refusals[k], accepted, gain)
         now.put(active[accepted], new.take(accepted))

@@ -8,8 +8,8 @@ import numpy as np
 
 from squarely.errors import FitError
 from squarely.kernels.lanes import Array
-from squarely.solvers.curves.marquardt import Points
-from squarely.solvers.curves.surface import Data, Surface, triangle
+from squarely.solvers.curves.marquardt import Iterates
+from squarely.solvers.curves.surface import DataSets, Surface, triangle
 from squarely.solvers.solution import norm
 from squarely.table.source import listing
 
@@ -25,34 +25,26 @@ _JITTER_OF_RESIDUAL, _JITTER_OF_NOISE = 0.01, 1e4  # Rounding past both of these
 _INVOLVED = 0.02  # A message names the parameters with this share in the direction that is least determined.
 
 
-def sample_rows(data: Data, most: int) -> Data:
-    """Keep a seeded random sample of a long data set. Unlike every k-th row, it cannot alias a frequency."""
-    n = data.y.shape[1]
-    if n <= most:
-        return data
-    return data.rows(np.sort(np.random.default_rng(0).choice(n, most, replace=False, shuffle=False)))
-
-
 @np.errstate(all="ignore")
-def free_triangle(points: Points) -> Array:
+def free_triangle(iterates: Iterates) -> Array:
     """Return the triangles of the derivatives that no bound holds back."""
-    stack = points.r.transpose(2, 0, 1).copy()
-    stack[:-1][points.held.T] = 0
-    return (triangle(stack) if points.held.any() else points.r)[:, :-1, :-1]
+    stack = iterates.r.transpose(2, 0, 1).copy()
+    stack[:-1][iterates.held.T] = 0
+    return (triangle(stack) if iterates.held.any() else iterates.r)[:, :-1, :-1]
 
 
-def _confounded(surface: Surface, points: Points) -> Array:
+def _confounded(surface: Surface, iterates: Iterates) -> Array:
     """Say which parameters do nothing that the earlier ones cannot do."""
-    r = free_triangle(points)
-    independent = np.abs(np.diagonal(r, axis1=1, axis2=2)) > surface.shape.precision * np.abs(r).max(axis=1)
-    return ~independent & ~points.held
+    r = free_triangle(iterates)
+    independent = np.abs(np.diagonal(r, axis1=1, axis2=2)) > surface.evaluator.precision * np.abs(r).max(axis=1)
+    return ~independent & ~iterates.held
 
 
-def sound(surface: Surface, points: Points, df: Array | int) -> Array:
-    return points.converged(df) & ~_confounded(surface, points).any(axis=1)
+def sound(surface: Surface, iterates: Iterates, df: Array | int) -> Array:
+    return iterates.converged(df) & ~_confounded(surface, iterates).any(axis=1)
 
 
-def leaves_pattern(data: Data, residuals: Array) -> Array:
+def leaves_pattern(data: DataSets, residuals: Array) -> Array:
     """Say of each data set whether the residuals, in order of x, are far smoother than noise would be."""
     if not (np.diff(data.x, axis=1) >= 0).all():
         residuals = np.take_along_axis(residuals, np.argsort(data.x, axis=1, kind="stable"), axis=1)
@@ -61,33 +53,33 @@ def leaves_pattern(data: Data, residuals: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def doubtful(surface: Surface, points: Points, data: Data) -> Array:
+def doubtful(surface: Surface, iterates: Iterates, data: DataSets) -> Array:
     """Say whether minima may be only local ones: they leave a pattern, or explain little."""
-    residuals = surface.residuals(points.theta, data)
+    residuals = surface.residuals(iterates.theta, data)
     rss = np.vecdot(residuals, residuals)
-    much = (_MUCH_LEFT if data.y.shape[1] > _FEW_ROWS else _MUCH_LEFT_OF_FEW) * data.total_squares()
-    return (np.sqrt(rss) > ROUNDING * points.noise) & (leaves_pattern(data, residuals) | (rss > much))
+    much = (_MUCH_LEFT if data.n > _FEW_ROWS else _MUCH_LEFT_OF_FEW) * data.total_squares()
+    return (np.sqrt(rss) > ROUNDING * iterates.noise) & (leaves_pattern(data, residuals) | (rss > much))
 
 
-def lost_in_rounding(surface: Surface, points: Points, data: Data) -> bool:
-    """Say whether a drift stopped only because the equation began to cancel, as 1 - exp(-b*x) does when b nears 0.
+def lost_in_rounding(surface: Surface, iterates: Iterates, data: DataSets) -> Array:
+    """Say whether one drift stopped only because the equation began to cancel, as 1 - exp(-b*x) does when b nears 0.
 
     Then the residuals are mostly rounding error, far more of it than the sizes of the terms would explain.
     """
-    lengths = norm(points.r[0, :-1, :-1], axis=0)
-    if (np.abs(np.diag(points.r[0]))[:-1] > _INDEPENDENT * lengths).all():
-        return False
-    nudge = min(_NUDGE * np.sqrt(data.total_squares()[0]) / (lengths @ np.abs(points.theta[0])), _NUDGE)
-    residuals = surface.residuals(points.theta * (1 + nudge * np.arange(5)[:, None]), sample_rows(data, most=200))
+    lengths = norm(iterates.r[0, :-1, :-1], axis=0)
+    if (np.abs(np.diag(iterates.r[0]))[:-1] > _INDEPENDENT * lengths).all():
+        return np.array([False])
+    nudge = min(_NUDGE * np.sqrt(data.total_squares()[0]) / (lengths @ np.abs(iterates.theta[0])), _NUDGE)
+    residuals = surface.residuals(iterates.theta * (1 + nudge * np.arange(5)[:, None]), data.sample(most=200))
     jitter = norm(np.diff(residuals, 4, axis=0)[0]) / _FOURTH_DIFFERENCE
-    return bool(jitter > max(_JITTER_OF_RESIDUAL * np.sqrt(points.rss[0]), _JITTER_OF_NOISE * points.noise[0]))
+    return jitter > np.maximum(_JITTER_OF_RESIDUAL * np.sqrt(iterates.rss), _JITTER_OF_NOISE * iterates.noise)
 
 
-def failure(surface: Surface, points: Points) -> FitError:
+def failure(surface: Surface, iterates: Iterates) -> FitError:
     """Explain why a descent found no sound minimum."""
-    values = ", ".join(f"{name} = {value:.4g}" for name, value in zip(surface.names, points.theta[0]))
-    confounded = _confounded(surface, points)[0]
-    r = points.r[0, :-1, :-1]
+    values = ", ".join(f"{name} = {value:.4g}" for name, value in zip(surface.names, iterates.theta[0]))
+    confounded = _confounded(surface, iterates)[0]
+    r = iterates.r[0, :-1, :-1]
     lengths = norm(r, axis=0)
     if (idle := confounded & ~(lengths > 0)).any():
         names = listing([name for name, flag in zip(surface.names, idle) if flag])
@@ -97,7 +89,7 @@ def failure(surface: Surface, points: Points) -> FitError:
         )
     weakest = np.abs(np.linalg.svd(np.nan_to_num(r / lengths)).Vh[-1])
     involved = dict(zip(surface.names, weakest > _INVOLVED * weakest.max()))
-    names = listing([name for name in surface.shape.names if involved[name]])
+    names = listing([name for name in surface.evaluator.names if involved[name]])
     if confounded.any():
         return FitError(
             f"{names} cannot be told apart: a change in one is undone by the others (near {values}). "

@@ -14,9 +14,9 @@ from squarely.kernels.lanes import Array
 from squarely.models.expressions.tree import leaves
 from squarely.solvers.curves.candidates import Draw
 from squarely.solvers.curves.frequencies import Frequencies
-from squarely.solvers.curves.marquardt import Points, marquardt
-from squarely.solvers.curves.minima import ROUNDING, leaves_pattern, sample_rows
-from squarely.solvers.curves.surface import Data, Surface
+from squarely.solvers.curves.marquardt import Iterates, marquardt, stand
+from squarely.solvers.curves.minima import ROUNDING, leaves_pattern
+from squarely.solvers.curves.surface import DataSets, Surface
 
 _MOST_ROUNDS = 12
 _FINAL_ROWS = 5000  # enough to rank the minima of any longer table
@@ -37,35 +37,35 @@ _NEGLIGIBLE = 1e-9  # No curve can beat one that leaves only rounding error, if 
 
 def _components(surface: Surface) -> list[list[str]]:
     """List the sets of searched parameters that shape one term each; or else each parameter alone."""
-    found = [leaves(part, "parameter") for part in surface.shape.parts(surface.linear)]
+    found = [leaves(part, "parameter") for part in surface.evaluator.parts(surface.linear)]
     found = [names for k, names in enumerate(found) if names and names not in found[:k]]
     if len(found) > 1:
         return found
     searched = surface.searched
-    if not surface.shape.tree and len(searched) >= 4:  # A function's neighbouring arguments often shape one peak.
+    if not surface.evaluator.tree and len(searched) >= 4:  # A function's neighbouring arguments often shape one peak.
         return [searched[k : k + 2] for k in range(len(searched) - 1)]
     return [[name] for name in searched] if len(searched) > 1 else []
 
 
-class Search:
-    """A search of one data set. Some candidates of its first round keep the values in `start`."""
+class _Search:
+    """The state that the rounds share."""
 
-    def __init__(self, surface: Surface, data: Data, start: Mapping[str, float]) -> None:
+    def __init__(self, surface: Surface, data: DataSets, start: Mapping[str, float]) -> None:
         self.surface = surface
-        self.data = sample_rows(data, _FINAL_ROWS)
+        self.data = data.sample(_FINAL_ROWS)
         self.random = np.random.default_rng(0)
         self.start = {name: value for name, value in start.items() if name in surface.searched}
         self.frequencies = Frequencies(surface, data, self.data, self.start)
 
-    def _ranked(self, points: Points) -> Array:
+    def _ranked(self, iterates: Iterates) -> Array:
         """Order the admissible candidates from best to worst, keeping one of any that have met."""
-        admissible = self.surface.within_bounds(points.theta) & ~self.frequencies.aliased(points.theta)
-        rss = np.where(admissible, points.rss, np.inf)
-        order = np.argsort(rss * self.frequencies.excess_travel(points.theta) ** _TRAVEL_POWER, kind="stable")
+        admissible = self.surface.within_bounds(iterates.theta) & ~self.frequencies.aliased(iterates.theta)
+        rss = np.where(admissible, iterates.rss, np.inf)
+        order = np.argsort(rss * self.frequencies.excess_travel(iterates.theta) ** _TRAVEL_POWER, kind="stable")
         distinct = np.abs(np.diff(rss[order], prepend=-np.inf)) > _SAME_MINIMUM * rss[order]
         return order[distinct & np.isfinite(rss[order])]
 
-    def _field_rows(self, residuals: Array) -> Data:
+    def _field_rows(self, residuals: Array) -> DataSets:
         """Sample the rows, with those that fit worst among them."""
         n = len(residuals)
         if n <= _UNSAMPLED_ROWS:
@@ -77,7 +77,7 @@ class Search:
         weights[worst] = np.sqrt(max(_FIELD_ROWS / n, _LEAST_WORST_WEIGHT))
         return self.data._replace(weights=self.data.weights * weights).rows(np.flatnonzero(chosen))
 
-    def _shortlist(self, theta: Array, rows: Data, size: int) -> Array:
+    def _shortlist(self, theta: Array, rows: DataSets, size: int) -> Array:
         """Choose among draws. The very best often share one basin, so a third are picked from the best third."""
         theta, rss = self.surface.project(theta, rows)
         order = np.argsort(rss, kind="stable")[: np.isfinite(rss).sum()]
@@ -90,7 +90,7 @@ class Search:
         surface = self.surface
         rows = self._field_rows(residuals)
         spectrum = self.frequencies.periodogram(residuals)
-        effort = 1 if surface.shape.tree else _BLIND_EFFORT
+        effort = 1 if surface.evaluator.tree else _BLIND_EFFORT
         field = []
         for given in givens:
             drawn = len(surface.searched) - len(given)
@@ -99,12 +99,12 @@ class Search:
             field.append(self._shortlist(theta, rows, effort * min(_FIELD * drawn, _MOST_FIELD) + 1))
         theta = np.concatenate(field)
         while len(theta) > _SURVIVORS:
-            points = marquardt(surface, theta, rows, iterations=6, tolerance=1e-4)
+            iterates = marquardt(surface, theta, rows, iterations=6, tolerance=1e-4)
             kept = len(theta) // 2 if len(theta) > _LAST_HEAT else _SURVIVORS
-            theta = points.theta[self._ranked(points)[:kept]]
+            theta = iterates.theta[self._ranked(iterates)[:kept]]
         return theta
 
-    def _finished(self, best: Points, residuals: Array, spread: float, idle_rounds: int) -> bool:
+    def _finished(self, best: Iterates, residuals: Array, spread: float, idle_rounds: int) -> bool:
         """Say whether to stop. Many parameters, a drifting best or a pattern in its residuals earn more rounds."""
         converged = best.converged(len(residuals) - len(self.surface.names))[0]
         if converged and np.sqrt(best.rss[0]) < ROUNDING * best.noise[0] < _NEGLIGIBLE * spread:
@@ -115,18 +115,17 @@ class Search:
         return idle_rounds >= patience
 
     @np.errstate(all="ignore")
-    def __call__(self) -> Points:
-        """Return the best minima found, best first."""
+    def run(self) -> Array:
         surface, data = self.surface, self.data
         givens: list[Mapping[str, float]] = [{}, self.start] if self.start else [{}]
-        residuals = ((data.y - np.median(data.y)) * data.weights)[0]
+        residuals = data.about_median()[0]
         spread = float(np.linalg.norm(residuals))
-        finalists = marquardt(surface, np.zeros((1, len(surface.names))), data, 0, 0).take(slice(0))  # none yet
+        finalists = stand(surface, surface.vector({}), data).take(slice(0))  # none yet
         least, idle_rounds = np.inf, 0
         for _ in range(_MOST_ROUNDS):
             if len(survivors := self._round(givens, residuals)):
-                points = marquardt(surface, survivors, data, iterations=40, tolerance=1e-6)
-                finalists = Points(*map(np.concatenate, zip(finalists, points)))
+                iterates = marquardt(surface, survivors, data, iterations=40, tolerance=1e-6)
+                finalists = Iterates(*map(np.concatenate, zip(finalists, iterates)))
                 finalists = finalists.take(self._ranked(finalists)[:_FINALISTS])
             if not len(finalists.rss):
                 continue
@@ -136,6 +135,11 @@ class Search:
             residuals = surface.residuals(best.theta, data)[0]
             if self._finished(best, residuals, spread, idle_rounds):
                 break
-            values = dict(zip(surface.searched, best.theta[0, surface.split :]))
+            values = dict(zip(surface.searched, best.theta[0, surface.n_linear :]))
             givens = [{}, *({k: v for k, v in values.items() if k not in redrawn} for redrawn in _components(surface))]
-        return finalists
+        return finalists.theta
+
+
+def search(surface: Surface, data: DataSets, start: Mapping[str, float]) -> Array:
+    """Return the best minima found for one data set, best first. Some candidates keep the values in `start`."""
+    return _Search(surface, data, start).run()

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from squarely.kernels.lanes import Array
-from squarely.kernels.threads import in_parallel, spans
-from squarely.models.shape import Columns, Shape, Values
+from squarely.kernels.threads import spans
+from squarely.models.evaluators import Columns, Evaluator, Values
 from squarely.solvers.solution import norm
 
 _CACHED = 2**15  # values in a column of one piece of work
@@ -23,8 +23,10 @@ _SHORT_COLUMN = 4000  # Shorter columns are updated in one call. Longer ones go 
 _SAFE_SQUARE = 1e250  # A column whose square is beyond this, or its inverse, is rescaled lest products overflow.
 _DEPENDENT = 1e-28  # A column that keeps less than this share of its square is rounding error.
 
+Bounds = Mapping[str, tuple[float, float]]
 
-class Data(NamedTuple):
+
+class DataSets(NamedTuple):
     """Arrays of shape (data sets, rows). One data set serves every candidate, or else each has its own."""
 
     columns: Columns
@@ -32,15 +34,29 @@ class Data(NamedTuple):
     weights: Array  # the root of each row's weight, over a unit of y; one column if all are equal; 0 pads a group
     x: Array  # the first predictor
 
-    def each(self, change: Callable[[Array], Array]) -> "Data":
-        columns = {key: change(column) for key, column in self.columns.items()}
-        return Data(columns=columns, y=change(self.y), weights=change(self.weights), x=change(self.x))
+    @property
+    def n(self) -> int:
+        return self.y.shape[1]
 
-    def sets(self, which: Array | slice) -> "Data":
+    def each(self, change: Callable[[Array], Array]) -> "DataSets":
+        columns = {key: change(column) for key, column in self.columns.items()}
+        return DataSets(columns=columns, y=change(self.y), weights=change(self.weights), x=change(self.x))
+
+    def take(self, which: Array | slice) -> "DataSets":
         return self if len(self.y) == 1 else self.each(lambda array: array[which])
 
-    def rows(self, which: Array | slice) -> "Data":
+    def rows(self, which: Array | slice) -> "DataSets":
         return self.each(lambda array: array[:, which] if array.shape[1] > 1 else array)
+
+    def sample(self, most: int) -> "DataSets":
+        """Keep a seeded random sample of long data. Unlike every k-th row, it cannot alias a frequency."""
+        if self.n <= most:
+            return self
+        return self.rows(np.sort(np.random.default_rng(0).choice(self.n, most, replace=False, shuffle=False)))
+
+    def about_median(self) -> Array:
+        """Return the weighted residuals from a level line, which stand in until there is a curve."""
+        return (self.y - np.median(self.y, axis=1, keepdims=True)) * self.weights
 
     def y_lengths(self) -> Array:
         """Return the length of each weighted y: in one pass, if the weights are equal and nothing overflows."""
@@ -107,15 +123,26 @@ def _block_triangles(columns: list[Array], weights: Array, count: int, rows: int
 
 
 class Surface:
-    """A model's sum of squares. Vectors `theta` are ordered as `names`: the `split` linear ones, then the searched."""
+    """A model's sum of squares. Vectors `theta` are ordered as `names`: the linear parameters, then the searched."""
 
-    def __init__(self, shape: Shape, linear: Sequence[str], bounds: Mapping[str, tuple[float, float]]) -> None:
-        self.shape = shape
-        self.linear, self.split = tuple(linear), len(linear)
-        self.searched = [name for name in shape.names if name not in linear]
+    def __init__(self, evaluator: Evaluator, linear: Sequence[str], bounds: Bounds) -> None:
+        self.evaluator, self.bounds = evaluator, bounds
+        self.linear, self.n_linear = tuple(linear), len(linear)
+        self.searched = [name for name in evaluator.names if name not in linear]
         self.names = [*linear, *self.searched]
-        self.order = [shape.names.index(name) for name in self.names]  # each one's place in the model's order
+        self.order = [evaluator.names.index(name) for name in self.names]  # picks theta from the model's order,
+        self.model_order = np.argsort(self.order)  # and this undoes it
         self.low, self.high = np.array([bounds.get(name, (-np.inf, np.inf)) for name in self.names]).T
+
+    def vector(self, values: Mapping[str, float]) -> Array:
+        """Return a batch of one vector, with zero for any parameter that is not given."""
+        return np.array([[values.get(name, 0.0) for name in self.names]], float)
+
+    def pinned(self, j: int, values: Array) -> tuple[Array, Array]:
+        """Return bounds for a batch of problems, which hold the j-th parameter at each of these values."""
+        low, high = np.tile(self.low, (len(values), 1)), np.tile(self.high, (len(values), 1))
+        low[:, j] = high[:, j] = values
+        return low, high
 
     def values(self, theta: Array) -> dict[str, Array]:
         return {name: theta[:, j : j + 1] for j, name in enumerate(self.names)}
@@ -123,51 +150,54 @@ class Surface:
     def within_bounds(self, theta: Array) -> Array:
         return np.all((theta >= self.low) & (theta <= self.high), axis=1)
 
-    def residuals(self, theta: Array, data: Data) -> Array:
-        return (data.y - self.shape.value(data.columns, self.values(theta))) * data.weights
+    def residuals(self, theta: Array, data: DataSets) -> Array:
+        return (data.y - self.evaluator.value(data.columns, self.values(theta))) * data.weights
 
-    def _reduce(self, theta: Array, data: Data, evaluate: Callable[[Columns, Values], list[Array]]) -> Array:
+    def _reduce(self, theta: Array, data: DataSets, evaluate: Callable[[Columns, Values], list[Array]]) -> Array:
         """Return the triangles of some columns followed by y less a value, working in pieces that fit in cache."""
-        count, n = len(theta), data.y.shape[1]
+        count, n = len(theta), data.n
 
         @np.errstate(all="ignore")
-        def piece(job: tuple[Array, Data]) -> Array:
+        def piece(job: tuple[Array, DataSets]) -> Array:
             vectors, part = job
             *columns, value = evaluate(part.columns, self.values(vectors))
-            return _block_triangles([*columns, part.y - value], part.weights, len(vectors), part.y.shape[1])
+            return _block_triangles([*columns, part.y - value], part.weights, len(vectors), part.n)
 
         if count * n <= 2 * _CACHED:
             stacked = piece((theta, data))
+        elif n <= 2 * _CACHED:
+            jobs = [(theta[span], data.take(span)) for span in spans(count, count * n // _CACHED)]
+            stacked = np.concatenate(self.evaluator.run_all(piece, jobs))
         else:
-            by_rows = n > 2 * _CACHED
-            if by_rows:
-                jobs = [(theta, data.rows(span)) for span in spans(n, n // _CACHED)]
-            else:
-                jobs = [(theta[span], data.sets(span)) for span in spans(count, count * n // _CACHED)]
-            # A Python function may not be safe to call from two threads.
-            pieces = in_parallel(piece, jobs) if self.shape.tree else list(map(piece, jobs))
-            stacked = np.concatenate(pieces, axis=1 if by_rows else 0)
+            jobs = [(theta, data.rows(span)) for span in spans(n, n // _CACHED)]
+            stacked = np.concatenate(self.evaluator.run_all(piece, jobs), axis=1)
         # The triangles of several blocks of rows reduce to the triangle of them all.
         return stacked if n <= _BLOCK else triangle(np.ascontiguousarray(stacked.transpose(2, 0, 1)))
 
-    def project(self, theta: Array, data: Data) -> tuple[Array, Array]:
+    def project(self, theta: Array, data: DataSets) -> tuple[Array, Array]:
         """Return the vectors with their linear parameters solved for, and their sums of squares."""
 
         def terms(columns: Columns, values: Values) -> list[Array]:
-            *found, rest = self.shape.terms(columns, values, self.linear)
+            *found, rest = self.evaluator.terms(columns, values, self.linear)
             # `triangle` would take an undefined term for zero, so its NaN is passed on to the residual.
             undefined = 0.0 * sum(np.sum(term, -1, keepdims=True) for term in found if np.ndim(term))
             return [*found, rest + undefined]
 
         r = self._reduce(theta, data, terms)
-        theta = np.concatenate([back_substitute(r, r[:, :-1, -1]), theta[:, self.split :]], axis=1)
+        theta = np.concatenate([back_substitute(r, r[:, :-1, -1]), theta[:, self.n_linear :]], axis=1)
         return theta, np.where(np.isfinite(theta.sum(1) + r[:, -1, -1]), r[:, -1, -1] ** 2, np.inf)
 
-    def linearise(self, theta: Array, data: Data) -> Array:
+    def linearise(self, theta: Array, data: DataSets) -> Array:
         """Return the triangles of the derivatives and the residual."""
 
         def derivatives(columns: Columns, values: Values) -> list[Array]:
-            value, *slopes = self.shape.slopes(columns, values)
+            value, *slopes = self.evaluator.slopes(columns, values)
             return [*(slopes[j] for j in self.order), value]
 
         return self._reduce(theta, data, derivatives)
+
+
+def surface_for(evaluator: Evaluator, bounds: Bounds, data: DataSets, pinned: str | None = None) -> Surface:
+    """Project out every linear parameter that has no bound, and is not to be pinned."""
+    unbounded = [name for name in evaluator.names if name not in bounds and name != pinned]
+    return Surface(evaluator, evaluator.linear(unbounded, data.columns), bounds)

@@ -13,7 +13,7 @@ import numpy as np
 
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.tree import ZERO, Node, leaves, parameter, substitute, terms_of, walk
-from squarely.solvers.curves.surface import Data, Surface
+from squarely.solvers.curves.surface import DataSets, Surface
 
 _SEARCHED_COST = 100.0  # A wrong sign on a width or a frequency outweighs those on all the amplitudes.
 _FEW_SEARCHED = 4  # With more, there are too many pairs of signs to try them all.
@@ -29,7 +29,7 @@ class _Move(NamedTuple):
 
 def _phases(surface: Surface) -> list[int]:
     """Find the parameters whose only use is to be added to the argument of a sine or cosine."""
-    tree = surface.shape.tree
+    tree = surface.evaluator.tree
     if tree is None:
         return []
     angles = [node.args[0] for node in walk(tree) if node.op in ("sin", "cos")]
@@ -39,23 +39,23 @@ def _phases(surface: Surface) -> list[int]:
 
 
 def _moves(surface: Surface, phases: list[int]) -> list[_Move]:
-    searched = range(surface.split, len(surface.names))
+    searched = range(surface.n_linear, len(surface.names))
     pairs = [pair for pair in combinations(searched, 2) if len(searched) <= _FEW_SEARCHED or set(pair) & set(phases)]
     moves = [_Move(negated=(j,)) for j in searched] + [_Move(half_turned=(j,)) for j in phases]
     moves += [_Move(negated=pair) for pair in pairs]
     return moves + moves if phases else moves  # Negating a frequency can leave an amplitude to be put right.
 
 
-def _choose_signs(surface: Surface, theta: Array, data: Data, wanted: Array, phases: list[int]) -> None:
+def _choose_signs(surface: Surface, theta: Array, data: DataSets, wanted: Array, phases: list[int]) -> None:
     """Make, in place, each move that keeps the curve and brings the signs nearer to those wanted."""
-    cost = np.where(np.arange(len(wanted)) < surface.split, 1.0, _SEARCHED_COST)
+    cost = np.where(np.arange(len(wanted)) < surface.n_linear, 1.0, _SEARCHED_COST)
     cost[phases] = 0
     for move in _moves(surface, phases):
         wrong = theta * wanted < 0
-        mendable = wrong[:, : surface.split] if move.half_turned else (wrong * cost)[:, move.negated]
+        mendable = wrong[:, : surface.n_linear] if move.half_turned else (wrong * cost)[:, move.negated]
         if not len(which := np.flatnonzero(mendable.any(axis=1))):
             continue
-        trial, some = theta[which], data.sets(which)
+        trial, some = theta[which], data.take(which)
         before = surface.residuals(trial, some)
         trial[:, move.negated] *= -1
         trial[:, move.half_turned] += np.pi
@@ -68,7 +68,7 @@ def _choose_signs(surface: Surface, theta: Array, data: Data, wanted: Array, pha
 
 def _like_terms(surface: Surface) -> list[Array]:
     """Return, for each family of interchangeable terms, a table of their parameters' places: a row for each term."""
-    *parts, rest = surface.shape.parts(surface.linear) or [ZERO]
+    *parts, rest = surface.evaluator.parts(surface.linear) or [ZERO]
     owners: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for j, part in enumerate(parts):
         owners[tuple(leaves(part, "parameter"))].append(j)
@@ -93,7 +93,7 @@ def _sort_terms(theta: Array, table: Array, given: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def conventional(surface: Surface, theta: Array, data: Data, start: Mapping[str, float]) -> Array:
+def conventional(surface: Surface, theta: Array, data: DataSets, start: Mapping[str, float]) -> Array:
     """Return equivalent parameter vectors in conventional form, as far as the bounds allow."""
     theta = theta.copy()
     phases = _phases(surface)
