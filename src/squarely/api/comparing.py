@@ -15,8 +15,8 @@ from squarely.io.text.reader import TextTable
 from squarely.models.expressions.tree import show
 from squarely.models.model import Origin
 from squarely.models.named import CURVES, POLYNOMIALS
-from squarely.present import many, sections
 from squarely.present.document import Document
+from squarely.present.sections import many_fits, one_fit
 from squarely.table.added_columns import Counted, Remembered
 from squarely.table.frames import as_kind
 
@@ -104,8 +104,11 @@ class Ranking:
 
     def describe(self, *, sketch: bool = False) -> Document:
         equations = [self._fits[name].equation for name in self._frame["model"]]
-        shown = [many.ranking(self._frame, equations, self._left_out), many.best(*next(iter(self._best.items())))]
-        return Document([*shown, sections.sketch(*self._best.values())] if sketch else shown)
+        shown = [
+            many_fits.ranking(self._frame, equations, self._left_out),
+            many_fits.best(*next(iter(self._best.items()))),
+        ]
+        return Document([*shown, one_fit.sketch(*self._best.values())] if sketch else shown)
 
     def plot(self, path: Path) -> None:
         from squarely.present.figures.plots import plot_several

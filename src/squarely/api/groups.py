@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from squarely.api import typed_points
+from squarely.api.answers import typed_points
 from squarely.api.options import Column, Keywords, Path, X, Y, takes_options
 from squarely.api.request import Request, make_request
 from squarely.api.result import Fit
@@ -95,7 +95,7 @@ class Groups:
     def _predictions(self, x: Any, level: float) -> "pl.DataFrame":
         import polars as pl
 
-        from squarely.present.predictions import points_of
+        from squarely.present.sections.predictions import points_of
 
         problem = self._request.problem
         rows = prediction.new_rows(problem, x)
@@ -129,17 +129,17 @@ class Groups:
 
     def describe(self, at: Sequence[str] = (), level: float = 0.95) -> "Document":
         """Return the table, a test of the slopes if there are few, and predictions at points typed as for --at."""
-        from squarely.present import many
         from squarely.present.document import Document
+        from squarely.present.sections import many_fits
 
         problem, source, _, options, keys = self._request
-        sections = [many.fits("groups", self._frame(), problem, keys, source.notes())]
+        sections = [many_fits.fits("groups", self._frame(), problem, keys, source.notes())]
         with suppress(FitError):
             if len(self) <= FEW and not np.isnan((test := self.slopes_differ()).p):
-                sections.append(many.slopes(test))
+                sections.append(many_fits.slopes(test))
         if at:
             points = typed_points.points(problem, at, reading_of(options))
-            sections.append(many.predictions(self._predictions(points, level)))
+            sections.append(many_fits.predictions(self._predictions(points, level)))
         return Document(sections, source.files())
 
     def plot(self, path: Path | None = None) -> "Figure":

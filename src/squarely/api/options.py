@@ -78,7 +78,7 @@ class Keywords(TypedDict, total=False):
         Path | Values | Frame | None,
         Option("", "A path, a glob, a list of paths, an open file, a dict of columns or a data frame.", None),
     ]
-    degree: Annotated[int | None, Option("N", "Fit a polynomial of this degree.", MODEL, int)]
+    degree: Annotated[int | None, Option("N", "Fit a polynomial of this degree; 1 unless given.", MODEL, int)]
     intercept: Annotated[
         bool | None,
         Option("", "Fit through the origin.", MODEL, bool, "False fits through the origin.", flag="--no-intercept"),
@@ -115,7 +115,8 @@ class Keywords(TypedDict, total=False):
         PerRow | None, Option("W", "Relative weights, 1/variance: a column, or an expression such as 1/x^2.", ERRORS)
     ]
     yerr: Annotated[
-        PerRow | None, Option("COL", "Known standard deviations of y: a column, an expression or a number.", ERRORS)
+        PerRow | None,
+        Option("COL", "Known SDs of y: a column, an expression or a number. Errors are then not rescaled.", ERRORS),
     ]
     xerr: Annotated[PerRow | None, Option("COL", "Those of x, for York's line.", ERRORS)]
     corr: Annotated[PerRow | None, Option("COL", "The correlation of each row's errors in x and y.", ERRORS)]
@@ -136,7 +137,7 @@ class Keywords(TypedDict, total=False):
     ]
     missing: Annotated[
         Sequence[str | float] | str | float | None,
-        Option("VALUE", "Another spelling of missing, or several; `none` if a suspect code is real.", FILES, list),
+        Option("VALUE", "More spellings of missing, such as -99; `none` if a suspect code is real.", FILES, list),
     ]
     exclude: Annotated[
         Sequence[int] | None, Option("ROWS", "Rows to leave out, as the checks number them: 5,9.", FILES, list)
@@ -175,7 +176,7 @@ class Splitting(NamedTuple):
 
 
 class Questions(NamedTuple):
-    """What is asked of a fit, as a person types it. `SECTIONS` in `describing` has the answer to each."""
+    """What is asked of a fit, as a person types it. `answers.describing.SECTIONS` has the answer to each."""
 
     at: Annotated[
         Sequence[str],

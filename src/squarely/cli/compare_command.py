@@ -19,8 +19,8 @@ def compare(
     ] = None,
 ) -> None:
     """Rank models of the same rows by AICc, with an F test where one contains another."""
+    from squarely.api.answers.outputs import check_outputs
     from squarely.api.comparing import Ranking
-    from squarely.api.outputs import check_outputs
 
     check_data(options, data)
     check_outputs(data, figures=[outputs.plot], tables=[outputs.output])

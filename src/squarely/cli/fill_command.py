@@ -18,8 +18,8 @@ def fill(
     data: Data = None,
 ) -> None:
     """Fill a table's missing values of y, marking each and giving its prediction interval."""
-    from squarely.api.describing import fill_file
-    from squarely.api.outputs import check_outputs
+    from squarely.api.answers.describing import fill_file
+    from squarely.api.answers.outputs import check_outputs
 
     check_data(options, data)
     check_outputs(data, others=[output])

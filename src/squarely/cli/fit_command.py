@@ -38,7 +38,7 @@ def _check_usage(splitting: Splitting, questions: Questions, outputs: Outputs) -
 
 
 def _one_fit(options: Options, questions: Questions, outputs: Outputs) -> str:
-    from squarely.api.describing import Answers
+    from squarely.api.answers.describing import Answers
 
     if outputs.steps_format:
         answers = Answers(options, Questions(check=False, sketch=False))
@@ -62,7 +62,7 @@ def _one_fit(options: Options, questions: Questions, outputs: Outputs) -> str:
 
 def _many_fits(options: Options, splitting: Splitting, questions: Questions, outputs: Outputs) -> str:
     if splitting.window:
-        from squarely.api.describing import describe_windows
+        from squarely.api.answers.describing import describe_windows
 
         document = describe_windows(options, splitting)
     else:
@@ -78,7 +78,7 @@ def _many_fits(options: Options, splitting: Splitting, questions: Questions, out
 @with_flags(options=None, splitting=None, questions=None, outputs=None)
 def fit(options: Options, splitting: Splitting, questions: Questions, outputs: Outputs, data: Data = None) -> None:
     """Fit a line or a curve, and check whether to trust it."""
-    from squarely.api.outputs import check_level, check_outputs
+    from squarely.api.answers.outputs import check_level, check_outputs
 
     check_data(options, data)
     _check_usage(splitting, questions, outputs)

@@ -63,7 +63,7 @@ def main() -> None:
     try:
         app(prog_name="squarely")
     except (sq.SquarelyError, MemoryError) as error:
-        from squarely.api.outputs import printable
+        from squarely.api.answers.outputs import printable
 
         sys.exit(f"squarely: {for_stream(printable(str(error) or 'There is not enough memory.'), sys.stderr)}")
     except OSError as error:

@@ -25,8 +25,8 @@ def predict(
     yerr: Annotated[float | None, flag("--yerr", "SD", "Their standard deviation, likewise.")] = None,
 ) -> None:
     """Predict y from x, or read x from y, with a saved fit."""
-    from squarely.api.outputs import check_outputs
-    from squarely.api.predicting import describe_saved
+    from squarely.api.answers.outputs import check_outputs
+    from squarely.api.answers.predicting import describe_saved
 
     check_outputs([saved, data], others=[outputs.output])
     options["data"] = data

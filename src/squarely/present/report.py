@@ -14,14 +14,14 @@ from squarely.errors import FitError
 from squarely.inference import prediction, statistics
 from squarely.inference.fitted import Fitted
 from squarely.io.writing import atomic
-from squarely.present import sections
 from squarely.present.blocks import Picture, Table, Title, Verbatim
 from squarely.present.command import reproduce
 from squarely.present.document import Document, Section
 from squarely.present.equation import equation
 from squarely.present.figures import diagnostics, plots
 from squarely.present.figures.canvas import rendered
-from squarely.present.predictions import predictions
+from squarely.present.sections import one_fit
+from squarely.present.sections.predictions import predictions
 from squarely.present.summary import summary_blocks
 from squarely.present.text import cell, printable
 from squarely.solvers.solution import Solution
@@ -55,7 +55,7 @@ def _opening(fitted: Fitted, at: Any, level: float, checked: bool) -> Iterator[S
     plot = [Picture(_PLOT, rendered(plots.draw(fitted, at, False), "svg"))] if fitted.has_rows or x else []
     yield Section.of(sentence, *plot, Title("Estimates"), *estimates)
     if checked and (fitted.has_rows or "checks" in fitted.cache):
-        yield sections.checks(fitted)
+        yield one_fit.checks(fitted)
     if fitted.has_rows and solution.sigma > 0:
         yield Section.of(Picture(_DIAGNOSTICS, rendered(diagnostics.draw(fitted, False), "svg")))
     if at is not None or x:
@@ -68,7 +68,7 @@ def _closing(fitted: Fitted, flags: Mapping[str, object]) -> Iterator[Section]:
         yield _anova(fitted.solution)
     if fitted.has_rows and fitted.solution.n <= _MOST_STEP_ROWS:
         with suppress(FitError):
-            yield sections.steps(fitted)
+            yield one_fit.steps(fitted)
     if command := reproduce(fitted, flags):
         yield Section.of(Title("To reproduce this fit"), Verbatim(command))
 

@@ -17,6 +17,7 @@ from squarely.kernels.lanes import Array
 INK, ACCENT, WARNING = "#27313b", "#1f6fb2", "#d1495b"
 PALETTE = ("#1f6fb2", "#d1495b", "#2a9d6f", "#e08e0b", "#7b5ea7", "#00a6b4", "#8c564b", "#d96bb0", "#6b7480", "#9aa60b")
 DENSE = 5000  # More points than this are drawn as a density.
+_ACROSS, _UP = 200, 120  # its cells
 _STYLE: Any = {
     "text.parse_math": False,  # A name such as $_$ is text.
     "text.usetex": False,
@@ -77,33 +78,21 @@ def saved(figure: Any, path: Any, inputs: list[str]) -> Any:
 def scatter(ax: Any, x: Array, y: Array, shown_x: Any = lambda x: x, color: str = INK, **more: Any) -> None:
     """Draw points, or their density if there are many. A cell with one point in it still shows."""
     if len(x) <= DENSE:
-        ax.plot(
-            shown_x(x),
-            y,
-            "o",
-            color=color,
-            ms=4.5 if len(x) < 100 else 2.5,
-            alpha=0.85 if len(x) < 500 else 0.45,
-            mew=0,
-            **more,
-        )
+        size, alpha = (4.5 if len(x) < 100 else 2.5), (0.85 if len(x) < 500 else 0.45)  # Crowds are drawn lighter.
+        ax.plot(shown_x(x), y, "o", color=color, ms=size, alpha=alpha, mew=0, **more)
         return
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
-    shape, cells, edges = (200, 120), [], []
-    for values, count in zip((x, y), shape):
+    cells, edges = [], []
+    for values, count in zip((x, y), (_ACROSS, _UP)):
         low, high = values.min(), values.max()
         low, high = (low, high) if high > low else (low - 0.5, high + 0.5)
         cells.append(np.minimum(((values - low) * (count / (high - low))).astype(np.int32), count - 1))
         edges.append(np.linspace(low, high, count + 1))
-    counts = np.bincount(cells[1] * shape[0] + cells[0], minlength=shape[0] * shape[1]).reshape(shape[::-1])
+    counts = np.bincount(cells[1] * _ACROSS + cells[0], minlength=_ACROSS * _UP).reshape(_UP, _ACROSS)
     colors = LinearSegmentedColormap.from_list("density", ["#b4bcc6", color])
     ax.use_sticky_edges = False
+    filled = np.ma.masked_equal(counts, 0)
     ax.pcolormesh(
-        shown_x(edges[0]),
-        edges[1],
-        np.ma.masked_equal(counts, 0),
-        cmap=colors,
-        norm=LogNorm(1, max(counts.max(), 2)),
-        rasterized=True,
+        shown_x(edges[0]), edges[1], filled, cmap=colors, norm=LogNorm(1, max(counts.max(), 2)), rasterized=True
     )

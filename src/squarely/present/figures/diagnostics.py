@@ -12,6 +12,9 @@ from squarely.present.figures.canvas import ACCENT, WARNING, new_figure, saved, 
 from squarely.solvers.dataset import join
 from squarely.table.rows import FILE_STEP
 
+# Of this many most influential rows, those beyond either limit get their number drawn.
+_MOST_MARKED, _LARGE_RESIDUAL, _HIGH_LEVERAGE = 3, 2.5, 0.9
+
 
 def draw(fitted: Fitted, shown: bool) -> Any:
     solution, (observed, wild) = fitted.solution, sample_of(fitted)
@@ -21,13 +24,10 @@ def draw(fitted: Fitted, shown: bool) -> Any:
     order = np.argsort(residuals, kind="stable")
     scores = np.empty(len(order))
     scores[order] = normal_scores(len(order))
-    marked = [
-        i
-        for i in np.argsort(
-            -np.nan_to_num(table["cooks_distance"], nan=np.inf * (solution.sigma > 0 and solution.df > 0))
-        )[:3]
-        if abs(residuals[i]) > 2.5 or table["leverage"][i] > 0.9
-    ]
+    # Cook's distance is undefined for a row that the fit must pass through, which then comes first.
+    distances = np.nan_to_num(table["cooks_distance"], nan=np.inf if solution.sigma > 0 and solution.df > 0 else np.nan)
+    influential = np.argsort(-distances)[:_MOST_MARKED]
+    marked = [i for i in influential if abs(residuals[i]) > _LARGE_RESIDUAL or table["leverage"][i] > _HIGH_LEVERAGE]
     panels = (
         ("Curved, or fanning out?", "fitted value", solution.curve.values(observed.rows)),
         ("Normal?", "normal quantile", scores),

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,43 +16,36 @@ from squarely.present.figures.scene import Points, axis_labels, curve_of, on_axi
 from squarely.present.text import printable, share
 from squarely.solvers.solution import Solution
 
-_MOST_POINTS = 2_000_000
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_POINTS = 2_000_000  # More rows than this are sampled.
+_TITLE_WIDTH = 68  # characters across the figure
 
 
-def _label(ax: Any, solution: Solution) -> None:
+def _label(ax: "Axes", solution: Solution) -> None:
     x, y = axis_labels(solution)
     ax.set(xlabel=printable(x), ylabel=printable(y))
 
 
-def _draw_curve(ax: Any, solution: Solution, at: Any, color: str, label: str, bands: int) -> None:
+def _draw_curve(ax: "Axes", solution: Solution, at: Any, color: str, label: str, bands: int) -> None:
     grid, table = curve_of(solution, at)
-    x, (low, high) = on_axis(solution, grid), solution.ranges[str(solution.problem.model.x)]
+    x = on_axis(solution, grid)
+    low, high = solution.ranges[str(solution.problem.model.x)]
     ax.plot(x, np.where(table["extrapolated"], np.nan, table["fit"]), color=color, lw=1.6, label=label, zorder=4)
     if table["extrapolated"].any():
-        ax.plot(
-            x,
-            np.where((grid <= low) | (grid >= high), table["fit"], np.nan),
-            "--",
-            color=color,
-            lw=1.6,
-            label="extrapolated",
-            zorder=4,
-        )
+        beyond = np.where((grid <= low) | (grid >= high), table["fit"], np.nan)
+        ax.plot(x, beyond, "--", color=color, lw=1.6, label="extrapolated", zorder=4)
     for kind, name, alpha in (("ci", "95% confidence", 0.25), ("pi", "95% prediction", 0.1))[:bands]:
-        if np.isfinite(table[f"{kind}_low"]).any():
+        lower, upper = table[f"{kind}_low"], table[f"{kind}_high"]
+        if np.isfinite(lower).any():
             ax.fill_between(
-                x,
-                table[f"{kind}_low"],
-                table[f"{kind}_high"],
-                color=color,
-                alpha=alpha,
-                lw=0,
-                label=name if bands > 1 else None,
-                zorder=0.5,
+                x, lower, upper, color=color, alpha=alpha, lw=0, label=name if bands > 1 else None, zorder=0.5
             )
 
 
-def _draw_points(ax: Any, solution: Solution, points: Points, values: np.ndarray, bars: bool) -> None:
+def _draw_points(ax: "Axes", solution: Solution, points: Points, values: np.ndarray, bars: bool) -> None:
     shown, low = partial(on_axis, solution), points.downweighted
     if bars and points.yerr is not None and len(values) <= DENSE:
         xerr = None if solution.problem.clocks else points.xerr
@@ -70,7 +63,7 @@ def _draw_points(ax: Any, solution: Solution, points: Points, values: np.ndarray
         )
 
 
-def _draw_fit(ax: Any, solution: Solution, points: Points | None, at: Any) -> None:
+def _draw_fit(ax: "Axes", solution: Solution, points: Points | None, at: Any) -> None:
     if solution.problem.model.x:
         _draw_curve(ax, solution, at, ACCENT, "fit", 2)
     elif points:
@@ -84,18 +77,23 @@ def _draw_fit(ax: Any, solution: Solution, points: Points | None, at: Any) -> No
     about += [f"a sample of {len(points.x):,} is shown"] if points and points.sampled else []
     about += [f"{name} in {clock.describe()}" for name, clock in solution.problem.clocks.items()]
     lines = textwrap.wrap(
-        re.sub(r"(?<=[ (])-", "−", equation(solution).replace("*", "·")), 68, max_lines=3, placeholder=" ..."
-    ) + textwrap.wrap(",  ".join(about), 68)
+        re.sub(r"(?<=[ (])-", "−", equation(solution).replace("*", "·")), _TITLE_WIDTH, max_lines=3, placeholder=" ..."
+    ) + textwrap.wrap(",  ".join(about), _TITLE_WIDTH)
     ax.set_title(printable("\n".join(lines)))
-    corner = "best"
     if points and len(points.x) > DENSE:  # "best" cannot see a density.
-        corner = "upper left" if points.y[points.x.argmin()] < points.y[points.x.argmax()] else "upper right"
-    ax.legend(loc=corner)
+        ax.legend(loc="upper left" if points.y[points.x.argmin()] < points.y[points.x.argmax()] else "upper right")
+    else:
+        ax.legend(loc="best")
 
 
-def draw(fitted: Fitted, at: Any, shown: bool) -> Any:
+def _points(fitted: Fitted) -> Points | None:
+    """A curve in one predictor can be drawn without its rows."""
+    return points_of(fitted, _MOST_POINTS) if fitted.has_rows or not fitted.solution.problem.model.x else None
+
+
+def draw(fitted: Fitted, at: Any, shown: bool) -> "Figure":
     solution = fitted.solution
-    points = points_of(fitted, _MOST_POINTS) if fitted.has_rows or not solution.problem.model.x else None
+    points = _points(fitted)
     with styled():
         figure = new_figure((6.4, 5.2 if points else 4.2), shown)
         if points is None:
@@ -117,12 +115,7 @@ def plot_fit(fitted: Fitted, path: Any, ax: Any, at: Any) -> Any:
     if ax is None:
         return saved(draw(fitted, at, path is None), path, fitted.inputs)
     with styled():
-        _draw_fit(
-            ax,
-            fitted.solution,
-            points_of(fitted, _MOST_POINTS) if fitted.has_rows or not fitted.solution.problem.model.x else None,
-            at,
-        )
+        _draw_fit(ax, fitted.solution, _points(fitted), at)
     return saved(ax.get_figure(root=True), path, fitted.inputs)
 
 
@@ -144,14 +137,7 @@ def plot_several(
                 scatter(ax, *points_of(fitted, DENSE // 2)[:2], color=color)
             handles.append(ax.lines[-1] if ax.lines else ax.collections[-1])
         _label(ax, fits[0].solution)
-        ax.legend(
-            handles,
-            [
-                printable(textwrap.shorten(label, 60, placeholder=" ...")).replace(
-                    "_", "\u200b_", label.startswith("_")
-                )
-                for label in labels
-            ],
-            title=printable(title),
-        )
+        shortened = (printable(textwrap.shorten(label, 60, placeholder=" ...")) for label in labels)
+        # Matplotlib hides a label that begins with an underscore, so a zero-width space goes first.
+        ax.legend(handles, [re.sub("^_", "\u200b_", label) for label in shortened], title=printable(title))
     return saved(figure, path, inputs)

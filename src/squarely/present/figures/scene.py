@@ -29,13 +29,13 @@ def points_of(fitted: Fitted, most: int) -> Points:
     x = observed.rows.columns[problem.model.x].high if problem.model.x else solution.curve.values(observed.rows)
     marked = solution.details.downweighted
     return Points(
-        x,
-        observed.y.high,
-        weighted_residuals(solution, observed) * bool(solution.estimates.rss or solution.sigma > 0),
-        evaluate(xerr, observed.rows).high if (xerr := problem.noise.trees().get("xerr")) else None,
-        observed.given if problem.noise.is_absolute else None,
-        np.isin(observed.rows.number_array(), marked) if marked else np.zeros(len(x), bool),
-        wild is not None,
+        x=x,
+        y=observed.y.high,
+        residuals=weighted_residuals(solution, observed) * bool(solution.estimates.rss or solution.sigma > 0),
+        xerr=evaluate(xerr, observed.rows).high if (xerr := problem.noise.trees().get("xerr")) else None,
+        yerr=observed.given if problem.noise.is_absolute else None,
+        downweighted=np.isin(observed.rows.number_array(), marked) if marked else np.zeros(len(x), bool),
+        sampled=wild is not None,
     )
 
 
@@ -64,6 +64,6 @@ def axis_labels(solution: Solution) -> tuple[str, str]:
     if not model.x:
         return f"fitted {model.response_name}", f"observed {model.response_name}"
     clock = solution.problem.clocks.get(model.x)
-    return model.x + (
-        f" ({clock.per}s)" if clock and clock.origin is None else " (UTC)" if clock and clock.zone else ""
-    ), model.response_name
+    if clock and clock.origin is None:
+        return f"{model.x} ({clock.per}s)", model.response_name
+    return f"{model.x} (UTC)" if clock and clock.zone else model.x, model.response_name

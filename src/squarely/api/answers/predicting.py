@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from squarely.api import typed_points
+from squarely.api.answers import typed_points
 from squarely.api.options import Options, Path, Questions
 from squarely.errors import DataError
 from squarely.inference.prediction import new_rows, predictors, reading_for
@@ -13,9 +13,9 @@ from squarely.io.writing import TEXT_SUFFIXES, table_suffix
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import evaluate
 from squarely.models.expressions.tree import leaves
-from squarely.present import predictions, sections
 from squarely.present.document import Document, Section
 from squarely.present.restoring import restore
+from squarely.present.sections import one_fit, predictions
 from squarely.present.tables import unused
 from squarely.solvers.problem import Problem
 from squarely.table.added_columns import with_columns
@@ -74,13 +74,13 @@ def describe_saved(
     if table and readings is None and (readings := _readings_in(table, problem)) is not None:
         points = None
 
-    answers = [sections.derived(fitted, questions.derive, level)] if questions.derive else []
+    answers = [one_fit.derived(fitted, questions.derive, level)] if questions.derive else []
     if points:
         answers.append(predictions.predictions(fitted, new_rows(problem, points), level, weights=weights, yerr=yerr))
     if readings is not None:
         answers.append(predictions.unknowns(fitted, readings, level, weights=weights, yerr=yerr))
     if not answers:
-        return Document([sections.summary(fitted, level)._replace(table=None)])
+        return Document([one_fit.summary(fitted, level)._replace(table=None)])
     if out and table and not questions.inverse:
         answers[-1] = answers[-1]._replace(table=partial(_beside_own_columns, answers[-1], table, problem, out))
-    return Document([sections.bare_equation(fitted), *answers])
+    return Document([one_fit.bare_equation(fitted), *answers])

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from squarely.api import typed_points
+from squarely.api.answers import typed_points
 from squarely.api.fitting import run
 from squarely.api.options import Options, Path, Questions, Splitting
 from squarely.api.request import make_request
 from squarely.api.result import Fit
 from squarely.inference.prediction import new_rows
-from squarely.present import predictions, sections
 from squarely.present.blocks import Prose, Verbatim
 from squarely.present.document import Document, Section
+from squarely.present.sections import one_fit, predictions
 from squarely.present.text import counted
 from squarely.table.reading import reading_of
 
@@ -30,7 +30,7 @@ class Answers:
         self._sections = {name: answer(self) for name, answer in SECTIONS.items() if getattr(questions, name)}
 
     def document(self) -> Document:
-        return Document([sections.summary(self.fitted, self.level), *self._sections.values()], self.fitted.inputs)
+        return Document([one_fit.summary(self.fitted, self.level), *self._sections.values()], self.fitted.inputs)
 
     def steps_alone(self, form: str) -> Document:
         steps = self.fit.steps().render(form)
@@ -53,11 +53,11 @@ class Answers:
 
 # The section for each field of `Questions`, in the order in which they follow the summary.
 SECTIONS: dict[str, Callable[[Answers], Section]] = {
-    "sketch": lambda a: sections.sketch(a.fitted),
-    "check": lambda a: sections.checks(a.fitted),
-    "steps": lambda a: sections.steps(a.fitted),
-    "answer": lambda a: sections.marked_answer(a.fitted, a.questions.answer),
-    "derive": lambda a: sections.derived(a.fitted, a.questions.derive, a.level),
+    "sketch": lambda a: one_fit.sketch(a.fitted),
+    "check": lambda a: one_fit.checks(a.fitted),
+    "steps": lambda a: one_fit.steps(a.fitted),
+    "answer": lambda a: one_fit.marked_answer(a.fitted, a.questions.answer),
+    "derive": lambda a: one_fit.derived(a.fitted, a.questions.derive, a.level),
     "at": lambda a: predictions.predictions(a.fitted, new_rows(a.fitted.solution.problem, a.points), a.level),
     "inverse": lambda a: predictions.unknowns(a.fitted, typed_points.readings(a.questions.inverse, a.reading), a.level),
     "calibration": lambda a: predictions.calibration(a.fitted),
@@ -67,11 +67,11 @@ _ADDED_TO_REPORT = ("derive", "inverse", "calibration")
 
 def describe_windows(options: Options, splitting: Splitting) -> Document:
     from squarely.api.rolling import rolling_frame
-    from squarely.present import many
+    from squarely.present.sections import many_fits
 
     request = make_request(options, splitting.by)
     frame = rolling_frame(request, splitting.window, splitting.on, splitting.min_rows)
-    section = many.fits("windows", frame, request.problem, request.keys, request.source.notes())
+    section = many_fits.fits("windows", frame, request.problem, request.keys, request.source.notes())
     return Document([section], request.source.files())
 
 
@@ -86,5 +86,5 @@ def fill_file(options: Options, out: Path, by: list[str] | None, level: float) -
     said = f"Filled {counted(len(filling.places), 'value')} of {filling.column}{extrapolated}, and wrote {out}."
     if filling.unfilled:
         said += f" Left {filling.unfilled:,} empty, for want of a predictor or a fit."
-    opening = [sections.summary(filling.fitted, level)] if filling.fitted else []
+    opening = [one_fit.summary(filling.fitted, level)] if filling.fitted else []
     return Document([*opening, Section.of(Prose(said))])
