@@ -1,7 +1,7 @@
 """Fitting several models to the same rows, and ranking them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from squarely.api.fitting import run
 from squarely.api.options import Keywords, Options, Path, X, Y, takes_options
@@ -19,9 +19,7 @@ from squarely.present.document import Document
 from squarely.present.sections import many_fits, one_fit
 from squarely.table.added_columns import Counted, Remembered
 from squarely.table.frames import as_kind
-
-if TYPE_CHECKING:
-    import polars as pl
+from squarely.table.lazy_polars import pl
 
 _DRAWN = 3  # of the best models
 _REMEMBERED_ROWS = 3 * 10**7  # Up to here, a file is parsed once more and not once for each model.
@@ -41,8 +39,6 @@ def label_of(fitted: Fitted) -> str:
 
 
 def comparison_frame(fits: Mapping[str, Fit] | Iterable[Fit]) -> "pl.DataFrame":
-    import polars as pl
-
     given = list(fits.values() if isinstance(fits, Mapping) else fits)
     if not given or not all(isinstance(fit, Fit) for fit in given):
         raise DataError("`compare` takes fits, as in compare(line, curve), or one list or dict of them.")

@@ -27,9 +27,22 @@ from squarely.table.added_columns import Counted, Stamped
 from squarely.table.columns import frame_columns, library
 from squarely.table.frames import as_kind
 from squarely.table.grouping import group, places_in
+from squarely.table.lazy_polars import pl
 from squarely.table.memory import Memory
 from squarely.table.numbers import to_numbers
 from squarely.table.rows import Rows
+
+
+@np.errstate(all="ignore")
+def _estimates(solution: Solution, column: str, gaps: Rows, level: float) -> tuple[Array, ...]:
+    """Return each gap's value, its prediction interval and whether it is extrapolated, on the column's own scale."""
+    model, table = solution.problem.model, prediction.predict(solution, gaps, level)
+    value, low, high = (undone(model.response, column, table[name], gaps) for name in ("fit", "pi_low", "pi_high"))
+    # The interval does not hold the value where a reciprocal passes through zero.
+    low, high = np.where((low - value) * (high - value) <= 0, np.sort([low, high], axis=0), np.nan)
+    for name, levels in model.levels.items():
+        value = np.where(is_level(gaps.labels[name], levels).fill_null(False).to_numpy(), value, np.nan)
+    return value, low, high, table["extrapolated"]
 
 
 class Filling:
@@ -47,23 +60,7 @@ class Filling:
         self.numbers, gaps = rows.number_array(), np.flatnonzero(np.isnan(rows.columns[self.column].high))
         found = np.full((4, len(gaps)), np.nan)
         for solution, which in self._fits_of(rows.take(gaps)):
-            some = rows.take(gaps[which])
-            known = np.ones(some.size, bool)
-            for name, levels in problem.model.levels.items():
-                known &= is_level(some.labels[name], levels).fill_null(False).to_numpy()
-            table = prediction.predict(solution, some, level)
-            with np.errstate(all="ignore"):
-                value, low, high = (
-                    undone(problem.model.response, self.column, table[name], some)
-                    for name in ("fit", "pi_low", "pi_high")
-                )
-                sound = (low - value) * (high - value) <= 0  # It is not where a reciprocal passes through zero.
-            found[:, which] = (
-                np.where(known, value, np.nan),
-                np.where(sound, np.minimum(low, high), np.nan),
-                np.where(sound, np.maximum(low, high), np.nan),
-                table["extrapolated"],
-            )
+            found[:, which] = _estimates(solution, self.column, rows.take(gaps[which]), level)
         filled = np.isfinite(found[0])
         self.places, self.values = gaps[filled], found[:, filled]
         self.unfilled = int((~filled).sum()) - len(source.reading.exclude)
@@ -95,8 +92,6 @@ class Filling:
 
     def frame(self, *, as_typed: bool = False) -> Any:
         """Return the whole table as a Polars frame."""
-        import polars as pl
-
         table = whole_table(self.source, as_typed=as_typed)
         new = {self.column: self._filled_column(), **self._added()}
         filled, *added = (pl.Series(name, values, nan_to_null=True) for name, values in new.items())
@@ -137,11 +132,7 @@ class Filling:
         value, low, high, outside = self.values.tolist()
         cells = dict(zip(self.numbers[self.places].tolist(), zip(value, repeat(True), low, high, map(bool, outside))))
         with writing.atomic(path, source.files()) as stream:
-            rewrite(
-                source,
-                Edit(self.column, self.headings, self.numbers, (False, None, None, False), cells),
-                stream,
-            )
+            rewrite(source, Edit(self.column, self.headings, self.numbers, (False, None, None, False), cells), stream)
 
 
 @takes_options

@@ -82,17 +82,13 @@ def _solve(request: Request) -> tuple[Solution, Dataset]:
 
 def run(request: Request) -> Fitted:
     model = request.problem.model
-    hints = (
-        misspelt(model.names, added([model.response, model.right]), request.source)
-        if model.origin is Origin.EQUATION
-        else ()
-    )
+    is_typed = model.origin is Origin.EQUATION
+    hints = misspelt(model.names, added([model.response, model.right]), request.source) if is_typed else ()
     try:
         solution, dataset = _solve(request)
     except SquarelyError as error:
         raise error.reworded(" ".join([error.cause, *hints])) if hints else error from None
     if excluded := len(request.source.reading.exclude):  # They were read as rows with nothing in them.
-        solution = solution._replace(
-            counts=solution.counts._replace(incomplete=solution.counts.incomplete - excluded, excluded=excluded)
-        )
+        counts = solution.counts._replace(incomplete=solution.counts.incomplete - excluded, excluded=excluded)
+        solution = solution._replace(counts=counts)
     return Fitted(solution._replace(notes=(*solution.notes, *hints)) if hints else solution, dataset, request.options)

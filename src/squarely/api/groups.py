@@ -23,10 +23,10 @@ from squarely.solvers.solution import Solution, ranges_of
 from squarely.table.columns import to_labels
 from squarely.table.frames import as_kind
 from squarely.table.grouping import OneGroup, places_in, sorted_keys
+from squarely.table.lazy_polars import pl
 from squarely.table.reading import reading_of
 
 if TYPE_CHECKING:
-    import polars as pl
     from matplotlib.figure import Figure
 
     from squarely.present.document import Document
@@ -83,8 +83,6 @@ class Groups:
 
     def __getitem__(self, key: Any) -> Fit:
         """Return one group's whole `Fit`. Several keys go in a tuple."""
-        import polars as pl
-
         keys, parts = self._fits.keys, key if isinstance(key, tuple) else (key,)
         wanted = pl.DataFrame({name: to_labels(pl.Series([part])) for name, part in zip(keys.columns, parts)})
         k = places_in(keys, wanted)[0] if len(parts) == keys.width else -1
@@ -93,8 +91,6 @@ class Groups:
         return Fit(self._fitted(k, self._solution(k)))
 
     def _predictions(self, x: Any, level: float) -> "pl.DataFrame":
-        import polars as pl
-
         from squarely.present.sections.predictions import points_of
 
         problem = self._request.problem

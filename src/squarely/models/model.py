@@ -53,7 +53,7 @@ class Terms:
     @cached_property
     def columns(self) -> list[Node]:
         powers = [power(v, number(k)) for v, degree in zip(self.variables, self.degrees) for k in range(1, degree + 1)]
-        return [ONE] * self.intercept + powers
+        return [ONE, *powers] if self.intercept else powers
 
     @cached_property
     def is_line(self) -> bool:
@@ -167,7 +167,7 @@ def from_terms(response: Node, terms: Terms, labels: Sequence[str], **more: Any)
     """Make a linear model whose coefficients are named after their columns, or `slope` in a line."""
     if len(labels) > MAX_TERMS:
         raise DataError(f"The model has {len(labels):,} terms, and the limit is {MAX_TERMS:,}.")
-    names = ["intercept"] * terms.intercept
+    names = ["intercept"] if terms.intercept else []
     for label in ["slope"] if terms.is_line and not leaves(terms.variables[0], "level") else labels:
         while label in names:
             label += "_fit"

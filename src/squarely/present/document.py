@@ -6,13 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from squarely.errors import DataError
 from squarely.present.blocks import Block
-
-if TYPE_CHECKING:
-    import polars as pl
+from squarely.table.lazy_polars import pl
 
 Columns = Mapping[str, Any]  # each a list, an array or a series
 
@@ -81,8 +79,6 @@ class Document:
 
     def write_table(self, path: str | PathLike[str]) -> None:
         """Write the table of the last section that has one."""
-        import polars as pl
-
         from squarely.io.writing import write_table
 
         tables = [section.table for section in self.sections if section.table]

@@ -27,6 +27,7 @@ from squarely.present.text import figure
 from squarely.solvers.curves.curve import NonlinearCurve
 from squarely.solvers.linear.curve import LinearCurve
 from squarely.solvers.solution import Solution
+from squarely.table.lazy_polars import pl
 from squarely.table.rows import Numbering, Numbers, Rows
 
 _LEAST, _TOO_MANY = 6, 9  # significant digits
@@ -41,8 +42,6 @@ def _probe(solution: Solution) -> Rows:
         columns[name] = Numbers(np.roll(values, 17 * k))
     labels = {}
     for name, levels in model.levels.items():
-        import polars as pl
-
         labels[name] = pl.Series([levels[i % len(levels)] for i in range(count)])
     return Rows(columns, labels, range(count), Numbering())
 
@@ -86,7 +85,7 @@ def _linear(solution: Solution, terms: Terms, curve: LinearCurve, rows: Rows, to
     variables = [np.nan_to_num(evaluate(variable, rows).high) for variable in terms.variables]
 
     def written(coefficients: list[float], origins: list[float]) -> list[tuple[int, float, Node]]:
-        columns = [(1.0, ONE)] * terms.intercept
+        columns = [(1.0, ONE)] if terms.intercept else []
         for node, values, degree, origin in zip(terms.variables, variables, terms.degrees, origins):
             columns += [
                 (np.abs(values - origin).max() ** k, power(minus(node, number(origin)), number(k)))

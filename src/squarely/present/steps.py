@@ -62,80 +62,86 @@ def _grid(header: list[str], n: int, row: Callable[[int], Sequence[Fraction]], s
     return Table(["i", *header], [*rows, ["sum", *cells(sums)]], left=(), is_sums=True)
 
 
-def _line(exact: Exact) -> list[Block]:
-    (n, sum_x), (_, sum_xx) = exact.matrix
-    (sum_y, sum_xy), (c, m), x, y = exact.right, exact.coefficients, exact.columns[1], exact.y
-    x_mean, y_mean, zero = sum_x / n, sum_y / n, Fraction(0)
-    sxx, sxy, syy = sum_xx - sum_x * x_mean, sum_xy - sum_x * y_mean, exact.y_squares - sum_y * y_mean
+def _from_deviations(exact: Exact) -> list[Block]:
+    (n, sum_x), sum_y, (c, m) = exact.matrix[0], exact.right[0], exact.coefficients
+    x_mean, y_mean, sxx, sxy, _ = exact.line_sums()
 
     def deviations(i: int) -> list[Fraction]:
-        dx, dy = x(i) - x_mean, y(i) - y_mean
-        return [x(i), y(i), dx, dy, dx * dy, dx * dx]
+        x, y = exact.columns[1](i), exact.y(i)
+        return [x, y, x - x_mean, y - y_mean, (x - x_mean) * (y - y_mean), (x - x_mean) ** 2]
 
-    def residuals(i: int) -> list[Fraction]:
-        return [x(i), y(i), c + m * x(i), y(i) - c - m * x(i), (y(i) - c - m * x(i)) ** 2]
-
-    link: list[Block] = [Prose("y is constant, so the correlation is undefined.")]
-    if syy:
-        r, sx, sy = sxy / _root(sxx * syy), _root(sxx / (n - 1)), _root(syy / (n - 1))
-        shown = [_written(_decimal(value, 6)) for value in (r, sx, sy)]
-        link = [
-            Working(
-                [
-                    f"Syy = Σ(y − ȳ)² {result(syy)}",
-                    f"r = Sxy/√(Sxx·Syy) ≈ {shown[0]}",
-                    f"sx = √(Sxx)/√(n − 1) ≈ {shown[1]},  sy = √(Syy)/√(n − 1) ≈ {shown[2]}",
-                    f"m = r·sy/sx ≈ {shown[0]}·{shown[2]} / {shown[1]} ≈ {number(m)}",
-                ]
-            )
-        ]
+    means = [f"x̄ = Σx/n = {_term(sum_x)} / {n} {result(x_mean)}", f"ȳ = Σy/n = {_term(sum_y)} / {n} {result(y_mean)}"]
+    header = ["x", "y", "x − x̄", "y − ȳ", "(x − x̄)(y − ȳ)", "(x − x̄)²"]
+    line = [
+        f"m = Sxy/Sxx = {_term(sxy)} / {_term(sxx)} {result(m, True)}",
+        f"c = ȳ − m·x̄ = {_term(y_mean)} − {_term(m)}·{_term(x_mean)} {result(c, True)}",
+        f"ŷ = {number(m)}x {'−' if c < 0 else '+'} {number(abs(c))}",
+    ]
     return [
         Heading("1. From the deviations"),
-        Working(
-            [f"x̄ = Σx/n = {_term(sum_x)} / {n} {result(x_mean)}", f"ȳ = Σy/n = {_term(sum_y)} / {n} {result(y_mean)}"]
-        ),
-        _grid(
-            ["x", "y", "x − x̄", "y − ȳ", "(x − x̄)(y − ȳ)", "(x − x̄)²"],
-            int(n),
-            deviations,
-            [sum_x, sum_y, zero, zero, sxy, sxx],
-        ),
+        Working(means),
+        _grid(header, int(n), deviations, [sum_x, sum_y, Fraction(0), Fraction(0), sxy, sxx]),
         Prose(
             "The last two sums are Sxy and Sxx. We take x − x̄ and y − ȳ; "
             "some books take x̄ − x and ȳ − y, and both sums are the same either way."
         ),
-        Working(
-            [
-                f"m = Sxy/Sxx = {_term(sxy)} / {_term(sxx)} {result(m, True)}",
-                f"c = ȳ − m·x̄ = {_term(y_mean)} − {_term(m)}·{_term(x_mean)} {result(c, True)}",
-                f"ŷ = {number(m)}x {'−' if c < 0 else '+'} {number(abs(c))}",
-            ]
-        ),
-        Heading("2. From the raw sums"),
-        Working(
-            [f"n = {n},  Σx = {number(sum_x)},  Σy = {number(sum_y)},  Σxy = {number(sum_xy)},  Σx² = {number(sum_xx)}"]
-        ),
-        Prose("The normal equations are n·c + Σx·m = Σy and Σx·c + Σx²·m = Σxy:"),
-        Working(
-            [
-                f"{n}c + {_term(sum_x)}m = {number(sum_y)}",
-                f"{_term(sum_x)}c + {_term(sum_xx)}m = {number(sum_xy)}",
-                f"m = (n·Σxy − Σx·Σy)/(n·Σx² − (Σx)²) = {_term(n * sxy)} / {_term(n * sxx)} "
-                f"{'=' if _short(m) else '≈'} {number(m)}",
-                f"c = (Σy − m·Σx)/n {result(c)}",
-            ]
-        ),
-        Heading("3. The link to correlation"),
-        *link,
-        Prose(f"The line passes through the point of means, (x̄, ȳ) = ({number(x_mean)}, {number(y_mean)})."),
+        Working(line),
+    ]
+
+
+def _from_raw_sums(exact: Exact) -> list[Block]:
+    ((n, sum_x), (_, sum_xx)), (sum_y, sum_xy), (c, m) = exact.matrix, exact.right, exact.coefficients
+    _, _, sxx, sxy, _ = exact.line_sums()
+    sums = f"n = {n},  Σx = {number(sum_x)},  Σy = {number(sum_y)},  Σxy = {number(sum_xy)},  Σx² = {number(sum_xx)}"
+    solving = [
+        f"{n}c + {_term(sum_x)}m = {number(sum_y)}",
+        f"{_term(sum_x)}c + {_term(sum_xx)}m = {number(sum_xy)}",
+        f"m = (n·Σxy − Σx·Σy)/(n·Σx² − (Σx)²) = {_term(n * sxy)} / {_term(n * sxx)} "
+        f"{'=' if _short(m) else '≈'} {number(m)}",
+        f"c = (Σy − m·Σx)/n {result(c)}",
+    ]
+    equations = Prose("The normal equations are n·c + Σx·m = Σy and Σx·c + Σx²·m = Σxy:")
+    return [Heading("2. From the raw sums"), Working([sums]), equations, Working(solving)]
+
+
+def _link_to_correlation(exact: Exact) -> list[Block]:
+    x_mean, y_mean, sxx, sxy, syy = exact.line_sums()
+    link: Block = Prose("y is constant, so the correlation is undefined.")
+    if syy:
+        df = exact.matrix[0][0] - 1
+        r, sx, sy = (_written(_decimal(v, 6)) for v in (sxy / _root(sxx * syy), _root(sxx / df), _root(syy / df)))
+        lines = [
+            f"Syy = Σ(y − ȳ)² {result(syy)}",
+            f"r = Sxy/√(Sxx·Syy) ≈ {r}",
+            f"sx = √(Sxx)/√(n − 1) ≈ {sx},  sy = √(Syy)/√(n − 1) ≈ {sy}",
+            f"m = r·sy/sx ≈ {r}·{sy} / {sx} ≈ {number(exact.coefficients[1])}",
+        ]
+        link = Working(lines)
+    centre = Prose(f"The line passes through the point of means, (x̄, ȳ) = ({number(x_mean)}, {number(y_mean)}).")
+    return [Heading("3. The link to correlation"), link, centre]
+
+
+def _line_residuals(exact: Exact) -> list[Block]:
+    (n, sum_x), sum_y, (c, m) = exact.matrix[0], exact.right[0], exact.coefficients
+    rss = exact.rss_of(exact.coefficients)
+
+    def residuals(i: int) -> list[Fraction]:
+        x, y = exact.columns[1](i), exact.y(i)
+        return [x, y, c + m * x, y - c - m * x, (y - c - m * x) ** 2]
+
+    return [
         Heading("4. The residuals"),
-        _grid(["x", "y", "ŷ", "y − ŷ", "(y − ŷ)²"], int(n), residuals, [sum_x, sum_y, sum_y, zero, syy - m * sxy]),
+        _grid(["x", "y", "ŷ", "y − ŷ", "(y − ŷ)²"], int(n), residuals, [sum_x, sum_y, sum_y, Fraction(0), rss]),
         Prose(
             "We take y − ŷ; some books take ŷ − y, and the squares are the same either way. "
             "No other line makes their sum smaller:"
         ),
-        Working([f"Σ(y − ŷ)² {result(syy - m * sxy)}"]),
+        Working([f"Σ(y − ŷ)² {result(rss)}"]),
     ]
+
+
+def _line(exact: Exact) -> list[Block]:
+    return [*_from_deviations(exact), *_from_raw_sums(exact), *_link_to_correlation(exact), *_line_residuals(exact)]
 
 
 def _normal_equations(fitted: Fitted, exact: Exact) -> list[Block]:

@@ -1,15 +1,13 @@
 """The table of many fits: one row for each group or window."""
 
 from collections.abc import Container, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from squarely.solvers.many.segments import Results
 from squarely.solvers.problem import Problem
-
-if TYPE_CHECKING:
-    import polars as pl
+from squarely.table.lazy_polars import pl
 
 _RUN = 2**16  # rows in the buffer that a column of one text repeats
 
@@ -22,16 +20,12 @@ def unused(name: str, taken: Container[str], suffix: str = "_fit") -> str:
 
 def _repeated(text: str, count: int) -> "pl.Series":
     """Return a long run of one text as one short buffer, many times over."""
-    import polars as pl
-
     run = pl.Series([text]).new_from_index(0, min(count, _RUN))
     return pl.concat([run] * (count // _RUN + 1), rechunk=False)[:count]
 
 
 def _status(results: Results) -> "pl.Series":
     """Spell out each status. A long run of "ok" usually ends the column."""
-    import polars as pl
-
     odd = np.flatnonzero(results.status != 0)
     cut = int(odd[-1]) + 1 if len(odd) else 0
     spelt = pl.Series(results.reasons).gather(results.status[:cut])
@@ -40,8 +34,6 @@ def _status(results: Results) -> "pl.Series":
 
 def results_frame(problem: Problem, results: Results, keys: Mapping[str, Any]) -> "pl.DataFrame":
     """Return a Polars frame of the keys, n, each parameter and its standard error, R² and the status."""
-    import polars as pl
-
     model, count = problem.model, len(results.n)
     clocks = list(problem.clocks.items())
     own = ["n", "r_squared", "status", *(["per", "origin"] if clocks else [])]

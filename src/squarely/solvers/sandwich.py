@@ -13,13 +13,12 @@ from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
 from squarely.solvers.solution import Solution, Uncertainty, matrix_root, norm
 from squarely.table.forking import need_polars_threads
+from squarely.table.lazy_polars import pl
 
 _NO_ROOM = 1e-10  # A leverage this near 1 is 1 but for rounding.
 
 
 def _by_cluster(scores: Array, observed: Observed, cluster: str) -> Array:
-    import polars as pl
-
     need_polars_threads()
     frame = pl.DataFrame(scores, orient="row").with_columns(cluster=observed.rows.labels[cluster])
     sums = frame.group_by("cluster", maintain_order=True).sum().drop("cluster").to_numpy()

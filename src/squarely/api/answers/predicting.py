@@ -1,7 +1,6 @@
 """Questions put to a saved fit, typed or in a table."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from squarely.api.answers import typed_points
 from squarely.api.options import Options, Path, Questions
@@ -19,12 +18,10 @@ from squarely.present.sections import one_fit, predictions
 from squarely.present.tables import unused
 from squarely.solvers.problem import Problem
 from squarely.table.added_columns import with_columns
+from squarely.table.lazy_polars import pl
 from squarely.table.reading import reading_of
 from squarely.table.rows import concatenate
 from squarely.table.source import Source
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def _readings_in(source: Source, problem: Problem) -> Array | None:
@@ -40,8 +37,6 @@ def _readings_in(source: Source, problem: Problem) -> Array | None:
 
 def _beside_own_columns(section: Section, source: Source, problem: Problem, out: Path) -> "pl.DataFrame":
     """Return a section's table after the source's other columns, such as the names of the samples."""
-    import polars as pl
-
     assert section.table
     frame = pl.DataFrame(section.table())
     own = whole_table(source, as_typed=table_suffix(out) in TEXT_SUFFIXES)

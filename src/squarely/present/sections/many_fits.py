@@ -1,7 +1,7 @@
 """The sections about many fits: groups, windows and rival models."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from squarely.inference.fitted import Fitted
 from squarely.inference.statistics import FTest
@@ -10,9 +10,7 @@ from squarely.present.document import Section, records
 from squarely.present.summary import summary_blocks
 from squarely.present.text import UNDEFINED, against, cell, figure, p_value, share
 from squarely.solvers.problem import Problem
-
-if TYPE_CHECKING:
-    import polars as pl
+from squarely.table.lazy_polars import pl
 
 _MOST_ROWS = 40  # A longer table shows only its ends,
 _END_ROWS = 10  # with this many rows each.

@@ -25,6 +25,7 @@ from squarely.table.rows import Numbers, Rows
 from squarely.table.source import Batch, Source
 
 _FIRST = np.zeros(1, np.int64)
+_RESOLVED = 1e-22  # A centred sum that is a smaller share of its sum about zero keeps under 10 of the 32 digits.
 
 
 class Sums(NamedTuple):
@@ -81,9 +82,8 @@ def sum_unsifted(problem: Problem, rows: Rows, edges: Array, curves: Array | Non
     weights = observed.stated
     if errors and errors.args and weights and np.isnan(weights.high.max(initial=0)):
         return None
-    return sum_segments(
-        terms, [weights, *variables_of(terms, rows, observed.y)], observed.noise.weighting, edges, curves
-    )
+    variables = [weights, *variables_of(terms, rows, observed.y)]
+    return sum_segments(terms, variables, observed.noise.weighting, edges, curves)
 
 
 def sum_rows(problem: Problem, rows: Rows, curves: Array | None = None) -> Sums:
@@ -115,11 +115,9 @@ def sum_source(problem: Problem, source: Source, curves: Array | None = None) ->
 
 def too_few(n: int, needed: int, left_out: int = 0) -> DataError:
     why = f" ({left_out:,} more had a missing value or were left out)" if left_out else ""
-    return DataError(
-        f"There {'is 1 usable row' if n == 1 else f'are {n} usable rows'}{why}, but {needed} "
-        f"{'are' if needed > 1 else 'is'} needed to fit {needed} coefficient{'s' * (needed > 1)}. "
-        "Add rows, or fit a simpler model."
-    )
+    have = "is 1 usable row" if n == 1 else f"are {n} usable rows"
+    need = "1 is needed to fit 1 coefficient" if needed == 1 else f"{needed} are needed to fit {needed} coefficients"
+    return DataError(f"There {have}{why}, but {need}. Add rows, or fit a simpler model.")
 
 
 def _pearson(state: Array) -> float:
@@ -132,7 +130,7 @@ def _pearson(state: Array) -> float:
             )[0]
             for i, j in ((1, 1), (1, 2), (2, 2))
         )
-    resolved = xx > 1e-22 * summed.load(state, 1, 1)[0] and yy > 1e-22 * summed.load(state, 2, 2)[0]
+    resolved = xx > _RESOLVED * summed.load(state, 1, 1)[0] and yy > _RESOLVED * summed.load(state, 2, 2)[0]
     return max(-1.0, min(float(xy / math.sqrt(xx * yy)), 1.0)) if resolved else math.nan
 
 
