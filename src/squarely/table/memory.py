@@ -9,7 +9,8 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
-from squarely.table.cells.formats import SAMPLE_ROWS, Habits, TextColumn
+from squarely.table.cells.formats import SAMPLE_ROWS, TextColumn
+from squarely.table.cells.numbers import Habits
 from squarely.table.columns import (
     declared_levels,
     frame_columns,

@@ -54,7 +54,7 @@ def _edit_rows(root: Any, source: Sheet, edit: Edit) -> list[Place]:
     column = source.book.first_columns[source.sheet] + source.names.index(edit.column)
     beyond, header = source.markup.width, source.spec.header.line
     rows, filled = set(edit.rows.tolist()), []
-    headers = {line.number for line in source.head if header and line.cells == header.cells}
+    headers = {line.number for line in source.skim.lines if header and line.cells == header.cells}
     percent = min({i + 1 for i, j in source.markup.percentages if j == column} & rows - set(edit.filled), default=None)
     grid = {i + 1: (row, dict(xlsx.numbered_cells(row))) for i, row in xlsx.numbered_rows(root.iter("{*}row"))}
     for number in sorted((rows | headers) & grid.keys()):

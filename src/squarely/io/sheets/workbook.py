@@ -181,7 +181,7 @@ def _likeliest_sheet(book: Workbook, reading: Reading) -> Sheet | TypedData:
             continue
         if not isinstance(table, Sheet):
             return table
-        if table.spec.has_all_asked and len(table.spec.sample) > 1 and (reading.asked or table.spec.shape.values[1:]):
+        if table.spec.is_wanted and len(table.spec.sample) > 1:
             return table
         lesser += [table] if table.spec.shape.values and len(table.spec.sample) > 1 else []
     if lesser:

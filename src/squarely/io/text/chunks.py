@@ -2,7 +2,9 @@
 
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from squarely.io.text.lines import SPACES, TOKENS, Line, split_lines
 from squarely.io.text.shapes import Shape
 from squarely.table.cells.formats import all_open_with_digits
 from squarely.table.cells.kinds import WORD, kinds_of
-from squarely.table.lazy_polars import pl
+from squarely.table.lazy_polars import DataFrame, Series, pl
 from squarely.table.numbers import WHOLE_FLOATS
 
 MAX_LINE = 2**20  # bytes
@@ -43,10 +45,12 @@ class Chunk(NamedTuple):
     def within(self, first: int, last: int) -> "Chunk":
         """Return the part that lies from one line to another."""
         start, stop = max(first - self.first, 0), min(last + 1 - self.first, self.count)
-        if stop - start == self.count or stop <= start:
-            return self if stop > start else Chunk(first, 0, b"")
-        offsets = [0, *(np.flatnonzero(np.frombuffer(self.data, np.uint8) == _NEWLINE)[[start - 1, stop - 1]] + 1)]
-        return Chunk(self.first + start, stop - start, self.data[offsets[start > 0] : offsets[2]])
+        if stop <= start:
+            return Chunk(first, 0, b"")
+        if stop - start == self.count:
+            return self
+        ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == _NEWLINE) + 1
+        return Chunk(self.first + start, stop - start, self.data[ends[start - 1] if start else 0 : ends[stop - 1]])
 
     def pieces(self) -> Iterator["Chunk"]:
         return _chunks(io.BytesIO(self.data), PIECE, self.first, seekable=True)
@@ -74,9 +78,7 @@ def _read_records(stream: IO[Any], size: int, seekable: bool) -> bytes:
 
 def _chunks(stream: IO[Any], size: int, first: int, *, seekable: bool) -> Iterator[Chunk]:
     while data := _read_records(stream, size, seekable):
-        data = (
-            data.removeprefix(b"\xef\xbb\xbf") if data.endswith(b"\n") else data.removeprefix(b"\xef\xbb\xbf") + b"\n"
-        )
+        data = (data if data.endswith(b"\n") else data + b"\n").removeprefix(BOM_UTF8)
         codes = np.frombuffer(data, np.uint8)
         if b"\r" in data and ((codes[:-1] == _RETURN) & (codes[1:] != _NEWLINE)).any():
             codes = np.frombuffer(data := re.sub(rb"\r\n?", b"\n", data), np.uint8)
@@ -121,69 +123,62 @@ def _single_spaced(data: bytes) -> bytes:
     return codes[1:][(codes[1:] != space) | (codes[:-1] != _NEWLINE)].tobytes()
 
 
-def _is_rectangle(data: bytes, delimiter: bytes, width: int, count: int) -> bool:
+def _is_rectangle(data: bytes, delimiter: str, width: int, count: int) -> bool:
     """Say whether every line has the same number of cells, and none is empty."""
-    others = bytes(set(range(256)) - set(delimiter + b'\n"'))
-    skeleton, row = data.translate(None, others), delimiter * (width - 1)
+    others = bytes(set(range(256)) - set(delimiter.encode() + b'\n"'))
+    skeleton, row = data.translate(None, others), delimiter.encode() * (width - 1)
     if b'"' in skeleton:
         skeleton = re.sub(rb'"[^"\n]*"', b"", skeleton.replace(b'""', b""))
     return skeleton == (row + b"\n") * count
 
 
-def _has_empty_row(data: bytes, delimiter: bytes, width: int) -> bool:
-    rows = [delimiter * (width - 1) + end for end in (b"\n", b"\r\n")]
+def _has_empty_row(data: bytes, delimiter: str, width: int) -> bool:
+    rows = [delimiter.encode() * (width - 1) + end for end in (b"\n", b"\r\n")]
     return any(data.startswith(row) or b"\n" + row in data for row in rows)
 
 
-def _has_words(cells: Any) -> bool:
+def _has_words(cells: Series) -> bool:
     if all_open_with_digits(cells):
         return False
     wordy = cells.filter(~cells.str.contains(r"^[^\p{L}#]*\d")).unique()
     return WORD in kinds_of(wordy.str.strip_chars().to_list())
 
 
-def read_regular(chunk: Chunk, delimiter: str, shape: Shape, marks: Mapping[int, str | None]) -> Any:
+def read_regular(chunk: Chunk, delimiter: str, shape: Shape, marks: Mapping[int, str | None]) -> DataFrame | None:
     """Read some columns of a chunk in which every line is a row. Return None if it may hold anything else.
 
     `marks` has each column's decimal mark, if it is to be read as floats: "" for whole numbers, and None for text.
     Polars pads short rows, cannot number lines and reads 1.234 as a decimal whatever the mark, so each is checked.
     """
-    data, used, has_quotes = chunk.data, set(marks.values()) - {None}, b'"' in chunk.data
-    if delimiter in TOKENS and not has_quotes:
+    data, has_quotes = chunk.data, b'"' in chunk.data
+    if not shape.values or not delimiter.isascii() or (has_quotes and (delimiter in TOKENS or b' "' in data)):
+        return None
+    if delimiter in TOKENS:
         data, delimiter = _single_spaced(data), SPACES
-    elif delimiter in TOKENS or not delimiter.isascii():
-        return None
-    if (used - {"."} and b"." in data) or (has_quotes and b' "' in data) or not shape.values:
-        return None
+    used = set(marks.values())
     marks = {0: None, shape.values[0]: None, **{j: mark for j, mark in marks.items() if j < shape.width}}
-    if None in marks.values() and b"\0" in data:
+    has_text = None in marks.values()
+    if (used - {None, "."} and b"." in data) or (has_text and b"\0" in data):
         return None
-    is_checked = len(marks) < shape.width or has_quotes  # Reading every column, Polars refuses a long row itself.
-    if is_checked and not _is_rectangle(data, delimiter.encode(), shape.width, chunk.count):
+    is_rectangle = cache(partial(_is_rectangle, data, delimiter, shape.width, chunk.count))
+    if (len(marks) < shape.width or has_quotes) and not is_rectangle():  # Otherwise Polars refuses a long row itself.
         return None
-    schema = {str(j): pl.String if marks.get(j) is None else pl.Float64 for j in range(shape.width)}
     try:
         cells = pl.read_csv(
             data,
             has_header=False,
             separator=delimiter,
-            schema=schema,
+            schema={str(j): pl.String if marks.get(j) is None else pl.Float64 for j in range(shape.width)},
             quote_char='"' if has_quotes else None,
             columns=sorted(marks) if len(marks) < shape.width else None,
             decimal_comma="," in used,
-            encoding="utf8-lossy" if None in marks.values() else "utf8",
+            encoding="utf8-lossy" if has_text else "utf8",
         )
     except pl.exceptions.PolarsError:
         return None
-    if len(cells) != chunk.count:
-        return None
-    if (
-        not is_checked
-        and cells[:, -1].has_nulls()
-        and not _is_rectangle(data, delimiter.encode(), shape.width, len(cells))
-    ):
-        return None
-    if all(column.has_nulls() for column in cells) and _has_empty_row(data, delimiter.encode(), shape.width):
+    has_short_row = cells[:, -1].has_nulls() and not is_rectangle()
+    has_empty_row = all(column.has_nulls() for column in cells) and _has_empty_row(data, delimiter, shape.width)
+    if len(cells) != chunk.count or has_short_row or has_empty_row:
         return None
     cells = pl.DataFrame([column.rechunk() if column.dtype.is_float() else column for column in cells])
     return cells if _holds_only_rows(cells, shape) else None
@@ -193,7 +188,7 @@ def _has_marks(labels: Any) -> bool:
     return (labels.min() or "") < "0" and labels.str.contains(r"^(?:#|//|[%!*] |---)").any()
 
 
-def _holds_only_rows(cells: Any, shape: Shape) -> bool:
+def _holds_only_rows(cells: DataFrame, shape: Shape) -> bool:
     floats = (column.to_numpy() for column in cells if column.dtype.is_float() and not (column[0] or 0) % 1)
     if any(max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= WHOLE_FLOATS for values in floats):
         return False  # Whole numbers this long need more bits than a float has.

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from squarely.errors import Choice, DataError
 from squarely.io.text.lines import COMMENT_MARK, DELIMITERS, SPACES, TOKENS, WIDE_SPACES, Line, split
 from squarely.io.text.shapes import Shape
 from squarely.table.cells.kinds import NUMBER, SPOILT, TIME, WORD, count_values, kinds_of
-from squarely.table.names import folded
+from squarely.table.names import folded, is_position
 from squarely.table.reading import Reading
 
 _UNIT = re.compile(
@@ -18,11 +17,11 @@ _UNIT = re.compile(
     r"(?i:min|secs?|hrs?|yrs?|(?:second|minute|hour|day|week|month|year|count|unit|degree|volt|lb|mile)s?|deg ?[cf]?|"
     r"rad|pp[mbt]|m?a\.?u\.?|abs|od|cps|rpm|psi|atm|in|ft|mi|mp[gh]|gal|oz|db|usd|eur|gbp|utc|hh:mm.*|yyyy.*|-+))"
 )
-_LABEL_HEADING = re.compile(
-    r"(?i)(?:sample|site|subject|group|country|region|label|well|probe)?[ _]?(?:name|id)?(?<=.)"
-)
+_LABEL_HEADING = re.compile(r"(?i)(?:sample|site|subject|group|country|region|label|well|probe)?[ _]?(?:name|id)?")
+_INDENTED_MARK = re.compile(rf"\s*{COMMENT_MARK.pattern}")
 _CAPTION = re.compile(r"\s*[^\W\d][\w ]*:\s+")  # as in "Data:  y  x"
 _STACK = 2  # lines above a header that may belong to it
+_COMPARED = 20  # rows, against which the first is judged
 _NEAR = 8  # lines above the rows, among which a header lies unless the names that were asked for show another
 
 
@@ -40,9 +39,9 @@ class Header(NamedTuple):
         return len({folded(name) for name in names} & {folded(cell) for row in rows for cell in row})
 
 
-def _blanked(text: str, count: int) -> str:
-    """Set aside a text's first characters, and leave the others in their positions."""
-    return " " * count + text[count:]
+def _blanked(text: str, opening: re.Match[str] | None) -> str:
+    """Set aside what a text opens with, and leave the rest in its place."""
+    return text[opening.end() :].rjust(len(text)) if opening else text
 
 
 def _mostly_overlap(a: tuple[int, int], b: tuple[int, int]) -> bool:
@@ -61,40 +60,36 @@ class FirstRows(NamedTuple):
 
         A comment, or a line that `is_known` to hold names, may part them by spaces whatever parts the rows.
         """
-        bare = line.text
-        if (mark := COMMENT_MARK.match(bare.lstrip())) and (line.cells[0] != "#" or self.delimiter in TOKENS):
-            bare = _blanked(bare, len(bare) - len(bare.lstrip()) + mark.end())
+        is_column_name = line.cells[0] == "#" and self.delimiter not in TOKENS
+        bare = _blanked(line.text, None if is_column_name else _INDENTED_MARK.match(line.text))
         caption = _CAPTION.match(bare) if self.delimiter in TOKENS or line.is_marked else None
-        texts = [_blanked(bare, caption.end() if caption else 0), bare, line.text]
-        for names in (
-            names for text in dict.fromkeys(texts) for names in self._splittings(text, is_known or line.is_marked)
-        ):
-            if any(names):
-                return [" ".join(name.removeprefix("#").split()) if line.is_marked else name for name in names]
+        for text in dict.fromkeys([_blanked(bare, caption), bare, line.text]):
+            if names := next(filter(any, self._splittings(text, is_known or line.is_marked)), None):
+                return [" ".join(name.removeprefix("#").split()) for name in names] if line.is_marked else names
         return None
 
     def _splittings(self, text: str, by_spaces: bool) -> Iterator[list[str]]:
-        cells, width = split(text, self.delimiter), self.shape.width
-        if len(cells) == width - 1 and self.lines[0].text.startswith('"') and self.lines[0].cells[-1]:
-            yield from [["", *cells]] if 0 in self.shape.values and self._has_row_labels() else ()
-        if self.delimiter in TOKENS:
-            yield from self._by_position(text, WIDE_SPACES) if len(split(text, WIDE_SPACES)) > 1 else ()
-        elif len(cells) > max(self.shape.values, default=0) and all(cells[j] for j in self.shape.values[1:2]):
+        """Yield the ways to part a text into one name for each column, the likeliest first."""
+        cells, shape, is_spaced = split(text, self.delimiter), self.shape, self.delimiter in TOKENS
+        lacks_first = len(cells) == shape.width - 1 and self._has_row_labels()
+        if lacks_first and self.lines[0].text.startswith('"') and self.lines[0].cells[-1] and 0 in shape.values:
+            yield ["", *cells]  # as R writes
+        if is_spaced and len(split(text, WIDE_SPACES)) > 1:
+            yield self._by_position(text, WIDE_SPACES)
+        names_the_values = len(cells) > max(shape.values, default=0) and all(cells[j] for j in shape.values[1:2])
+        if len(cells) == shape.width or (names_the_values and not is_spaced):
             yield cells
-        if len(cells) == width:
-            yield cells
-        stands_over_labels = self.delimiter in TOKENS and "  " in text and len(text) - len(text.lstrip()) < 2
-        if len(cells) == width - 1 and self._has_row_labels() and not stands_over_labels:
+        stands_over_labels = is_spaced and "  " in text and len(text) - len(text.lstrip()) < 2
+        if lacks_first and not stands_over_labels:
             yield ["", *cells]
-        for delimiter in (mark for mark in DELIMITERS if by_spaces or mark != SPACES):
-            others = list(filter(None, split(text, delimiter)))
-            if len(others) == width and (self.delimiter in (*TOKENS, delimiter) or self.delimiter not in text):
-                yield others
-        if self.delimiter in TOKENS:
-            yield from self._by_position(text, SPACES)
+        marks = DELIMITERS if is_spaced or self.delimiter not in text else [self.delimiter]
+        filled = (list(filter(None, split(text, mark))) for mark in marks if by_spaces or mark != SPACES)
+        yield from (names for names in filled if len(names) == shape.width)
+        if is_spaced:
+            yield self._by_position(text, SPACES)
 
-    def _by_position(self, text: str, delimiter: str) -> Iterator[list[str]]:
-        """Give each name to the one column that stands under it, if each has its own."""
+    def _by_position(self, text: str, delimiter: str) -> list[str]:
+        """Give each name to the one column that stands under it. Return nothing unless each has its own."""
         rows = [list(TOKENS[self.delimiter].finditer(row.text)) for row in self.lines[:_NEAR]]
         columns = list(zip(*(row for row in rows if len(row) == self.shape.width)))
         spans = [(min(cell.start() for cell in column), max(cell.end() for cell in column)) for column in columns]
@@ -102,10 +97,9 @@ class FirstRows(NamedTuple):
         for name in TOKENS[delimiter].finditer(text):
             under = [j for j, (start, end) in enumerate(spans) if start < name.end() and name.start() < end]
             if len(under) != 1 or names[under[0]] or not _mostly_overlap(name.span(), spans[under[0]]):
-                return
+                return []
             names[under[0]] = name[0].strip('"')
-        if 2 * sum(map(bool, names)) >= max(len(names), 3):
-            yield names
+        return names if 2 * sum(map(bool, names)) >= max(len(names), 3) else []
 
     def _has_row_labels(self) -> bool:
         """Spot the labels that R and pandas write before each row, with no name above them."""
@@ -128,11 +122,11 @@ def _are_names(names: Sequence[str], shape: Shape) -> bool:
 
 def asked_names(reading: Reading, width: int) -> list[str]:
     """Return what was asked for by name, and not by position. 'Date Time' may be two columns."""
-    names = [name for name in reading.asked if not (re.fullmatch(r"[1-9]\d{0,7}", name) and int(name) <= width)]
+    names = [name for name in reading.asked if name.startswith("0") or not is_position(name, width)]
     return names + [half for name in names if name.count(" ") == 1 for half in name.split() if not half.isdecimal()]
 
 
-def _wordy(above: Sequence[Line], rows: FirstRows) -> Iterator[tuple[Line, list[str]]]:
+def _lines_of_names(above: Sequence[Line], rows: FirstRows) -> Iterator[tuple[Line, list[str]]]:
     """Yield the lines of words that have the table's width, nearest first, up to one that holds values."""
     lines = (line for line in reversed(above) if not line.is_blank and line.text.strip("# \t\r\n"))
     for distance, line in enumerate(islice(lines, _NEAR)):
@@ -144,16 +138,18 @@ def _wordy(above: Sequence[Line], rows: FirstRows) -> Iterator[tuple[Line, list[
             return
 
 
-def _named(above: Sequence[Line], rows: FirstRows, wanted: Sequence[str]) -> tuple[Line, list[str] | None] | None:
+def _holder(above: Sequence[Line], rows: FirstRows, wanted: Sequence[str]) -> tuple[Line, list[str] | None] | None:
     """Return the line that holds the most of some names, with its name for each column if it can be matched to them."""
     keys = {folded(name) for name in wanted}
-    found = []
+    best, best_rank = None, (False, 0)
     for line in reversed(above) if keys else ():
-        if any(key in text for text in [folded(line.text.replace('""', '"'))] for key in keys):
+        text = folded(line.text.replace('""', '"'))
+        if any(key in text for key in keys):
             names = rows.names_in(line, is_known=True)
-            if count := len(keys & {folded(cell) for cell in names or line.cells}):
-                found.append(((names is not None, count), line, names))
-    return max(found, key=lambda each: each[0])[1:] if found else None
+            count = len(keys.intersection(map(folded, names or line.cells)))
+            if count and (rank := (names is not None, count)) > best_rank:
+                best, best_rank = (line, names), rank
+    return best
 
 
 def _is_title(names: Sequence[str]) -> bool:
@@ -161,7 +157,10 @@ def _is_title(names: Sequence[str]) -> bool:
 
 
 def header_at(line: Line, names: list[str], above: Sequence[Line], rows: FirstRows) -> Header:
-    near = [pair for pair in _wordy(above, rows) if pair[0] is not line and pair[0].number >= line.number - _STACK]
+    """Make a header of one line of names and its neighbours."""
+    near = [
+        pair for pair in _lines_of_names(above, rows) if pair[0] is not line and pair[0].number >= line.number - _STACK
+    ]
     under = [(other, cells) for other, cells in reversed(near) if other.number > line.number]
     units = next((cells for _, cells in under if _are_units(cells)), ())
     for other, cells in near:  # A column with no name here takes the one beside it.
@@ -173,22 +172,27 @@ def header_at(line: Line, names: list[str], above: Sequence[Line], rows: FirstRo
 
 
 def find_header(above: Sequence[Line], rows: FirstRows, reading: Reading) -> Header:
-    near = [(line, names) for line, names in _wordy(above, rows) if not _is_title(names)]
-    asked = _named(above, rows, asked_names(reading, rows.shape.width))
+    """Take the line that the user stated, or the one with the names asked for, or else the nearest line of names."""
+    if reading.header is not None:
+        line = next((line for line in above if line.number == reading.header), None)
+        return header_at(line, rows.names_in(line, is_known=True) or line.cells, above, rows) if line else Header()
+    asked = _holder(above, rows, asked_names(reading, rows.shape.width))
     if asked and asked[1]:
         return header_at(asked[0], asked[1], above, rows)
-    if near:
-        hinted = _named([line for line, _ in reversed(near)], rows, reading.hints)
+    if near := [(line, names) for line, names in _lines_of_names(above, rows) if not _is_title(names)]:
+        hinted = _holder([line for line, _ in reversed(near)], rows, reading.hints)
         line, names = hinted or next((pair for pair in near if _are_names(pair[1], rows.shape)), near[0])
         return header_at(line, names or [], above, rows)
-    last = next((line for line in above[-1:] if line.kinds.count(WORD) == len(line.kinds) > 1), None)
-    is_short = last and not last.is_marked and rows.delimiter not in TOKENS and len(last.cells) < rows.shape.width
-    return Header(misfit=asked[0] if asked else last if is_short else None)
+    if asked:
+        return Header(misfit=asked[0])
+    is_short = above and rows.delimiter not in TOKENS and 1 < len(above[-1].cells) < rows.shape.width
+    return Header(misfit=above[-1] if is_short and set(above[-1].kinds) == {WORD} and not above[-1].is_marked else None)
 
 
 def first_row_is_header(rows: FirstRows, header: Header, reading: Reading) -> bool | None:
     """Say whether names such as `country,2023,2024` have passed for a row, or return None if there is no telling."""
-    first, rest, shape = rows.lines[0], [row for row in rows.lines[1:20] if rows.shape.holds(row)], rows.shape
+    first, shape = rows.lines[0], rows.shape
+    rest = [row for row in rows.lines[1:_COMPARED] if shape.holds(row)]
     wanted = asked_names(reading, shape.width)
     if Header(names=[first.cells[j] for j in shape.values if j < len(first.cells)]).count(wanted):
         return Header(names=first.cells).count(wanted) > header.count(wanted)
@@ -199,7 +203,8 @@ def first_row_is_header(rows: FirstRows, header: Header, reading: Reading) -> bo
         from_pandas = len(first.cells) > 2 and first.cells == ["", *map(str, range(len(first.cells) - 1))]
         if from_pandas or TIME in over_numbers:
             return True
-        is_heading = _LABEL_HEADING.fullmatch(first.cells[0]) and rest[0].cells[0] != first.cells[0]
+        label = first.cells[0]
+        is_heading = label not in ("", rest[0].cells[0]) and _LABEL_HEADING.fullmatch(label)
         is_worded = WORD in over_numbers or (SPOILT in over_numbers and not shape.hits(first))
         if is_heading or is_worded or _dwarfs(first, rest, shape):
             return None
@@ -226,10 +231,3 @@ def _numbers_may_be_names(first: Line, rest: Sequence[Line], shape: Shape, heade
     labelled = len(shape.values) < len(list(filter(None, first.cells))) or heads == list(range(len(heads)))
     years = all(1900 <= head <= 2100 for head in heads)
     return heads == sorted(set(heads)) and unlike and (years or (labelled and not header.line))
-
-
-def doubtful_header(line: Line) -> DataError:
-    return DataError(
-        f"Line {line.number} ({', '.join(line.cells[:4])}) could be the column names or the first row of data.",
-        [Choice({"header": line.number}, "it names the columns"), Choice({"header": 0}, "it is data")],
-    )

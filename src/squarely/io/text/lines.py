@@ -40,10 +40,8 @@ class Line(NamedTuple):
     @property
     def is_blank(self) -> bool:
         """Whether it is empty, or a rule drawn across the table."""
-        return not self.kinds.strip(EMPTY) or (
-            ("---" in self.text or "===" in self.text or "___" in self.text)
-            and bool(_RULE.fullmatch(self.text.strip()))
-        )
+        has_dashes = "---" in self.text or "===" in self.text or "___" in self.text
+        return not self.kinds.strip(EMPTY) or bool(has_dashes and _RULE.fullmatch(self.text.strip()))
 
     @property
     def is_marked(self) -> bool:
@@ -76,12 +74,8 @@ def records(texts: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], b
     texts, waiting = iter(texts), deque[str]()
     while text := waiting.popleft() if waiting else next(texts, None):
         parts, size = [text], len(text)
-        is_open: object = (
-            '"' in text
-            and delimiter not in TOKENS
-            and not text.startswith("#")
-            and _open_quote(delimiter).fullmatch(text)
-        )
+        may_open = '"' in text and delimiter not in TOKENS and not text.startswith("#")
+        is_open: object = may_open and _open_quote(delimiter).fullmatch(text)
         while is_open and size < MAX_CELL and (more := waiting.popleft() if waiting else next(texts, None)):
             parts.append(more)
             size += len(more)

@@ -1,14 +1,7 @@
-"""One table of a text file, read strictly by its `TableSpec`.
-
-The file's first lines settle the spec. Where the table runs on past them, it is taken to reach the end of the file.
-If reading then meets a line that is not a row, the rest is surveyed too, which settles where the table ends. So a long
-file gives what a short one would, and a clean one is read only once.
-"""
+"""One table of a text file, read strictly by its `TableSpec`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -16,113 +9,50 @@ from squarely.errors import Choice, DataError
 from squarely.io.blob import Blob
 from squarely.io.codes import watched_for_codes
 from squarely.io.text.chunks import PIECE, Chunk, TextFile, read_regular
-from squarely.io.text.lines import Line, find_delimiter
-from squarely.io.text.shapes import Role, Shape, shape_of
-from squarely.io.text.spec import TableSpec, settle
+from squarely.io.text.lines import find_delimiter
+from squarely.io.text.skimming import Skim
+from squarely.io.text.spec import TableSpec
 from squarely.io.text.splitting import RawBatch, RowSplitter
 from squarely.io.text.summaries import without_summaries
 from squarely.io.text.survey import LEAST_ROWS
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import ahead
-from squarely.table.cells.formats import Habits, TextColumn, UnreadableError, without_missing
+from squarely.table.cells.formats import TextColumn, UnreadableError, without_missing
 from squarely.table.cells.kinds import NUMBER
-from squarely.table.cells.numbers import shown_decimals
+from squarely.table.cells.numbers import Habits, shown_decimals
+from squarely.table.lazy_polars import DataFrame, Series
 from squarely.table.reading import LAST_LINE, Reading
 from squarely.table.rows import Numbering
 from squarely.table.source import Batch, Column, Source
 
 CHUNK = 6 * 2**20  # bytes
-_RUNNING_ROWS = 20  # at the end of what has been seen, to show that a table is running on
 _WITNESSES = 3  # columns of numbers that say whether a row is a summary, unless two were asked for
-
-
-class Skimmer:
-    """Splits pieces of a file into lines, but for the middle of a piece that only continues a table."""
-
-    def __init__(self, delimiter: str, shape: Shape | None = None) -> None:
-        self._delimiter, self.running = delimiter, shape
-        self._recent: list[Line] = []
-
-    def lines(self, chunk: Chunk) -> list[Line]:
-        shape = self.running
-        if shape and read_regular(chunk, self._delimiter, shape, {}) is not None:
-            ends = (chunk.within(number, number) for number in sorted({chunk.first, chunk.numbers[-1]}))
-            return [line for end in ends for line in end.lines(self._delimiter)]
-        if len(pieces := list(chunk.pieces())) > 1:
-            return [line for piece in pieces for line in self.lines(piece)]
-        lines = list(chunk.lines(self._delimiter))
-        if shape and all(shape.role(line) in (Role.ROW, Role.BLANK) for line in lines):
-            return lines[:2] + lines[2:][-2:]
-        self._recent = [line for line in self._recent + lines[-3 * _RUNNING_ROWS :] if not line.is_blank][
-            -_RUNNING_ROWS:
-        ]
-        shape = shape_of(self._recent) if len(self._recent) == _RUNNING_ROWS else None
-        rows = shape and shape.values and all(shape.role(line) is Role.ROW for line in self._recent)
-        self.running = shape if rows else None
-        return lines
+_ZIP_RATIO = 5  # by which gzip usually shrinks a table
 
 
 class TextTable(Source):
     def __init__(self, blob: Blob, reading: Reading, word: str = "line", delimiter: str | None = None) -> None:
         self.file, self.reading, self.numbering = TextFile(blob), reading, Numbering(word)
+        first = reading.lines[0] if reading.lines else 1
         delimiter = delimiter or find_delimiter(
-            text for piece in self.file.chunks(PIECE, (reading.lines or (1,))[0]) for text in piece.texts()
+            text for piece in self.file.chunks(PIECE, first) for text in piece.texts()
         )
-        self.head: list[Line] = []  # the lines that were surveyed
-        self._delimiter, self._is_open = delimiter, False
-        self._columns: dict[str, TextColumn] = {}
-        self._remarks: dict[str, None] = {}
-        self.spec = self._settle()
+        self.skim = Skim(self.file, delimiter, reading, word)
         self.names, self.aliases = list(self.spec.names), self.spec.aliases
+        self.length = self._estimate_length()
         self._place = {name: j for j, name in enumerate(self.names)}
         self._habits = Habits(delimiter, cache(self._shown_mark))
-        self.length = self._estimate_length()
+        self._columns: dict[str, TextColumn] = {}
+        self._remarks: dict[str, None] = {}  # on the rows that were left out
 
-    def _settle(self) -> TableSpec:
-        """Survey the file, but only until the table that is meant is seen to be running on."""
-        skimmer, tried = Skimmer(self._delimiter), 0
-        for piece in self.file.chunks(PIECE):
-            if skimmer.running and len(self.head) > 2 * tried and (spec := self._running_spec()):
-                self._is_open = not self.reading.lines
-                return spec
-            tried = len(self.head) if skimmer.running and len(self.head) > 2 * tried else tried
-            self.head += skimmer.lines(piece)
-        return self._spec_of(self.head)
-
-    def _spec_of(self, lines: Sequence[Line]) -> TableSpec:
-        return settle(lines, self._delimiter, self.reading, self.numbering.word)
-
-    def _running_spec(self) -> TableSpec | None:
-        try:
-            spec = self._spec_of(self.head)
-        except DataError:  # The rest of the file may settle it, or add to the choices.
-            return None
-        last = next(line.last for line in reversed(self.head) if not line.is_blank)
-        is_wanted = spec.has_all_asked and (self.reading.asked or self.reading.lines or len(spec.shape.values) > 1)
-        if not (is_wanted and spec.spans and spec.spans[-1][1] >= last):
-            return None
-        return replace(spec, spans=(*spec.spans[:-1], (spec.spans[-1][0], (self.reading.lines or (1, LAST_LINE))[1])))
-
-    def _close(self, first: int) -> None:
-        """Find where the table ends, given that it runs on at least to the line before `first`."""
-        first = max(first, self.head[-1].last + 1)
-        skimmer, lines = Skimmer(self._delimiter, self.spec.shape), list(self.head)
-        if first > self.head[-1].last + 1:
-            lines.append(self.spec.sample[-1]._replace(number=first - 1, last=first - 1))
-        for chunk in self.file.chunks(CHUNK // 8, first):
-            lines += skimmer.lines(chunk)
-        whole = self._spec_of(lines)
-        if whole.spans[0][0] != self.spec.spans[0][0]:
-            choices = [
-                Choice({"lines": f"{a}:{b}"}, "a table") for a, b in ((self.spec.spans[0][0], first - 1), *whole.spans)
-            ]
-            raise DataError("The file holds more than one table that could be meant.", choices)
-        self.spec, self._is_open = replace(self.spec, spans=whole.spans, notes=whole.notes, header=whole.header), False
+    @property
+    def spec(self) -> TableSpec:
+        return self.skim.spec
 
     def _estimate_length(self) -> int:
         if not self.spec.spans or self.spec.spans[-1][1] < LAST_LINE:
             return sum(last + 1 - first for first, last in self.spec.spans)
-        size = self.file.blob.size * (5 if self.file.blob.zipped else 1)
+        size = self.file.blob.size * (_ZIP_RATIO if self.file.blob.zipped else 1)
         return size * len(self.spec.sample) // sum(len(line.text) for line in self.spec.sample)
 
     def _shown_mark(self) -> str | None:
@@ -130,7 +60,7 @@ class TextTable(Source):
         rows = self.spec.sample[:100]
         shown = shown_decimals(cell for row in rows for cell, kind in zip(row.cells[:50], row.kinds) if kind == NUMBER)
         delimiter, mark = self.reading.like or (None, None)
-        return shown.mark if shown else mark if delimiter == self._delimiter else None
+        return shown.mark if shown else mark if delimiter == self.spec.delimiter else None
 
     def text_column(self, name: str) -> TextColumn:
         if name not in self._columns:
@@ -144,7 +74,7 @@ class TextTable(Source):
         return self.text_column(name).description
 
     def dialect(self) -> tuple[str, str | None]:
-        return self._delimiter, self._habits.mark()
+        return self.spec.delimiter, self._habits.mark()
 
     def files(self) -> list[str]:
         return self.file.blob.files
@@ -159,15 +89,14 @@ class TextTable(Source):
 
     def _batches(self, numeric: Sequence[str], labels: Sequence[str]) -> Iterator[Batch]:
         witnesses, tags = self._witnesses(), self._tags()
-        marks: dict[int, str | None] = {
-            j: self.text_column(self.names[j]).mark for j in (*self.spec.shape.values[:1], 0)
-        }
-        marks |= {self._place[name]: self.text_column(name).mark for name in (*witnesses, *numeric)}
-        marks |= dict.fromkeys([*tags, *(self._place[name] for name in labels)])
-        parts = self._cells(marks, 1)
+        # The first column and the first of values are always read, since a line that is no row shows itself there.
+        sentries = [*self.spec.shape.values[:1], 0]
+        converted = [*sentries, *(self._place[name] for name in (*witnesses, *numeric))]
+        marks = {j: self.text_column(self.names[j]).mark for j in converted}
+        parts = self._raw_batches(marks | dict.fromkeys([*tags, *(self._place[name] for name in labels)]), 1)
         if not self.reading.lines:
             readers = {str(self._place[name]): self.text_column(name).formats[0].read for name in witnesses}
-            tagged = [str(j) for j in {*tags, *self.spec.shape.values[:1], 0}]
+            tagged = [str(j) for j in {*tags, *sentries}]
             parts = without_summaries(parts, readers, tagged, self.reading, self.numbering, self._remarks)
         for part in parts:
             columns = {name: self._values(name, part) for name in numeric}
@@ -176,26 +105,25 @@ class TextTable(Source):
 
     def _witnesses(self) -> list[str]:
         """Name the columns whose numbers say whether a row is a summary. They are the same in every pass."""
-        asked = [name for name in map(self.find, self.reading.asked) if name]
-        numeric = [
-            name for name in asked if self._place[name] in self.spec.shape.values and not self.describe(name).times
-        ]
-        others = (self.names[j] for j in self.spec.shape.values[: _WITNESSES + 1])
-        numeric += [] if len(numeric) > 1 else [name for name in others if not self.describe(name).times]
-        return list(dict.fromkeys(numeric))[:_WITNESSES]
+        values = [self.names[j] for j in self.spec.shape.values]
+        names = [name for name in map(self.find, self.reading.asked) if name in values and not self.holds_times(name)]
+        if len(names) < 2:
+            names += [name for name in values[: _WITNESSES + 1] if not self.holds_times(name)]
+        return list(dict.fromkeys(names))[:_WITNESSES]
 
     def _tags(self) -> list[int]:
         """Return the columns of words in which a summary would have its label."""
-        rows, shape = self.spec.sample, self.spec.shape
+        rows, shape = self.spec.sample[:20], self.spec.shape
         words = sorted(set(range(shape.width)) - set(shape.values))
-        used = [j for j in words if j < 2 or any(any(row.cells[j : j + 1]) for row in rows[:_RUNNING_ROWS])]
+        used = [j for j in words if j < 2 or any(any(row.cells[j : j + 1]) for row in rows)]
         return used[:2] + used[2:][-1:]
 
-    def _cells(self, marks: Mapping[int, str | None], first: int) -> Iterator[RawBatch]:
+    def _raw_batches(self, marks: Mapping[int, str | None], first: int) -> Iterator[RawBatch]:
         """Yield some columns of the table's rows from one line on, in at least one part."""
-        spec, splitter = self.spec, RowSplitter(self.spec, sorted(marks), self.reading, self.numbering, self._remarks)
+        spec = self.spec
+        splitter = RowSplitter(spec, sorted(marks), self.reading, self.numbering, self._remarks)
 
-        def parse(chunk: Chunk) -> tuple[Chunk, Any]:
+        def parse(chunk: Chunk) -> tuple[Chunk, DataFrame | None]:
             cells = read_regular(chunk, spec.delimiter, spec.shape, marks)
             if cells is None and any(mark is not None for mark in marks.values()):
                 cells = read_regular(chunk, spec.delimiter, spec.shape, dict.fromkeys(marks))
@@ -203,9 +131,9 @@ class TextTable(Source):
 
         chunk = None
         for chunk, cells in (ahead if self.file.blob.size > CHUNK // 8 else map)(parse, self._chunks(first)):
-            if cells is None and self._is_open and (foreign := splitter.first_foreign_piece(chunk)):
-                self._close(foreign)
-                yield from self._cells(marks, chunk.first)
+            if cells is None and self.skim.is_open and (foreign := splitter.first_foreign_piece(chunk)):
+                self.skim.close(foreign, CHUNK // 8)
+                yield from self._raw_batches(marks, chunk.first)
                 return
             yield splitter.split(chunk) if cells is None else splitter.complete(cells, chunk.numbers)
             if self.progress and self.file.position < self.file.blob.size:
@@ -214,6 +142,7 @@ class TextTable(Source):
             yield splitter.split(Chunk(first, 0, b""))
 
     def _chunks(self, first: int) -> Iterator[Chunk]:
+        """Yield the parts of the file's chunks that lie within the table, from one line on."""
         spans = [(max(start, first), last) for start, last in reversed(self.spec.spans) if last >= first]
         for chunk in self.file.chunks(CHUNK, spans[-1][0]) if spans else ():
             while spans and spans[-1][0] <= chunk.numbers[-1]:
@@ -224,13 +153,13 @@ class TextTable(Source):
             if not spans:
                 return
 
-    def _values(self, name: str, part: RawBatch) -> Any:
+    def _values(self, name: str, part: RawBatch) -> Array:
         column, cells = self.text_column(name), part.frame[str(self._place[name])]
         if cells.dtype.is_float():
             column.notes[column.formats[0].note] = None
             return cells.to_numpy()
 
-        def everything() -> Iterable[Any]:
+        def everything() -> Iterable[Series]:
             return (batch.labels[name] for batch in self._batches([], [name]))
 
         try:
@@ -250,7 +179,7 @@ class TextTable(Source):
             if b > a and not self.reading.table
         ]
 
-    def _labels(self, name: str, part: RawBatch) -> Any:
+    def _labels(self, name: str, part: RawBatch) -> Series:
         text = part.frame[str(self._place[name])]
         if (damaged := text.str.contains("\ufffd", literal=True)).any():
             raise DataError(

@@ -2,16 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from squarely.io.text.lines import Line
 from squarely.table.cells.kinds import EMPTY, SPOILT, WORD, count_values
-
-
-def _places(kinds: str, kind: str) -> list[int]:
-    return [j for j, other in enumerate(kinds) if other == kind]
 
 
 class Role(Enum):
@@ -37,6 +33,7 @@ class Shape:
         return "".join(kinds[j] for j in self.values if j < len(kinds))
 
     def hits(self, line: Line) -> int:
+        """Count a line's values in the columns of values."""
         return count_values(self.own(line.kinds))
 
     def holds(self, line: Line) -> bool:
@@ -53,17 +50,21 @@ class Shape:
         is_label = 0 not in self.values and re.search(r"\w", line.cells[0]) and self.hits(line)
         return role if role is Role.ROW and is_label else Role.COMMENT
 
+    def is_continued_by(self, lines: Iterable[Line]) -> bool:
+        return all(self.role(line) in (Role.ROW, Role.BLANK) for line in lines)
+
     def _role_by_kinds(self, line: Line) -> Role:
         own, hits = self.own(line.kinds), self.hits(line)
         if not self.values:
             return Role.ROW
         if line.kinds.replace(EMPTY, "") == WORD and WORD not in own and len(self.values) > 1:
             return Role.LABEL if self.holds(line) else Role.TEXT
-        has_gaps_only = not count_values(line.kinds) and all(j in self.words for j in _places(line.kinds, WORD))
+        words = {j for j, kind in enumerate(line.kinds) if kind == WORD}
+        has_gaps_only = not count_values(line.kinds) and words.issubset(self.words)
         if self.holds(line) and own[0] != WORD and (hits or has_gaps_only):
             return Role.ROW
         pushed_right = count_values(self.own(line.kinds[-self.width :])) == len(self.values) > 1  # by a label's spaces
-        return Role.FAULTY if hits >= min(2, len(self.values)) or pushed_right or WORD not in line.kinds else Role.TEXT
+        return Role.FAULTY if hits >= min(2, len(self.values)) or pushed_right or not words else Role.TEXT
 
 
 def shape_of(lines: Sequence[Line]) -> Shape:
@@ -72,9 +73,8 @@ def shape_of(lines: Sequence[Line]) -> Shape:
     rows = "".join(line.kinds for line in lines if len(line.kinds) == width)
     columns = [rows[j::width] for j in range(width)]
     values = tuple(j for j, kinds in enumerate(columns) if _holds_values(kinds))
-    return Shape(
-        width, values, tuple(j for j, kinds in enumerate(columns) if WORD in kinds and not _holds_values(kinds))
-    )
+    words = tuple(j for j, kinds in enumerate(columns) if WORD in kinds and not _holds_values(kinds))
+    return Shape(width, values, words)
 
 
 def _holds_values(kinds: str) -> bool:

@@ -1,15 +1,15 @@
 """`TableSpec`: which of a file's tables is to be read, and how."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from squarely.errors import Choice, DataError
-from squarely.io.text.headers import FirstRows, Header, asked_names, doubtful_header
+from squarely.io.text.headers import Header, asked_names
 from squarely.io.text.lines import DELIMITERS, Line
-from squarely.io.text.shapes import Role, Shape, shape_of
-from squarely.io.text.survey import LEAST_ROWS, Survey, Table, run_from
-from squarely.table.cells.kinds import TIME, count_values
+from squarely.io.text.shapes import Role, Shape
+from squarely.io.text.survey import Survey, Table
+from squarely.table.cells.kinds import TIME
 from squarely.table.names import folded, unique_names
 from squarely.table.reading import Reading
 
@@ -27,12 +27,12 @@ class TableSpec:
     notes: tuple[str, ...]  # what was inferred about the table's place
     header: Header = field(repr=False)
     sample: Sequence[Line] = field(repr=False)  # the first rows
-    aliases: Mapping[str, int] = field(repr=False)
-    has_all_asked: bool = field(repr=False)
+    aliases: Mapping[str, int] = field(repr=False)  # the columns that other names stand for
+    is_wanted: bool = field(repr=False)  # whether it has the columns asked for or, if none were, two of values
 
 
-def _score(table: Table, reading: Reading) -> tuple[int, int]:
-    """Count the columns that a table has of those asked for, by name or position, and of those hinted at."""
+def _matches(table: Table, reading: Reading) -> int:
+    """Count the columns that a table has of those asked for, by name or position."""
     header, names = table.header, asked_names(reading, table.shape.width)
 
     def has(name: str) -> bool:
@@ -41,40 +41,38 @@ def _score(table: Table, reading: Reading) -> tuple[int, int]:
         is_default = not header.line and name in {1: ["y"], 2: ["x", "y"]}.get(len(table.shape.values), [])
         return is_default or bool(header.count([name])) or header.count(name.split()) == 2
 
-    return sum(map(has, reading.asked)), header.count(reading.hints)
+    return sum(map(has, reading.asked))
 
 
 def _find_tables(survey: Survey, reading: Reading) -> list[Table]:
     """Look for tables with two columns of values; and if none holds what was asked for, for those with one."""
-    best: list[Table] = []
-    for tables in (survey.tables(2), survey.tables(1), survey.tables(1, marked=True)):
-        found = list(tables)
-        if found and (not best or _standing(found, reading) > _standing(best, reading)):
-            best = found
-        if best and _standing(best, reading) >= (len(reading.asked), True):
+    best, best_rank = [], (-1, False)
+    for least_values, marked in ((2, False), (1, False), (1, True)):
+        tables = survey.tables(least_values, marked=marked)
+        ranks = [(_matches(table, reading), table.is_long or bool(table.header.line)) for table in tables]
+        if ranks and max(ranks) > best_rank:
+            best, best_rank = tables, max(ranks)
+        if best_rank == (len(reading.asked), True):
             break
     return best
 
 
-def _standing(tables: Sequence[Table], reading: Reading) -> tuple[int, bool]:
-    return max(
-        (_score(table, reading)[0], len(table.body) >= LEAST_ROWS or bool(table.header.line)) for table in tables
-    )
+def _best(tables: Sequence[Table], rank: Callable[[Table], int]) -> list[Table]:
+    top = max(map(rank, tables))
+    return [table for table in tables if rank(table) == top]
 
 
 def _candidates(tables: Sequence[Table], reading: Reading) -> list[Table]:
     """Return the tables that could be the one that is meant."""
-    if reading.header:
-        tables = [table for table in tables if table.header.line] or tables
-    top = max(_score(table, reading)[0] for table in tables)
-    tables = [table for table in tables if _score(table, reading)[0] == top]
-    shapes = {table.shape for table in tables if len(table.body) >= LEAST_ROWS} or {table.shape for table in tables}
-    tables = [table for table in tables if table.shape in shapes or table.header.count(reading.asked) > 1]
+    tables = _best(tables, lambda table: bool(reading.header and table.header.line))
+    tables = _best(tables, lambda table: _matches(table, reading))
+    long_shapes = {table.shape for table in tables if table.is_long}
+    if long_shapes:
+        tables = [table for table in tables if table.shape in long_shapes or table.header.count(reading.asked) > 1]
     # A lone row of numbers is a setting, if it lies above a header and has none itself.
     first = next((k for k, table in enumerate(tables) if len(table.body) > 1 and table.header.line), 0)
     tables = [table for k, table in enumerate(tables) if k >= first or len(table.body) > 1 or table.header.line]
-    hinted = max(_score(table, reading) for table in tables)
-    return [table for table in tables if _score(table, reading) == hinted or hinted[1] < 2]
+    return _best(tables, lambda table: max(table.header.count(reading.hints), 1))  # One hint could match by chance.
 
 
 def _describe(table: Table, word: str) -> str:
@@ -90,42 +88,28 @@ def _alike(tables: Sequence[Table]) -> bool:
 def _choose(tables: Sequence[Table], reading: Reading, word: str) -> tuple[list[Table], str]:
     """Return the tables to read, and a note if there are others. Refuse if the file leaves a choice."""
     candidates = _candidates(tables, reading)
-    chosen = set(map(id, candidates))
-    listed = [table for table in tables if id(table) in chosen or len(table.body) >= LEAST_ROWS]
-    places = {id(table): k for k, table in enumerate(listed, 1)}
+    possible = set(candidates)
+    listed = [table for table in tables if table.is_long or table in possible]
     if isinstance(reading.table, int) and reading.table <= len(listed):
-        candidates = [listed[reading.table - 1]]
-    elif _score(candidates[0], reading)[0] < len(reading.asked):  # Its columns will be listed in the refusal.
-        candidates = [max(candidates, key=lambda table: len(table.body))]
+        chosen = listed[reading.table - 1]
+    elif _matches(candidates[0], reading) < len(reading.asked):  # Its columns will be listed in the refusal.
+        chosen = max(candidates, key=lambda table: len(table.body))
+    elif isinstance(reading.table, int):
+        raise DataError(f"There is no table {reading.table}, but only {len(listed)}.", _offer(listed, listed, word))
     elif reading.table == "all" and _alike(candidates):
         return candidates, f"{len(candidates)} tables joined" if len(candidates) > 1 else ""
-    elif reading.table or len(candidates) > 1:
-        offered = listed if isinstance(reading.table, int) else candidates
-        choices = [Choice({"table": places[id(table)]}, _describe(table, word)) for table in offered[:_MOST_CHOICES]]
-        choices += [Choice({"table": "all"}, "join them")] if len(offered) > 1 and _alike(offered) else []
-        if isinstance(reading.table, int):
-            raise DataError(f"There is no table {reading.table}, but only {len(listed)}.", choices)
-        unlike = "" if _alike(offered) else " Their columns differ, so they cannot be joined."
-        raise DataError(f"There are {len(offered)} tables that could be meant.{unlike}", choices)
-    return candidates, f"table {places[id(candidates[0])]} of {len(listed)}" if len(listed) > 1 else ""
+    elif len(candidates) > 1:
+        unlike = "" if _alike(candidates) else " Their columns differ, so they cannot be joined."
+        cause = f"There are {len(candidates)} tables that could be meant.{unlike}"
+        raise DataError(cause, _offer(candidates, listed, word))
+    else:
+        chosen = candidates[0]
+    return [chosen], f"table {listed.index(chosen) + 1} of {len(listed)}" if len(listed) > 1 else ""
 
 
-def _stated_table(lines: Sequence[Line], survey: Survey, delimiter: str, reading: Reading) -> Table:
-    """Make a table of the lines that the user named, or else of all those that follow a first line of names."""
-    first, last = reading.lines or (1, lines[-1].number)
-    inside = [k for k, line in enumerate(lines) if first <= line.number <= last and not line.is_blank]
-    inside = [k for k in inside if lines[k].number > (reading.header or 0)]
-    valued = [k for k in inside if count_values(lines[k].kinds)]
-    valued = [k for k in valued if not lines[k].is_marked] or valued
-    if reading.lines and not valued:
-        raise DataError(f"`lines` starts at {first}, but the lines that it names hold no numbers.")
-    inside = [k for k in inside if not lines[k].is_marked] or inside
-    start = valued[0] if valued else inside[0] + (reading.header is None) if inside else len(lines)
-    body = [line for line in lines[start:] if line.number <= last]
-    run = [lines[k] for k in valued[: len(run_from(lines, start)) + 100]] if valued else []
-    shape = shape_of(run) if run else Shape(len(lines[start - (start > 0)].cells), ())
-    header = survey.header(lines[:start], FirstRows(run or lines[start - (start > 0) :][:1], shape, delimiter))
-    return Table(shape, header, lines[:start], body)
+def _offer(tables: Sequence[Table], listed: list[Table], word: str) -> list[Choice]:
+    choices = [Choice({"table": listed.index(table) + 1}, _describe(table, word)) for table in tables[:_MOST_CHOICES]]
+    return [*choices, Choice({"table": "all"}, "join them")] if len(tables) > 1 and _alike(tables) else choices
 
 
 def _names(table: Table, reading: Reading) -> tuple[list[str], dict[str, int]]:
@@ -166,27 +150,24 @@ def _refuse_worded_start(table: Table, reading: Reading, word: str) -> None:
     worded = list(takewhile(lambda row: shape.role(row) is Role.FAULTY and shape.holds(row), rows))
     is_settled = reading.lines or reading.header is not None or reading.missing or reading.exclude
     if 0 < len(worded) < len(rows) and len(shape.values) > 2 and shape.values[0] == 0 and not is_settled:
+        starts = {"it is not data": rows[len(worded)], "it is": rows[0]}
         raise DataError(
             f"The row in {word} {rows[0].number} ({rows[0].brief()}) could be data or part of the header.",
-            [
-                Choice({"lines": f"{rows[len(worded)].number}:{rows[-1].last}"}, "it is not data"),
-                Choice({"lines": f"{rows[0].number}:{rows[-1].last}"}, "it is"),
-            ],
+            [Choice({"lines": f"{row.number}:{rows[-1].last}"}, meaning) for meaning, row in starts.items()],
         )
 
 
-def _notes(table: Table, lines: Sequence[Line], word: str) -> list[str]:
-    line, first, last = table.header.line, table.body[0].number, table.body[-1].last
-    notes = ["no header"] if line is None else [f"header on {word} {line.number}"] if line.number > 1 else []
-    skipped = [other.number for other in lines if other.number < first and other is not line and not other.is_blank]
-    if skipped:
-        notes.append(
-            f"skipped {len(skipped):,} {word}s above the data" if skipped[1:] else f"skipped {word} {skipped[0]}"
-        )
-    if footer := [other for other in lines if other.number > last and not other.is_blank]:
+def _notes(tables: Sequence[Table], lines: Sequence[Line], word: str) -> Iterator[str]:
+    """Say where a table's header is, and what lies above and below it."""
+    header = tables[0].header.line
+    if header is None or header.number > 1:
+        yield f"header on {word} {header.number}" if header else "no header"
+    others = [line for line in lines if not line.is_blank and line is not header]
+    if above := [line.number for line in others if line.number < tables[0].body[0].number]:
+        yield f"skipped {len(above):,} {word}s above the data" if above[1:] else f"skipped {word} {above[0]}"
+    if footer := [line for line in others if line.number > tables[-1].body[-1].last]:
         more = f" and those after it, to {word} {footer[-1].last}" if footer[1:] else ""
-        notes.append(f"dropped the footer on {word} {footer[0].number} ({footer[0].brief(20)}){more}")
-    return notes
+        yield f"dropped the footer on {word} {footer[0].number} ({footer[0].brief(20)}){more}"
 
 
 def settle(lines: Sequence[Line], delimiter: str, reading: Reading, word: str) -> TableSpec:
@@ -199,16 +180,20 @@ def settle(lines: Sequence[Line], delimiter: str, reading: Reading, word: str) -
         raise DataError(f"`header` is {reading.header}, but that {word} holds no names.")
     survey = Survey(lines, delimiter, reading)
     found = [] if reading.lines else _find_tables(survey, reading)
-    tables, which = _choose(found, reading, word) if found else ([_stated_table(lines, survey, delimiter, reading)], "")
+    tables, which = _choose(found, reading, word) if found else ([survey.stated_table()], "")
     table = tables[0]
     if table.doubtful:
-        raise doubtful_header(table.body[0])
+        first = table.body[0]
+        raise DataError(
+            f"Line {first.number} ({', '.join(first.cells[:4])}) could be the column names or the first row of data.",
+            [Choice({"header": first.number}, "it names the columns"), Choice({"header": 0}, "it is data")],
+        )
     _refuse_misfit(table, reading, word)
     _refuse_worded_start(table, reading, word)
     names, aliases = _names(table, reading)
-    notes = [] if delimiter == "," else [f"separated by {DELIMITERS.get(delimiter, repr(delimiter))}"]
-    whole = table._replace(body=[*table.body[:1], *tables[-1].body[-1:]])
-    notes += [which, *(_notes(whole, lines, word)[: 1 if which or reading.lines else None] if table.body else ())]
+    notes = ["" if delimiter == "," else f"separated by {DELIMITERS.get(delimiter, repr(delimiter))}", which]
+    if table.body:  # Where the rows were chosen from among others, what was passed over needs no list.
+        notes += islice(_notes(tables, lines, word), 1 if which or reading.lines else None)
     return TableSpec(
         delimiter=delimiter,
         names=tuple(names),
@@ -218,5 +203,5 @@ def settle(lines: Sequence[Line], delimiter: str, reading: Reading, word: str) -
         header=table.header._replace(lines=[line for each in tables for line in each.header.lines]),
         sample=table.rows(),
         aliases=aliases,
-        has_all_asked=_score(table, reading)[0] >= len(reading.asked),
+        is_wanted=_matches(table, reading) == len(reading.asked) if reading.asked else len(table.shape.values) > 1,
     )

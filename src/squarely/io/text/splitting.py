@@ -1,7 +1,7 @@
 """The rows of a chunk that Polars cannot be trusted with, split a line at a time. Whatever is not a row is refused."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from squarely.io.text.shapes import Role
 from squarely.io.text.spec import COMMAS_HINT, TableSpec
 from squarely.kernels.lanes import Array
 from squarely.table.cells.kinds import SPOILT, VALUES, kinds_of, shapes_of
-from squarely.table.lazy_polars import pl
+from squarely.table.lazy_polars import DataFrame, pl
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
 
@@ -22,7 +22,7 @@ _MOST_OFFERED = 100  # faulty lines, in the choice to leave them out
 class RawBatch(NamedTuple):
     """Some columns of consecutive rows, as a Polars frame in which column j is named `str(j)`."""
 
-    frame: Any
+    frame: DataFrame
     numbers: range | Array
 
 
@@ -36,18 +36,17 @@ class RowSplitter:
         self._excluded = set(reading.exclude)
         self._labels = set(shapes_of([row.cells[0] for row in spec.sample if not row.is_marked]))
 
-    def _regular(self, piece: Chunk) -> Any:
+    def _regular(self, piece: Chunk) -> DataFrame | None:
         return read_regular(piece, self._spec.delimiter, self._spec.shape, dict.fromkeys(self._columns))
 
     def first_foreign_piece(self, chunk: Chunk) -> int | None:
         """Return the first line of the first piece that holds anything but rows and blank lines."""
         for piece in chunk.pieces():
-            lines = () if self._regular(piece) is not None else piece.lines(self._spec.delimiter)
-            if any(self._spec.shape.role(line) not in (Role.ROW, Role.BLANK) for line in lines):
+            if self._regular(piece) is None and not self._spec.shape.is_continued_by(piece.lines(self._spec.delimiter)):
                 return piece.first
         return None
 
-    def complete(self, frame: Any, numbers: range | Array) -> RawBatch:
+    def complete(self, frame: DataFrame, numbers: range | Array) -> RawBatch:
         """Add the columns that the header names and the rows leave out."""
         absent = [str(j) for j in self._columns if str(j) not in frame.columns]
         return RawBatch(
@@ -71,9 +70,8 @@ class RowSplitter:
 
     def _frame(self, rows: Sequence[Line]) -> RawBatch:
         columns = {str(j): [row.cells[j] if j < len(row.cells) else None for row in rows] for j in self._columns}
-        return RawBatch(
-            pl.DataFrame(columns, dict.fromkeys(columns, pl.String)), np.array([row.number for row in rows], int)
-        )
+        numbers = np.array([row.number for row in rows], int)
+        return RawBatch(pl.DataFrame(columns, dict.fromkeys(columns, pl.String)), numbers)
 
     def _is_row(self, line: Line) -> bool:
         if self._spec.shape.role(line) in (Role.BLANK, Role.COMMENT) or tuple(line.cells) in self._repeats:
@@ -131,9 +129,8 @@ class RowSplitter:
 
     def _choices(self, numbers: Sequence[int]) -> list[Choice]:
         first = next(start for start, last in self._spec.spans if last >= numbers[0])
-        choices = (
-            [self._reading.choose_exclude(numbers, "leave out such lines")] if len(numbers) <= _MOST_OFFERED else []
-        )
+        is_few = len(numbers) <= _MOST_OFFERED
+        choices = [self._reading.choose_exclude(numbers, "leave out such lines")] if is_few else []
         if numbers[0] > first + 1 and not self._reading.table:
             choices.append(Choice({"lines": f"{first}:{numbers[0] - 1}"}, "only the lines before that"))
         return choices

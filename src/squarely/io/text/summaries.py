@@ -1,4 +1,9 @@
-"""Rows that summarise others, such as totals and means. Their numbers decide; a label alone never does."""
+"""Rows that summarise others, such as totals and means. Their numbers decide; a label alone never does.
+
+A row with a label such as Mean must show that figure of the rows above, to its own digits. A row with no such label
+must show their sums, and is judged by the chance of doing so by accident: the product, over the columns that agree,
+of its last digit's size relative to its value.
+"""
 
 import re
 from collections import Counter
@@ -15,6 +20,7 @@ from squarely.io.text.tallies import Blocks, Tally
 from squarely.kernels.lanes import Array
 from squarely.table.cells.formats import all_open_with_digits
 from squarely.table.cells.kinds import is_value
+from squarely.table.lazy_polars import DataFrame, Series
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
 
@@ -74,9 +80,8 @@ def _bears_out(label: str, row: Array, tally: Tally, rows: Array) -> bool:
 def _is_part_total(label: str, row: Array, tally: Tally) -> bool:
     """Spot a row called just Total or Mean that adds up half its columns. The others may be rates."""
     is_bare = re.fullmatch(rf"(?i)(?:grand )?(?:{_WORDS['sum']}|{_WORDS['mean']}):?(?: \d+)?", label)
-    return bool(
-        is_bare and tally.rows >= _DOUBTFUL_ROWS and 2 * _agree(row, [tally.sum]).sum() >= np.isfinite(row).sum() > 0
-    )
+    shown = np.isfinite(row).sum()
+    return bool(is_bare and tally.rows >= _DOUBTFUL_ROWS and 2 * _agree(row, [tally.sum]).sum() >= shown > 0)
 
 
 def _chance_of_sum(row: Array, previous: Array, tally: Tally) -> float:
@@ -101,10 +106,6 @@ def _sum_places(rows: Array, above: Tally) -> list[int]:
     return np.flatnonzero((np.abs(rows - sums) < _SLACK * np.abs(rows)).sum(0) >= 2)[:_PATIENCE].tolist()
 
 
-def _between(values: Sequence[Array], start: int, stop: int) -> list[Array]:
-    return [column[start:stop] for column in values]
-
-
 def _row(values: Sequence[Array], place: int) -> Array:
     return np.array([column[place] for column in values])
 
@@ -114,104 +115,100 @@ class Audit:
 
     def __init__(self, columns: int) -> None:
         self._blocks = Blocks.empty(columns)
-        self._first: tuple[int, str, Array] | None = (
-            None  # the first row's number, label and numbers, if it has a label
-        )
-        self.doubts: list[int] = []  # the numbers of rows that may be summaries
+        self._first: tuple[int, str, Array] | None = None  # the first row's number, label and values, if it is labelled
+        self.doubts: set[int] = set()  # the numbers of rows that may be summaries
 
     @np.errstate(all="ignore")
     def summaries(self, values: Sequence[Array], labels: Mapping[int, str], numbers: Any, is_last: bool) -> list[int]:
         """Return the places of the summaries among some rows. `labels` has, by place, those that sound like one."""
-        count, whole = len(numbers), Tally.of(values)
+        stop = len(numbers) - is_last  # The table's last row is judged apart.
+        rest = Tally.of(values, 0, stop)
         if not self._blocks.every.rows and 0 in labels:
             self._first = int(numbers[0]), labels[0], _row(values, 0)
-        found = (
-            self._labelled(np.array(values), labels, count - _LONGEST_FOOTER if is_last else count) if labels else []
-        )
-        if not found and _may_hold_sum(self._blocks.latest, whole):
-            found = self._subtotals(_between(values, 0, count - is_last), numbers)
-        for start, stop in pairwise([-1, *found]):
-            self._blocks = self._blocks.plus(Tally.of(_between(values, start + 1, stop))).closed()
-        rest = range(found[-1] + 1 if found else 0, count)
-        if found or is_last:  # The last row has yet to be judged.
-            whole = Tally.of(_between(values, rest.start, count - is_last))
-        self._blocks = self._blocks.plus(whole)
-        return found + self._ending(np.array(_between(values, -2, count)), labels, rest, numbers) if is_last else found
+        found = self._labelled(np.array(values), labels, is_last) if labels else []
+        if not found and _may_hold_sum(self._blocks.latest, rest):
+            found = self._subtotals([column[:stop] for column in values], numbers)
+        for before, place in pairwise([-1, *found]):
+            self._blocks = self._blocks.plus(Tally.of(values, before + 1, place)).closed()
+        start = found[-1] + 1 if found else 0
+        self._blocks = self._blocks.plus(Tally.of(values, start, stop) if found else rest)
+        return found + self._ending(values, labels, range(start, len(numbers)), numbers) if is_last else found
 
-    def _labelled(self, table: Array, labels: Mapping[int, str], footer: int) -> list[int]:
+    def _labelled(self, table: Array, labels: Mapping[int, str], is_last: bool) -> list[int]:
+        """Find the rows whose numbers bear out their labels."""
         found: list[int] = []
+        footer = table.shape[1] - (_LONGEST_FOOTER if is_last else 0)
         blocks, start, covered = self._blocks, 0, 0
         balance: Counter[str] = Counter()  # A label must be right at least as often as wrong: Average may be a grade.
         for examined, (k, label) in enumerate(labels.items()):
             if k < footer and (balance[label] < -_PATIENCE or examined > _PATIENCE * (len(found) + _PATIENCE)):
                 continue
-            blocks = blocks.plus(Tally.of(table[:, start:k]))
+            blocks, start = blocks.plus(Tally.of(table, start, k)), k
             rows = np.delete(table[:, :k], found, 1) if _figure_named(label) == "median" else table
             tally = next((tally for tally in blocks.choices() if _bears_out(label, table[:, k], tally, rows)), None)
-            if tally is None and k >= footer and _is_part_total(label, table[:, k], blocks.every):
+            if not tally and k >= footer and _is_part_total(label, table[:, k], blocks.every):
                 tally = blocks.every
-            balance[label] += -1 if tally is None else 1
-            start = k
-            if tally is not None:
+            balance[label] += 1 if tally else -1
+            if tally:
                 found.append(k)
-                blocks, start, covered = blocks.closed(), k + 1, covered + tally.rows
-        return [k for k in found if balance[labels[k]] >= (covered <= 2) and (covered > 2 or k == table.shape[1] - 1)]
+                covered += tally.rows
+                blocks, start = blocks.closed(), k + 1
+        if covered < _DOUBTFUL_ROWS:  # Two rows prove little, so only the last row can be their summary.
+            return [k for k in found if balance[labels[k]] > 0 and k == table.shape[1] - 1]
+        return [k for k in found if balance[labels[k]] >= 0]
 
     def _subtotals(self, values: Sequence[Array], numbers: Any) -> list[int]:
         """Find the unlabelled rows that add up those since the last such row."""
         found: list[int] = []
         block, start, span = self._blocks.latest, 0, _SPANS[0]
-        while len((rows := _between(values, start, start + span))[0]):
+        while start < len(values[0]):
+            rows = [column[start : start + span] for column in values]
             ahead = Tally.of(rows)
             for k in _sum_places(np.array(rows), block) if _may_hold_sum(block, ahead) else ():
-                tally = block.plus(Tally.of(_between(rows, 0, k)))
-                chance = _chance_of_sum(_row(rows, k), _row(values, start + k - 1), tally)
-                if chance < _RARE_ANYWHERE and tally.rows >= _SURE_ROWS:
+                tally = block.plus(Tally.of(rows, 0, k))
+                if _chance_of_sum(_row(rows, k), _row(values, start + k - 1), tally) >= _RARE_ANYWHERE:
+                    continue
+                if tally.rows >= _SURE_ROWS:
                     found.append(start + k)
-                    block, start, span = Tally.of(_between(rows, 0, 0)), start + k + 1, _SPANS[0]
+                    block, start, span = Tally.of(rows, 0, 0), start + k + 1, _SPANS[0]
                     break
-                self.doubts += [int(numbers[start + k])] if chance < _RARE_ANYWHERE else []
+                self.doubts.add(int(numbers[start + k]))
             else:
                 block, start, span = block.plus(ahead), start + span, min(2 * span, _SPANS[1])
         return found
 
-    def _ending(self, table: Array, labels: Mapping[int, str], rest: range, numbers: Any) -> list[int]:
-        """Judge the rows after the last summary, and then the first row. `table` holds the last two rows."""
+    def _ending(self, values: Sequence[Array], labels: Mapping[int, str], rest: range, numbers: Any) -> list[int]:
+        """Judge the rows after the last summary, which are `rest`, and then the table's first row."""
         blocks = self._blocks
-        if rest and self._is_last_total(table, int(numbers[-1])):
+        if rest and self._is_last_total(_row(values, -1), _row(values, max(rest.stop - 2, 0)), int(numbers[-1])):
             return [rest[-1]]
         if rest.start > 0 and len(rest) <= _LONGEST_FOOTER:  # Rows so soon after a summary may be more of them.
             if all(k in labels for k in rest):
                 return list(rest)
             if len(rest) < blocks.before.rows == blocks.every.rows - blocks.latest.rows:
-                self.doubts.append(int(numbers[rest.start - 1]))
-        if self._first:
+                self.doubts.add(int(numbers[rest.start - 1]))
+        if self._first and _figure_named(self._first[1]) in ("sum", "mean"):
             number, label, row = self._first
-            others = blocks.every.plus(Tally.of(table[:, -1:] if rest else table[:, :0]))
+            others = blocks.every.plus(Tally.of(values, -1)) if rest else blocks.every
             others = others._replace(count=others.count - 1, sum=others.sum - row)
-            is_sum = _figure_named(label) in ("sum", "mean") and others.rows >= _DOUBTFUL_ROWS
-            self.doubts += [number] if is_sum and _bears_out(label, row, others, table) else []
+            if others.rows >= _DOUBTFUL_ROWS and _bears_out(label, row, others, row):
+                self.doubts.add(number)
         return []
 
-    def _is_last_total(self, table: Array, number: int) -> bool:
-        row, previous, every = table[:, -1], table[:, -2:][:, 0], self._blocks.every
-        for tally in self._blocks.choices():
-            chance = _chance_of_sum(row, previous, tally)
-            if chance < _RARE_AS_LAST and tally.rows >= _SURE_ROWS:
-                return True
-            proportional = len(row) > 1 and np.isclose(previous[0] * row[1], previous[1] * row[0])
-            self.doubts += [number] if chance < _RARE_AS_LAST and not proportional else []
-        chance = np.prod(_last_place(row) / (every.high - every.low))
-        is_mean = (
-            len(row) > 1
-            and every.rows >= _DOUBTFUL_ROWS
-            and (np.abs(row - every.sum / every.count) <= _last_place(row) / 2).all()
-        )
-        self.doubts += [number] if is_mean and chance < _RARE_ANYWHERE else []
+    def _is_last_total(self, row: Array, previous: Array, number: int) -> bool:
+        """Say whether the last row is surely the sums. Doubt it if it may be, or if it is the means."""
+        sums = [tally for tally in self._blocks.choices() if _chance_of_sum(row, previous, tally) < _RARE_AS_LAST]
+        if any(tally.rows >= _SURE_ROWS for tally in sums):
+            return True
+        if len(row) > 1 and (every := self._blocks.every).rows >= _DOUBTFUL_ROWS:
+            is_sum = sums and not np.isclose(previous[0] * row[1], previous[1] * row[0])  # In proportion, both add up.
+            is_mean = (np.abs(row - every.sum / every.count) <= _last_place(row) / 2).all()
+            if is_sum or (is_mean and np.prod(_last_place(row) / (every.high - every.low)) < _RARE_ANYWHERE):
+                self.doubts.add(number)
         return False
 
 
-def _labels(frame: Any, tagged: Sequence[str], is_last: bool) -> dict[int, str]:
+def _labels(frame: DataFrame, tagged: Sequence[str], is_last: bool) -> dict[int, str]:
     """Return, by place, the labels that sound like a summary's. A last row that alone has no label may be a total."""
     found: dict[int, str] = {}
     for cells in (frame[name] for name in tagged if not frame[name].dtype.is_float()):
@@ -224,13 +221,13 @@ def _labels(frame: Any, tagged: Sequence[str], is_last: bool) -> dict[int, str]:
     return dict(sorted(found.items()))
 
 
-def _numbers(cells: Any, read: Callable[[Any], Any]) -> Array:
+def _numbers(cells: Series, read: Callable[[Series], Series]) -> Array:
     return (cells if cells.dtype.is_float() else read(cells.str.strip_chars())).to_numpy()
 
 
 def without_summaries(
     parts: Iterator[RawBatch],
-    readers: Mapping[str, Callable[[Any], Any]],
+    readers: Mapping[str, Callable[[Series], Series]],
     tagged: Sequence[str],
     reading: Reading,
     numbering: Numbering,
@@ -240,7 +237,9 @@ def without_summaries(
 
     `readers` convert the columns whose numbers decide, and `tagged` are the columns in which labels may be.
     """
-    audit, dropped, part, first, last_kept = Audit(len(readers)), [], next(parts), None, 0
+    audit, part = Audit(len(readers)), next(parts)
+    dropped: list[int] = []
+    first = last = last_kept = 0
     for following in chain((part for part in parts if len(part.numbers)), [None]):
         if readers and len(part.numbers):
             first, last = first or int(part.numbers[0]), int(part.numbers[-1])
@@ -253,16 +252,13 @@ def without_summaries(
         last_kept = int(part.numbers[-1]) if len(part.numbers) else last_kept
         yield part
         part = following or part
-    if doubts := sorted(set(audit.doubts) - set(reading.exclude)):
+    if doubts := sorted(audit.doubts.difference(reading.exclude)):
         choices = [reading.choose_exclude(doubts, "leave it out"), Choice({"lines": f"{first}:{last}"}, "all are data")]
-        choices += (
-            [Choice({"lines": f"{first}:{doubts[0] - 1}"}, "the data end there")] if first != doubts[0] < last else []
-        )
+        if first < doubts[0] < last:
+            choices.append(Choice({"lines": f"{first}:{doubts[0] - 1}"}, "the data end there"))
         raise DataError(f"The row in {numbering(doubts[0])} summarises other rows, or seems to.", choices)
-    if dropped:
-        footer = [number for number in dropped if number > last_kept]
-        if inner := dropped[: len(dropped) - len(footer)]:
-            remarks[f"dropped the summaries in {numbering.several(inner)}"] = None
-        if footer:
-            more = f" and those after it, to {numbering(footer[-1])}" if footer[1:] else ""
-            remarks[f"dropped the footer on {numbering(footer[0])}{more}"] = None
+    if inner := [number for number in dropped if number < last_kept]:
+        remarks[f"dropped the summaries in {numbering.several(inner)}"] = None
+    if footer := dropped[len(inner) :]:
+        more = f" and those after it, to {numbering(footer[-1])}" if footer[1:] else ""
+        remarks[f"dropped the footer on {numbering(footer[0])}{more}"] = None

@@ -5,10 +5,11 @@ shape. Faulty rows that touch a table stay in it, so that reading refuses them a
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
+from squarely.errors import DataError
 from squarely.io.text.headers import FirstRows, Header, find_header, first_row_is_header, header_at
 from squarely.io.text.lines import Line
 from squarely.io.text.shapes import Role, Shape, shape_of
@@ -20,12 +21,17 @@ LEAST_ROWS = 3  # Fewer, of another shape than the table's, are settings in a pr
 _SHAPE_ROWS = 100  # that settle a shape
 
 
-class Table(NamedTuple):
+@dataclass(eq=False)
+class Table:
     shape: Shape
     header: Header
     above: Sequence[Line]  # back to the table before
     body: Sequence[Line]
     doubtful: bool = False  # whether its first row may be a header
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.body) >= LEAST_ROWS
 
     def rows(self) -> list[Line]:
         """Return the first rows."""
@@ -35,7 +41,7 @@ class Table(NamedTuple):
         return list(islice(rows, SAMPLE_ROWS))
 
 
-def run_from(lines: Sequence[Line], start: int) -> list[Line]:
+def _run_from(lines: Sequence[Line], start: int) -> list[Line]:
     """Return the lines with values from one on, up to a line of words or a change of width after a gap."""
     run = [lines[start]]
     for k in range(start + 1, min(start + 3 * _SHAPE_ROWS, len(lines))):
@@ -62,59 +68,73 @@ def _is_preamble(line: Line, shape: Shape) -> bool:
 class Survey:
     def __init__(self, lines: Sequence[Line], delimiter: str, reading: Reading) -> None:
         self._lines, self._delimiter, self._reading = lines, delimiter, reading
-        self._ceiling = 0  # where the last table of any length ended; a header may lie above a shorter one
 
-    def tables(self, least_values: int, *, marked: bool = False) -> Iterator[Table]:
-        """Yield the tables with at least so many columns of values. With `marked`, a row may open as a comment does."""
-        lines, floor, k, previous = self._lines, 0, 0, None
-        self._ceiling = 0
-        while k < len(lines):
-            line, skipped = lines[k], lines[k].number <= (self._reading.header or 0)
-            if count_values(line.kinds) >= least_values and (marked or not line.is_marked) and not skipped:
-                shape = shape_of(run_from(lines, k))
+    def tables(self, least_values: int, *, marked: bool = False) -> list[Table]:
+        """List the tables with at least so many columns of values. With `marked`, a row may open as a comment does."""
+        tables: list[Table] = []
+        floor = 0  # the place of the line after the table before
+        reach = 0  # likewise for the long table before, since a header may lie above a short one
+        for k, line in enumerate(self._lines):
+            is_free = k >= floor and line.number > (self._reading.header or 0) and (marked or not line.is_marked)
+            if is_free and count_values(line.kinds) >= least_values:
+                shape = shape_of(_run_from(self._lines, k))
                 if shape.role(line) is Role.ROW and shape.hits(line) >= least_values:
-                    previous, floor = self._table(floor, k, shape, previous)
-                    k, self._ceiling = floor - 1, floor if len(previous.body) >= LEAST_ROWS else self._ceiling
-                    yield previous
-            k += 1
+                    table, floor = self._grown(k, shape, floor, reach, tables[-1] if tables else None)
+                    tables.append(table)
+                    reach = floor if table.is_long else reach
+        return tables
 
-    def _table(self, floor: int, seed: int, shape: Shape, previous: Table | None) -> tuple[Table, int]:
+    def stated_table(self) -> Table:
+        """Make a table of the lines that the user named, or else of all those that follow a first line of names."""
+        lines, reading = self._lines, self._reading
+        first, last = reading.lines or (1, lines[-1].number)
+        top = max(first, (reading.header or 0) + 1)
+        inside = [k for k, line in enumerate(lines) if top <= line.number <= last and not line.is_blank]
+        if valued := self._unmarked([k for k in inside if count_values(lines[k].kinds)]):
+            start, rows = valued[0], [lines[k] for k in valued[: 2 * _SHAPE_ROWS]]
+            shape = shape_of(rows)
+        elif reading.lines:
+            raise DataError(f"`lines` starts at {first}, but the lines that it names hold no numbers.")
+        else:
+            start = self._unmarked(inside)[0] + (reading.header is None) if inside else len(lines)
+            rows = [lines[max(start - 1, 0)]]
+            shape = Shape(len(rows[0].cells), ())
+        header = find_header(lines[:start], FirstRows(rows, shape, self._delimiter), reading)
+        return Table(shape, header, above=lines[:start], body=[line for line in lines[start:] if line.number <= last])
+
+    def _unmarked(self, places: list[int]) -> list[int]:
+        """Leave out the comments, unless there is nothing else."""
+        return [k for k in places if not self._lines[k].is_marked] or places
+
+    def _grown(self, seed: int, shape: Shape, floor: int, reach: int, previous: Table | None) -> tuple[Table, int]:
         """Grow a table both ways from one row. Return it, and the place of the line after it."""
-        lines = self._lines
+        lines, reading = self._lines, self._reading
         start = self._start(floor, seed, shape)
-        rows = FirstRows([lines[start], *run_from(lines, seed)[start == seed :]], shape, self._delimiter)
-        header = self.header(lines[max(self._ceiling, floor - _SHAPE_ROWS) : start], rows)
-        verdict = False if self._reading.header is not None else first_row_is_header(rows, header, self._reading)
-        if verdict and len(rows.lines) > 1:
-            names = rows.names_in(lines[start]) or lines[start].cells
-            header, start = header_at(lines[start], names, lines[floor:start], rows), start + 1
-        elif not header.line or self._interrupts(header, previous, floor):
+        rows = FirstRows([lines[start], *_run_from(lines, seed)[start == seed :]], shape, self._delimiter)
+        header = find_header(lines[max(reach, floor - _SHAPE_ROWS) : start], rows, reading)
+        is_header = reading.header is None and first_row_is_header(rows, header, reading)
+        if is_header and len(rows.lines) > 1:
+            header = header_at(lines[start], lines[start].cells, lines[floor:start], rows)
+            start += 1
+        elif not header.line or (previous and header.line is lines[floor] and self._is_remark(header, previous)):
             header, start = self._headless(floor, start, rows, previous, header)
-        end = self._end(max(seed, start), shape, header, lines[floor:start])
-        return Table(shape, header, lines[floor:start], lines[start:end], verdict is None), end
+        above = lines[floor:start]
+        end = self._end(max(seed, start), shape, header, above)
+        return Table(shape, header, above, body=lines[start:end], doubtful=is_header is None), end
 
-    def header(self, above: Sequence[Line], rows: FirstRows) -> Header:
-        if self._reading.header is None:
-            return find_header(above, rows, self._reading)
-        named = next((line for line in above if line.number == self._reading.header), None)
-        return header_at(named, rows.names_in(named, is_known=True) or named.cells, above, rows) if named else Header()
+    def _is_remark(self, header: Header, previous: Table) -> bool:
+        """Say whether a supposed header that touches the table before is just words among its rows."""
+        return not header.count([*self._reading.asked, *filter(None, previous.header.names)])
 
-    def _interrupts(self, header: Header, previous: Table | None, floor: int) -> bool:
-        """Say whether a supposed header is just words among the rows of the table before, with none of its names."""
-        touches = previous is not None and header.line is self._lines[floor] and not header.count(self._reading.asked)
-        return bool(touches and previous and not header.count(list(filter(None, previous.header.names))))
-
-    def _headless(
-        self, floor: int, start: int, rows: FirstRows, previous: Table | None, own: Header
-    ) -> tuple[Header, int]:
+    def _headless(self, floor: int, start: int, rows: FirstRows, last: Table | None, own: Header) -> tuple[Header, int]:
         """Look for a header past any rows with a word among their values, and then in the table before."""
         lines, top = self._lines, start
         while top > floor and rows.shape.holds(lines[top - 1]) and rows.shape.hits(lines[top - 1]):
             top -= 1
-        if top < start and (header := self.header(lines[max(floor, top - 3) : top], rows)).line:
+        if top < start and (header := find_header(lines[max(floor, top - 3) : top], rows, self._reading)).line:
             return header, top
-        if previous and previous.shape.role(rows.lines[-1]) is Role.ROW and previous.shape.width == rows.shape.width:
-            return previous.header, start
+        if last and last.shape.role(rows.lines[-1]) is Role.ROW and last.shape.width == rows.shape.width:
+            return last.header, start
         return own, start
 
     def _start(self, floor: int, seed: int, shape: Shape) -> int:
@@ -131,6 +151,7 @@ class Survey:
         return start
 
     def _end(self, first: int, shape: Shape, header: Header, above: Sequence[Line]) -> int:
+        """Return the place after a table's last row. A title ends it: words after a gap, or like those above it."""
         lines, end = self._lines, first + 1
         repeats = [line.cells for line in header.lines]
         titles = {_opening(line) for line in above[-_SHAPE_ROWS:] if line.cells not in repeats} - {""}

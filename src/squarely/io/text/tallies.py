@@ -18,9 +18,9 @@ class Tally(NamedTuple):
     high: Array
 
     @staticmethod
-    def of(columns: Iterable[Array]) -> "Tally":
+    def of(columns: Iterable[Array], start: int = 0, stop: int | None = None) -> "Tally":
         figures = []
-        for values in columns:
+        for values in (column[start:stop] for column in columns):
             if not np.isfinite(total := values.sum()):
                 values = values[np.isfinite(values)]
                 total = values.sum()
@@ -83,4 +83,5 @@ class Blocks(NamedTuple):
         return Blocks(self.every, Blocks.empty(len(self.every.sum)).latest, self.latest) if self.latest.rows else self
 
     def choices(self) -> tuple[Tally, Tally]:
+        """Return what the next summary could be of: the last block that has any rows, or all of them."""
         return self.latest if self.latest.rows else self.before, self.every

@@ -48,10 +48,8 @@ def items_of(text: str, reading: Reading) -> list[str] | None:
         in_thousands = len(items) > 1 and all(map(_THOUSANDS.fullmatch, items))
         items = [item.replace(",", "") for item in items] if in_thousands else text.split(",")
     items = [item.strip().strip("\"'") for item in items]
-    values = sum(
-        kind in VALUES + MISSING or bool(re.match(MONTH_NAME, item)) for item, kind in zip(items, kinds_of(items))
-    )
-    return items if len(items) > 1 and 2 * values > len(items) else None
+    are_values = [kind in VALUES + MISSING or re.match(MONTH_NAME, item) for item, kind in zip(items, kinds_of(items))]
+    return items if len(items) > 1 and 2 * sum(map(bool, are_values)) > len(items) else None
 
 
 def _names(labels: Sequence[str]) -> list[str]:
@@ -97,9 +95,8 @@ def typed_lists(text: str, reading: Reading, files: list[str]) -> TypedData | No
     labels, lists = zip(*found)
     are_pairs = all(len(items) == 2 for items in lists) and not (len(lists) <= 2 and all(labels))
     if not are_pairs and (all(labels) or len(lists) <= 2):
-        return TypedData(
-            dict(zip(_names(labels), lists)), reading, "typed lists" if lists[1:] else "a typed list", files
-        )
+        how = "typed lists" if lists[1:] else "a typed list"
+        return TypedData(dict(zip(_names(labels), lists)), reading, how, files)
     if odd := next((k for k, items in enumerate(lists) if len(items) != len(lists[0])), None):
         raise DataError(
             f"Point {odd + 1} has {len(lists[odd])} values, but the first has {len(lists[0])}. "
@@ -108,7 +105,7 @@ def typed_lists(text: str, reading: Reading, files: list[str]) -> TypedData | No
     return TypedData(dict(zip(_names([""] * len(lists[0])), zip(*lists))), reading, "typed points", files)
 
 
-class SidewaysColumn(NamedTuple):
+class LineColumn(NamedTuple):
     """One line of a table that runs sideways."""
 
     number: int
@@ -117,7 +114,7 @@ class SidewaysColumn(NamedTuple):
     width: int  # with the empty cells after that
 
 
-def _series(line: Line, delimiter: str) -> SidewaysColumn | None:
+def _line_column(line: Line, delimiter: str) -> LineColumn | None:
     """Split a line into its label and its values, or return None if it has none."""
     words = len(line.kinds) - len(line.kinds.lstrip(WORD + EMPTY))
     months = [j for j, cell in enumerate(line.cells) if re.match(MONTH_NAME, cell)]
@@ -125,36 +122,36 @@ def _series(line: Line, delimiter: str) -> SidewaysColumn | None:
     if start == len(line.cells) or (delimiter not in TOKENS and line.kinds[:start].count(WORD) > 1):
         return None
     label = " ".join(filter(None, line.cells[:start])).strip(" :=")
-    return SidewaysColumn(
-        line.number, label, line.cells[start : len(line.kinds.rstrip(EMPTY))], len(line.cells) - start
-    )
+    return LineColumn(line.number, label, line.cells[start : len(line.kinds.rstrip(EMPTY))], len(line.cells) - start)
 
 
-def _columns(series: Sequence[SidewaysColumn]) -> dict[str, list[str]]:
-    length = max(len(each.cells) for each in series)
-    padded = [each.cells + [""] * (min(length, each.width) - len(each.cells)) for each in series]
-    return dict(zip(_names([each.label for each in series]), padded))
+def _padded(columns: Sequence[LineColumn]) -> dict[str, list[str]]:
+    length = max(len(each.cells) for each in columns)
+    padded = [each.cells + [""] * (min(length, each.width) - len(each.cells)) for each in columns]
+    return dict(zip(_names([each.label for each in columns]), padded))
 
 
-def _named_block(series: Sequence[SidewaysColumn], reading: Reading) -> list[SidewaysColumn]:
+def _named_block(columns: Sequence[LineColumn], reading: Reading) -> list[LineColumn]:
     """Return the labelled lines among which all the wanted names stand. The first to come again opens another block."""
     wanted = {folded(name) for name in reading.asked or "xy"}
-    series = [each for each in series if each.label]
-    named = [k for k, each in enumerate(series) if folded(each.label) in wanted]
-    starts = [k for k in named[1:] if series[k].label == series[named[0]].label]
-    blocks = [series[start:stop] for start, stop in pairwise([0, *starts, len(series)])]
+    columns = [each for each in columns if each.label]
+    named = [k for k, each in enumerate(columns) if folded(each.label) in wanted]
+    starts = [k for k in named[1:] if columns[k].label == columns[named[0]].label]
+    blocks = [columns[start:stop] for start, stop in pairwise([0, *starts, len(columns)])]
     blocks = [block for block in blocks if wanted <= {folded(each.label) for each in block}]
-    if len(blocks) < 2 or (isinstance(reading.table, int) and reading.table <= len(blocks)):
-        return blocks[reading.table - 1 if blocks[1:] and isinstance(reading.table, int) else 0] if blocks else []
+    if len(blocks) < 2:
+        return blocks[0] if blocks else []
+    if isinstance(reading.table, int) and reading.table <= len(blocks):
+        return blocks[reading.table - 1]
     choices = [Choice({"table": k}, f"lines {b[0].number} to {b[-1].number}") for k, b in enumerate(blocks, 1)]
     raise DataError(f"There are {len(blocks)} tables that run sideways and could be meant.", choices)
 
 
-def _lone_block(series: Sequence[SidewaysColumn], others: Sequence[Line], reading: Reading) -> Sequence[SidewaysColumn]:
+def _lone_block(columns: list[LineColumn], others: Sequence[Line], reading: Reading) -> list[LineColumn]:
     """Return one or two lines of values, if they have no header above them and both or neither have labels."""
-    has_header = any(len(line.kinds.replace(EMPTY, "")) >= len(each.cells) for line in others for each in series)
-    is_alone = len(series) <= 2 and not has_header and len({bool(each.label) for each in series}) == 1
-    return series if is_alone and set(reading.asked) <= {"x", "y"} else []
+    has_header = any(len(line.kinds.replace(EMPTY, "")) >= len(each.cells) for line in others for each in columns)
+    is_alone = len(columns) <= 2 and not has_header and len({bool(each.label) for each in columns}) == 1
+    return columns if is_alone and set(reading.asked) <= {"x", "y"} else []
 
 
 def sideways(text: str, delimiter: str | None, reading: Reading, files: list[str]) -> TypedData | None:
@@ -165,13 +162,13 @@ def sideways(text: str, delimiter: str | None, reading: Reading, files: list[str
     texts = text.split("\n")
     delimiter = delimiter or find_delimiter(texts)
     lines = split_lines((f"{line}\n" for line in texts), delimiter)
-    found = [(line, _series(line, delimiter)) for line in lines if not (line.is_blank or line.is_marked)]
-    series, others = [each for _, each in found if each], [line for line, each in found if not each]
-    block = _named_block([each for each in series if len(each.cells) >= _LEAST_VALUES], reading)
-    block = block or list(_lone_block(series, others, reading))
+    parsed = [(line, _line_column(line, delimiter)) for line in lines if not (line.is_blank or line.is_marked)]
+    columns = [column for _, column in parsed if column]
+    block = _named_block([each for each in columns if len(each.cells) >= _LEAST_VALUES], reading)
+    block = block or _lone_block(columns, [line for line, column in parsed if not column], reading)
     if not block or any(len(each.cells) < _LEAST_VALUES for each in block):
         return None
-    return TypedData(_columns(block), reading, "a table that runs sideways" if block[1:] else "a typed list", files)
+    return TypedData(_padded(block), reading, "a table that runs sideways" if block[1:] else "a typed list", files)
 
 
 def is_typed(text: str) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from squarely.errors import Choice, DataError
-from squarely.table.lazy_polars import pl
+from squarely.errors import DataError
+from squarely.table.lazy_polars import Series, pl
 from squarely.table.reading import Reading
 
 MONTH = (
@@ -142,16 +142,13 @@ class Dates:
     def note(self) -> str:
         return f"dates with the {_LEADING[self.order]} first" if self.order else ""
 
-    def choice(self, reading: Reading) -> Choice:
-        return reading.choose_dates(self.order or "ymd", self.note or "dates")
-
     def _pattern_of(self, cell: str) -> str | None:
         found = _match(cell, NUMERALS + _IN_ANY_ORDER + _BY_ORDER.get(self.order or "", []))
         return _pattern(*found) if found and bool(found[1]["zone"]) == self.zoned else None
 
-    def read(self, cells: Any) -> Any:
+    def read(self, cells: Series) -> Series:
         times = pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(cells))
-        unread, tidy = cells.is_not_null().arg_true(), False
+        unread, is_tidied = cells.is_not_null().arg_true(), False
         while len(unread):
             rest = cells if len(unread) == len(cells) else cells[unread]
             found = _read_like(rest, pattern) if (pattern := self._pattern_of(rest[0])) else None
@@ -160,11 +157,12 @@ class Dates:
                     return found
                 times = times.cast(found.dtype) if found.dtype.time_unit == "ns" else times
                 times, unread = times.scatter(unread, found.cast(times.dtype)), unread.filter(found.is_null())
-            elif tidy:
+            elif is_tidied:
                 break
             else:
                 for old, new in _TIDYING:
-                    cells, tidy = cells.str.replace_all(old, new), True
+                    cells = cells.str.replace_all(old, new)
+                is_tidied = True
         return times
 
 
@@ -175,10 +173,7 @@ class Periods:
     form: str
     note = ""
 
-    def choice(self, reading: Reading) -> Choice:
-        return reading.choose_dates("years", "years")
-
-    def read(self, cells: Any) -> Any:
+    def read(self, cells: Series) -> Series:
         if self.form == "quarter":
             year, quarter, quarter_first, year_last = cells.str.extract_groups(QUARTER).struct.unnest()
             year, month = year.fill_null(year_last), 3 * quarter.fill_null(quarter_first).cast(int) - 2
@@ -214,9 +209,8 @@ def date_formats(cells: Sequence[str], reading: Reading) -> list[Dates | Periods
         if not is_month or "years" in reading.dates:
             return [Periods("year")]
     orders: Sequence[str | None] = [word for word in reading.dates if word in _BY_ORDER][-1:]
-    if not (
-        unordered := next(filter(None, (_match(_tidied(c), _BY_ORDER["dmy"]) for c in (cells[0], cells[-1]))), None)
-    ):
+    unordered = _match(_tidied(cells[0]), _BY_ORDER["dmy"]) or _match(_tidied(cells[-1]), _BY_ORDER["dmy"])
+    if not unordered:
         orders = orders or [None]
     elif not orders:  # Dates with dots never put the month first.
         orders = ["dmy"] if unordered[1][2].startswith(".") else ["dmy", "mdy"]

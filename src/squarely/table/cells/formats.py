@@ -7,63 +7,42 @@ survivors disagree. So whichever format is left in the end, it reads every cell 
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 
 from squarely.errors import Choice, DataError
 from squarely.kernels.lanes import Array
-from squarely.table.cells.dates import NUMERALS, Dates, date_formats, zone_of
-from squarely.table.cells.kinds import EMPTY, MISSING, NUMBER, TIME, count_values, kinds_of
-from squarely.table.cells.numbers import FOOTNOTE, UNIT_SIGN, Decimals, exact_numbers, shown_decimals
+from squarely.table.cells.dates import NUMERALS, Dates, Periods, date_formats, zone_of
+from squarely.table.cells.kinds import EMPTY, MISSING, NUMBER, TIME, VALUES, kinds_of
+from squarely.table.cells.numbers import (
+    FOOTNOTE,
+    UNIT_SIGN,
+    Decimals,
+    Habits,
+    exact_numbers,
+    number_formats,
+)
 from squarely.table.cells.times import CLOCK_TIME, MONTH_NAME, ClockTimes, MonthNames, time_formats
+from squarely.table.lazy_polars import Series
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
 from squarely.table.source import Column
 
 SAMPLE_ROWS = 1000
 _DATE_HEADING = re.compile(r"(?i)dat(e|um)|day|stamp|mon(th|at)|yyyy")
+_MEANINGS = {"mm:ss": "minutes and seconds", "hh:mm": "hours and minutes", "": "numbers"}  # by a format's `form`
 _MOST_SPELLINGS, _MOST_ROWS = 8, 30  # to offer in one choice
 
-
-class Format(Protocol):
-    @property
-    def form(self) -> str:
-        """What a clock must know to read new times likewise."""
-
-    @property
-    def note(self) -> str: ...
-
-    def choice(self, reading: Reading) -> Choice: ...
-
-    def read(self, cells: Any) -> Any:
-        """Convert a Polars series of stripped text, with null for whatever is not in this format."""
-
-
-class Habits(NamedTuple):
-    """What the rest of a table suggests about a column that shows no decimal mark of its own."""
-
-    delimiter: str = ","
-    mark: Callable[[], str | None] = lambda: None  # the one that the other columns show
+# Each can `read` stripped text, giving null for whatever is not in it. Its `note` is for the summary, and its `form`
+# is what a `Clock` must know to read new times likewise.
+Format = Decimals | Dates | Periods | ClockTimes | MonthNames
 
 
 class UnreadableError(DataError):
     """Some cells are in none of their column's formats. `rows` has their numbers."""
 
     rows: Array
-
-
-def _number_formats(cells: Sequence[str], reading: Reading, habits: Habits) -> list[Decimals]:
-    if reading.decimal:
-        return [Decimals(reading.decimal, grouped=True)]
-    if shown := shown_decimals(cells):
-        return [shown]
-    # After 800 and 900, 1.000 may be a thousand; but not where commas part the cells.
-    has_hundreds = habits.delimiter != "," and any(re.fullmatch(r"[1-9]\d\d", cell) for cell in cells)
-    mark = habits.mark()
-    if mark == "," or (mark == "." and not (has_hundreds and any("." in cell for cell in cells))):
-        return [Decimals(mark, grouped=True)]
-    return [Decimals(".", grouped=True), Decimals(",", grouped=has_hundreds or habits.delimiter == ";")]
 
 
 def _numeral_formats(name: str, cells: Sequence[str], reading: Reading) -> list[Format] | None:
@@ -73,17 +52,7 @@ def _numeral_formats(name: str, cells: Sequence[str], reading: Reading) -> list[
         return None
     if "ymd" in reading.dates or _DATE_HEADING.search(name) or min(cells) < "1":
         return [Dates(None)]
-    return [Dates(None), _PlainNumbers()] if spelt[0] != "mY" else None
-
-
-class _PlainNumbers(Decimals):
-    """The rival of dates that are written as numbers."""
-
-    def __init__(self) -> None:
-        super().__init__(".", grouped=False)
-
-    def choice(self, reading: Reading) -> Choice:
-        return reading.choose_dates("number", "numbers")
+    return [Dates(None), Decimals(".", grouped=False)] if spelt[0] != "mY" else None
 
 
 def _partial_dates(name: str, cells: Sequence[str]) -> str | None:
@@ -99,12 +68,13 @@ def _partial_dates(name: str, cells: Sequence[str]) -> str | None:
     return "a date or a fraction" if is_dated or is_odd else None
 
 
-def _formats(name: str, values: Sequence[str], kinds: str, reading: Reading, habits: Habits) -> Sequence[Format]:
-    if 2 * kinds.count(TIME) <= len(kinds):
-        numbers = [cell for cell, kind in zip(values, kinds) if kind == NUMBER]
-        return (numbers and _numeral_formats(name, numbers, reading)) or _number_formats(numbers, reading, habits)
+def _formats(name: str, values: Sequence[str], reading: Reading, habits: Habits) -> Sequence[Format]:
+    kinds = kinds_of(values)
     times = [cell for cell, kind in zip(values, kinds) if kind == TIME]
-    return time_formats(name, times, reading) if re.match(CLOCK_TIME, times[0]) else date_formats(times, reading)
+    if 2 * len(times) > len(values):
+        return time_formats(name, times, reading) if re.match(CLOCK_TIME, times[0]) else date_formats(times, reading)
+    numbers = [cell for cell, kind in zip(values, kinds) if kind == NUMBER]
+    return (numbers and _numeral_formats(name, numbers, reading)) or number_formats(numbers, reading, habits)
 
 
 def all_open_with_digits(cells: Any) -> bool:
@@ -112,7 +82,7 @@ def all_open_with_digits(cells: Any) -> bool:
     return (cells.min() or "") >= "0" and cells.max() < ":"
 
 
-def without_missing(cells: Any, words: Sequence[str]) -> Any:
+def without_missing(cells: Series, words: Sequence[str]) -> Series:
     """Strip a Polars series of text, and make null whatever spells a missing value."""
     cells = cells.str.strip_chars()
     if not any(word[:1].isdigit() for word in words) and all_open_with_digits(cells):
@@ -128,18 +98,16 @@ class TextColumn:
     def __init__(self, name: str, sample: Sequence[str], reading: Reading, habits: Habits, unit: str = "") -> None:
         self.name, self._reading = name, reading
         sample = [cell for cell in sample if cell.lower() not in reading.missing_words] if reading.missing else sample
-        present = [(cell, kind) for cell, kind in zip(sample, kinds_of(sample)) if kind not in (EMPTY, MISSING)]
-        values = [cell for cell, kind in present if kind in (NUMBER, TIME)]
-        kinds = "".join(kind for _, kind in present if kind in (NUMBER, TIME))
-        named_months = 2 * sum(bool(re.match(MONTH_NAME, cell)) for cell, _ in present[:24]) > len(present[:24])
-        self.formats = (
-            [MonthNames()] if named_months else list(_formats(f"{name} {unit}".strip(), values, kinds, reading, habits))
-        )
+        kinds = kinds_of(sample)
+        present = [cell for cell, kind in zip(sample, kinds) if kind not in (EMPTY, MISSING)]
+        values = [cell for cell, kind in zip(sample, kinds) if kind in VALUES]
+        named_months = 2 * sum(bool(re.match(MONTH_NAME, cell)) for cell in present[:24]) > len(present[:24])
+        self.formats = [MonthNames()] if named_months else _formats(f"{name} {unit}".strip(), values, reading, habits)
         times = not isinstance(self.formats[0], Decimals)
         self._doubt = _partial_dates(name, values) if values and not times and "number" not in reading.dates else None
         self.sign = "" if times else "".join(re.findall(UNIT_SIGN, " ".join(values))[:1])
         self.description = Column(
-            share=1.0 if named_months else count_values(kinds) / len(present) if present else -1.0,
+            share=1.0 if named_months else len(values) / len(present) if present else -1.0,
             times=times,
             written=True,
             zone=zone_of(values[0]) if times and values else None,
@@ -157,42 +125,40 @@ class TextColumn:
         return "" if len(numeric) > 1 and numeric[-1].grouped else numeric[0].mark
 
     def read(
-        self, cells: Any, numbers: range | Array, numbering: Numbering, everything: Callable[[], Iterable[Any]] = tuple
+        self, cells: Series, numbers: range | Array, numbering: Numbering, whole: Callable[[], Iterable[Series]] = tuple
     ) -> Array:
-        """Convert a Polars series of text. `everything` yields the whole column, should these cells leave a doubt."""
+        """Convert some text. `whole` yields the whole column, should these cells leave a doubt."""
         cells = without_missing(cells, self._reading.missing_words)
         if len(excluded := self._reading.excluded(numbers)):  # These may hold anything, but keep what can be read.
             cells = cells.scatter(excluded[self.formats[0].read(cells[excluded]).is_null().to_numpy()], None)
 
-        def place(i: int) -> str:
+        def place(faulty: Series) -> str:
+            i = faulty.arg_true()[0]
             return f"`{self.name}` in {numbering(numbers[i])} is {cells[i][:60]!r}"
 
         if self._doubt and cells.count():
-            choice = self._reading.choose_dates("number", "they are numbers")
-            first = cells.is_not_null().arg_true()[0]
-            raise DataError(f"{place(first)}, which could be {self._doubt}. A date needs its whole year.", [choice])
-        readings = self._strike_out(cells)
-        if (doubt := _first_disagreement(readings)) is not None:
-            for more in everything():
-                if len(self._strike_out(without_missing(more, self._reading.missing_words))) == 1:
-                    return self.read(cells, numbers, numbering)
-            raise self._ambiguous(place(doubt))
-        values = readings[0]
+            cause = f"{place(cells.is_not_null())}, which could be {self._doubt}. A date needs its whole year."
+            raise DataError(cause, [self._reading.choose_dates("number", "they are numbers")])
+        values, *rivals = self._strike_out(cells)
+        if disputes := [dispute for rival in rivals if (dispute := _disputed(values, rival)).any()]:
+            if any(len(self._strike_out(without_missing(more, self._reading.missing_words))) == 1 for more in whole()):
+                return self.read(cells, numbers, numbering)
+            raise self._ambiguous(place(disputes[0]))
         if values.null_count() > cells.null_count():
-            raise self._unreadable(cells, (values.is_null() & cells.is_not_null()).arg_true(), numbers, numbering)
-        self.notes[self.formats[0].note] = None
-        if (
-            isinstance(self.formats[0], ClockTimes)
-            and not self.formats[0].note
-            and cells.str.contains(r"^\d+:\d\d$").any()
-        ):
-            self.notes[f"`{self.name}` as hours:minutes"] = None
+            bad = values.is_null() & cells.is_not_null()
+            raise self._unreadable(place(bad), cells, bad, np.asarray(numbers)[bad.to_numpy()], numbering)
+        self._note_format(cells)
         if self.description.times:
             return values.to_numpy()
         self._check_adornments(cells, values, place)
         return exact_numbers(cells, values)
 
-    def _strike_out(self, cells: Any) -> list[Any]:
+    def _note_format(self, cells: Series) -> None:
+        form = self.formats[0]
+        is_hours = isinstance(form, ClockTimes) and not form.note and cells.str.contains(r"^\d+:\d\d$").any()
+        self.notes[f"`{self.name}` as hours:minutes" if is_hours else form.note] = None
+
+    def _strike_out(self, cells: Series) -> list[Series]:
         """Keep the formats that read the most cells, and return their readings."""
         readings = [form.read(cells) for form in self.formats]
         fewest = min(values.null_count() for values in readings)
@@ -207,17 +173,25 @@ class TextColumn:
             doubt = f"the order of {'year, ' if self.formats[-1] == Dates('ymd') else ''}day and month is ambiguous"
         else:
             doubt = "that is ambiguous"
-        return DataError(f"{place}, and {doubt}.", [form.choice(self._reading) for form in self.formats])
+        return DataError(f"{place}, and {doubt}.", [self._choice(form) for form in self.formats])
 
-    def _unreadable(self, cells: Any, bad: Any, numbers: range | Array, numbering: Numbering) -> DataError:
-        cause, choices = self._fault(cells[bad[0]])
-        words = [word for word in cells[bad].unique(maintain_order=True).head(100) if kinds_of([word]) != TIME]
+    def _choice(self, form: Format) -> Choice:
+        """Return the option that picks one of the rival formats."""
+        if isinstance(form, Dates):
+            return self._reading.choose_dates(form.order or "ymd", form.note or "dates")
+        if isinstance(form, Decimals) and not self.description.times:
+            return Choice({"decimal": form.mark}, f"1{form.mark}234 lies between 1 and 2")
+        return self._reading.choose_dates(form.form or "number", _MEANINGS[form.form])
+
+    def _unreadable(self, place: str, cells: Series, bad: Series, rows: Array, numbering: Numbering) -> DataError:
+        spellings = cells.filter(bad).unique(maintain_order=True).head(100)
+        cause, choices = self._fault(spellings[0])
+        words = [word for word in spellings if kinds_of([word]) != TIME]
         if 0 < len(words) <= _MOST_SPELLINGS and not choices:
             choices.append(self._reading.choose_missing(words, "such cells are missing values"))
-        rows = np.asarray(numbers)[bad.to_numpy()]
         if len(rows) <= min(_MOST_ROWS, cells.count() / 2) and numbering.excludable:
             choices.append(self._reading.choose_exclude(rows, f"leave out {numbering.several(rows, 3)}"))
-        error = UnreadableError(f"`{self.name}` in {numbering(rows[0])} is {cells[bad[0]][:60]!r}{cause}", choices)
+        error = UnreadableError(place + cause, choices)
         error.rows = rows
         return error
 
@@ -236,27 +210,20 @@ class TextColumn:
             return f", which is not {what}. For a date, 2024-03-31 and 2024-03-31 14:05:00+01:00 are safe forms.", []
         return ", which is not a number. Correct it, or leave it empty to drop the row.", []
 
-    def _check_adornments(self, cells: Any, values: Any, place: Callable[[int], str]) -> None:
+    def _check_adornments(self, cells: Series, values: Series, place: Callable[[Series], str]) -> None:
         """Refuse dollars among euros, and 5% among plain numbers, which could mean 5 or 0.05."""
         if not (self.sign or cells.str.contains(r"[^-+.,\deE]").any()):
             return
         signs = cells.str.extract(f"({UNIT_SIGN})")
-        if sign := self.sign or signs.drop_nulls().first():
+        if sign := self.sign or next(iter(signs.drop_nulls()), ""):
             odd = signs.ne_missing(sign) & (values != 0) if sign in "%‰" else signs != sign
             if odd.any():
-                raise DataError(f"{place(odd.arg_true()[0])}, but other cells are in {sign}. Put them all in one unit.")
+                raise DataError(f"{place(odd)}, but other cells are in {sign}. Put them all in one unit.")
             self.notes[f"`{self.name}` read without its {sign} sign"] = None
         if marked := cells.str.contains(rf"\d ?{FOOTNOTE}").sum():
             self.notes[f"footnote marks ignored on {marked:,} of `{self.name}`"] = None
 
 
-def _first_disagreement(readings: Sequence[Any]) -> int | None:
-    first, *others = readings
-    for other in others:
-        if other.dtype != first.dtype:
-            differs = first.is_not_null()
-        else:
-            differs = first.ne_missing(other) & (first.is_not_null() & other.is_not_null())
-        if differs.any():
-            return differs.arg_true()[0]
-    return None
+def _disputed(values: Series, rival: Series) -> Series:
+    """Say which cells two formats read differently."""
+    return (values != rival).fill_null(False) if rival.dtype == values.dtype else values.is_not_null()

@@ -2,15 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from squarely.errors import Choice
 from squarely.kernels.lanes import Array
-from squarely.table.lazy_polars import pl
+from squarely.table.lazy_polars import Series, pl
 from squarely.table.numbers import WHOLE_FLOATS
 from squarely.table.reading import Reading
 
@@ -68,16 +67,13 @@ class Decimals:
     def note(self) -> str:
         return "decimal commas" if self.mark == "," else ""
 
-    def choice(self, reading: Reading) -> Choice:
-        return Choice({"decimal": self.mark}, f"1{self.mark}234 lies between 1 and 2")
-
-    def read(self, cells: Any) -> Any:
+    def read(self, cells: Series) -> Series:
         plain = cells if self.mark == "." else cells.str.replace_many([".", ","], ["!", "."])
         values = plain.cast(float, strict=False)
         unread = (values.is_null() & cells.is_not_null()).arg_true()
         return values.scatter(unread, self._read_adorned(cells[unread])) if len(unread) else values
 
-    def _read_adorned(self, cells: Any) -> Any:
+    def _read_adorned(self, cells: Series) -> Series:
         for pattern, replacement in _BARING:
             cells = cells.str.replace_all(pattern, replacement)
         cells = cells.str.replace_all(f"[{_SPACE}]", "").zip_with(cells.str.contains(_SPACED_THOUSANDS), cells)
@@ -90,7 +86,7 @@ class Decimals:
         return plain.cast(float, strict=False).fill_null(_fractions(cells))
 
 
-def _fractions(cells: Any) -> Any:
+def _fractions(cells: Series) -> Series:
     sign, *parts = cells.str.extract_groups(_FRACTION).struct.unnest()
     whole, top, bottom = (part.cast(float) for part in parts)
     return (whole.fill_null(0) * bottom + top) / bottom * (1 - 2 * (sign == "-").cast(float))
@@ -110,7 +106,28 @@ def shown_decimals(cells: Iterable[str]) -> Decimals | None:
     return next((Decimals(mark, mark in grouped) for mark, _ in votes.most_common(1)), None)
 
 
-def exact_numbers(cells: Any, values: Any) -> Array:
+class Habits(NamedTuple):
+    """What the rest of a table suggests about a column that shows no decimal mark of its own."""
+
+    delimiter: str = ","
+    mark: Callable[[], str | None] = lambda: None  # the one that the other columns show
+
+
+def number_formats(cells: Sequence[str], reading: Reading, habits: Habits) -> list[Decimals]:
+    """List the ways to read a column of numbers, from its first cells."""
+    if reading.decimal:
+        return [Decimals(reading.decimal, grouped=True)]
+    if shown := shown_decimals(cells):
+        return [shown]
+    # After 800 and 900, 1.000 may be a thousand; but not where commas part the cells.
+    has_hundreds = habits.delimiter != "," and any(re.fullmatch(r"[1-9]\d\d", cell) for cell in cells)
+    mark = habits.mark()
+    if mark == "," or (mark == "." and not (has_hundreds and any("." in cell for cell in cells))):
+        return [Decimals(mark, grouped=True)]
+    return [Decimals(".", grouped=True), Decimals(",", grouped=has_hundreds or habits.delimiter == ";")]
+
+
+def exact_numbers(cells: Series, values: Series) -> Array:
     """Return floats that were read from cells; or integers, where some have more digits than a float holds."""
     long = values.abs() >= WHOLE_FLOATS
     if not (long.any() and cells.filter(long).str.contains(r"^[-+]?\d+$").any()):

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from squarely.errors import Choice
 from squarely.table.cells.dates import MONTH
 from squarely.table.clock import UNITS
-from squarely.table.lazy_polars import pl
+from squarely.table.lazy_polars import Series, pl
 from squarely.table.reading import Reading
 
 CLOCK_TIME = r"^(\d{1,6}):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d{1,9}))?\s?([AaPp][Mm])?$"
@@ -32,10 +31,7 @@ class ClockTimes:
     def note(self) -> str:
         return "times as minutes:seconds" if self.form == "mm:ss" else ""
 
-    def choice(self, reading: Reading) -> Choice:
-        return reading.choose_dates(self.form, "minutes and seconds" if self.form == "mm:ss" else "hours and minutes")
-
-    def read(self, cells: Any) -> Any:
+    def read(self, cells: Series) -> Series:
         *fields, fraction, half = cells.str.extract_groups(CLOCK_TIME).struct.unnest()
         first, second, third = (field.cast(int) for field in fields)
         first = first.zip_with(half.is_null(), first % 12 + 12 * (half.str.to_lowercase() == "pm").cast(int))
@@ -67,10 +63,7 @@ class MonthNames:
     form = "month"
     note = ""
 
-    def choice(self, reading: Reading) -> Choice:
-        return reading.choose_dates("none", "months")
-
-    def read(self, cells: Any) -> Any:
+    def read(self, cells: Series) -> Series:
         lengths = {name: k * UNITS["month"] for k, name in enumerate(_MONTHS, 1)}
         names = cells.str.extract(MONTH_NAME).str.head(3).str.to_lowercase()
         return names.replace_strict(lengths, default=None, return_dtype=pl.Int64).cast(pl.Duration("ns"))
@@ -81,9 +74,7 @@ def time_formats(name: str, cells: Sequence[str], reading: Reading) -> list[Cloc
     stated = [word for word in reading.dates if word in _HEADINGS]
     stated += [form for form, heading in _HEADINGS.items() if heading.search(name)]
     stated += ["mm:ss"] if any(re.fullmatch(r"\d+:\d\d[.,]\d+", cell) for cell in cells) else []
-    beside_date = any(
-        f" {name.casefold()} ".startswith(f" {asked.casefold().partition(' ')[2] or chr(0)} ")
-        for asked in (*reading.asked, *reading.hints)
-    )
+    halves = (asked.casefold().partition(" ")[2] for asked in (*reading.asked, *reading.hints))  # as in "Date Time"
+    beside_date = any(f"{name.casefold()} ".startswith(f"{half} ") for half in halves if half)
     stated += ["hh:mm"] if beside_date or "none" in reading.dates else []
     return [ClockTimes(stated[0])] if stated else [ClockTimes(form, stated=False) for form in ("hh:mm", "mm:ss")]
