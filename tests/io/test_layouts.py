@@ -77,6 +77,11 @@ def test_headerless_and_decimal_commas(write):
     assert not sq.fit(data=write(CLEAN_CSV)).notes
 
 
+def test_a_dash_after_a_tab_is_a_gap_and_not_a_minus_sign(write):
+    fit = sq.fit(data=write("x\ty\n1,5\t2,25\n" + "2,0\t-\n" * 4 + "2,5\t3,75\n"))
+    assert (listed(fit.params), fit.n_dropped) == ([0, 1.5], 4)
+
+
 def test_keys_are_text(write):
     assert sq.fit_groups(data=write("g,x,y\n007,1,1\n7,1,2\n007,2,2\n7,2,4\n"), by="g").select("g", "slope").rows() == [
         ("007", 1),
@@ -112,7 +117,7 @@ def test_random_tables_in_random_dialects(tmp_path, rows, mark, marks, end, code
         (end * (1 + ("blank lines" in extras))).join(["Export of run 12"] * ("title" in extras) + lines).encode(codec)
     )
     (tmp_path / "t").write_bytes(gzip.compress(contents) if "gzip" in extras else contents)
-    found = np.column_stack([read_column(tmp_path / "t", name) for name in ("höhe", "b")])
+    found = np.column_stack([read_column(tmp_path / "t", name, missing="none") for name in ("höhe", "b")])
     expected = np.array(rows, float)
     np.testing.assert_array_equal(*(table[~np.isnan(table).all(axis=1)] for table in (found, expected)))
 

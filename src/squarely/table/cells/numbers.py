@@ -16,13 +16,14 @@ from squarely.table.reading import Reading
 UNIT_SIGN = r"%|‰|(?:US|[RCA])?[$€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
 FOOTNOTE = r"[*#†‡]+$"
 _SPACE = " \u00a0\u202f\u2009'’"
+_GAP = r"[^\S\t]?"  # between a number and its signs. A tab parts cells, so "5\t-" is not minus five.
 _MINUS = "−–‒﹣－"
 _FRACTION = r"^([-+]?)(?:(\d+) )?(\d+) ?/ ?([1-9]\d*)$"
 # Loose on purpose: it tells numbers from words. `Decimals.read` is the judge of each cell.
 NUMBER_LIKE = re.compile(
-    rf"['(]?[-+{_MINUS}]?\s?(?:{UNIT_SIGN})?\s?[-+({_MINUS}]?"
+    rf"['(]?[-+{_MINUS}]?{_GAP}(?:{UNIT_SIGN})?{_GAP}[-+({_MINUS}]?"
     rf"(?:[.,]?\d(?:[.,]?\d|[{_SPACE}]\d\d\d)*\.?(?:[eEdD][-+{_MINUS}]?\d+)?|(?:\d+ )?\d+ ?/ ?\d+|(?i:inf(?:inity)?))"
-    rf"\s?(?:{UNIT_SIGN})?[-)]?(?:{FOOTNOTE})?"
+    rf"{_GAP}(?:{UNIT_SIGN})?[-)]?(?:{FOOTNOTE})?"
 )
 # Rewrites that leave only a sign, digits, marks and an exponent.
 _BARING = [
