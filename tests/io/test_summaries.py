@@ -65,6 +65,19 @@ def test_an_unlabelled_row_of_means_is_questioned(write):
     assert (sq.fit(data=path, exclude=[11]).n, sq.fit(data=path, lines="2:11").n) == (9, 10)
 
 
+@pytest.mark.parametrize("names", [["Median"], ["Mean", "Median", "SD"]])
+def test_a_median_is_left_out_or_questioned_but_never_fitted(write, small_chunks, names):
+    def table(x, y):
+        figures = FIGURES | {"Median": np.median}
+        footer = "".join(f"{name},{figures[name](x):.3f},{figures[name](y):.3f}\n" for name in names)
+        return write("id,x,y\n" + csv_rows(["s"] * len(x), x, y) + footer)
+
+    assert_fits(table(*measured(7)), *measured(7))
+    path, line = table(*measured(30_000)), 30_002 + names.index("Median")
+    assert offered("x", "y", data=path)[0] == f"--exclude {line}"
+    assert sq.fit("x", "y", data=path, exclude=[line]).n == 30_000
+
+
 def test_a_total_still_counts_the_rows_that_are_excluded(write):
     x, y = measured(7)
     path = write("id,x,y\n" + csv_rows("abcdefg", x, y) + f"Total,{x.sum():.2f},{y.sum():.2f}\n")

@@ -122,22 +122,28 @@ class Audit:
     def summaries(self, values: Sequence[Array], labels: Mapping[int, str], numbers: Any, is_last: bool) -> list[int]:
         """Return the places of the summaries among some rows. `labels` has, by place, those that sound like one."""
         stop = len(numbers) - is_last  # The table's last row is judged apart.
+        footer = len(numbers) - (_LONGEST_FOOTER if is_last else 0)
         rest = Tally.of(values, 0, stop)
-        if not self._blocks.every.rows and 0 in labels:
+        is_first = not self._blocks.every.rows
+        if is_first and 0 in labels:
             self._first = int(numbers[0]), labels[0], _row(values, 0)
-        found = self._labelled(np.array(values), labels, is_last) if labels else []
+        found = self._labelled(np.array(values), labels, footer) if labels else []
         if not found and _may_hold_sum(self._blocks.latest, rest):
             found = self._subtotals([column[:stop] for column in values], numbers)
         for before, place in pairwise([-1, *found]):
             self._blocks = self._blocks.plus(Tally.of(values, before + 1, place)).closed()
         start = found[-1] + 1 if found else 0
         self._blocks = self._blocks.plus(Tally.of(values, start, stop) if found else rest)
-        return found + self._ending(values, labels, range(start, len(numbers)), numbers) if is_last else found
+        found += self._ending(values, labels, range(start, len(numbers)), numbers) if is_last else []
+        if not is_first:  # A median cannot be tallied, so one that covers an earlier batch is unproven.
+            proven = {labels.get(k) for k in found}
+            likely = (k for k in labels.keys() - found if k >= footer or labels[k] in proven)
+            self.doubts.update(int(numbers[k]) for k in likely if _figure_named(labels[k]) == "median")
+        return found
 
-    def _labelled(self, table: Array, labels: Mapping[int, str], is_last: bool) -> list[int]:
-        """Find the rows whose numbers bear out their labels."""
+    def _labelled(self, table: Array, labels: Mapping[int, str], footer: int) -> list[int]:
+        """Find the rows whose numbers bear out their labels. From the place `footer` on, every label is tried."""
         found: list[int] = []
-        footer = table.shape[1] - (_LONGEST_FOOTER if is_last else 0)
         blocks, start, covered = self._blocks, 0, 0
         balance: Counter[str] = Counter()  # A label must be right at least as often as wrong: Average may be a grade.
         for examined, (k, label) in enumerate(labels.items()):
