@@ -16,8 +16,9 @@ from squarely.table.clock import PERIODS
 from squarely.table.columns import frame_columns, is_frame, library
 from squarely.table.frames import frame_kind
 from squarely.table.memory import Memory
+from squarely.table.names import listing
 from squarely.table.reading import FILE_OPTIONS, NO_READING, READING_OPTIONS, Reading, reading_of
-from squarely.table.source import Source, listing
+from squarely.table.source import Source
 
 _ROW_LABELS = ("column 1", "Unnamed: 0")  # what the unnamed row numbers from R and pandas are called
 _USABLE_SHARE = 0.3  # A column with this share of numbers is meant as one, and its words are faults to report.

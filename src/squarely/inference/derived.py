@@ -13,7 +13,7 @@ from squarely.models.expressions.evaluation import Program
 from squarely.models.expressions.parser import bind, parse_equation
 from squarely.models.expressions.tree import Node, parameter
 from squarely.solvers.solution import Solution, norm
-from squarely.table.source import listing
+from squarely.table.names import listing
 
 # Rounding in the parameters matters once it is more than these shares of the standard error and of the value.
 _SHARE_OF_ERROR, _SHARE_OF_VALUE = 0.01, 1e-9

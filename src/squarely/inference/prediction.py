@@ -26,9 +26,10 @@ from squarely.table.cells.times import MONTH_NAME
 from squarely.table.columns import frame_columns, is_frame
 from squarely.table.lazy_polars import pl
 from squarely.table.memory import Memory
+from squarely.table.names import listing
 from squarely.table.reading import NO_READING, Reading
 from squarely.table.rows import Numbering, Numbers, Rows, concatenate
-from squarely.table.source import Source, listing
+from squarely.table.source import Source
 from squarely.table.units import in_unit, magnitude, step_in_unit, unit_of
 
 _TIMESTAMP = 1e9  # Seconds since 1970 are above this, and times since a fit's origin are not.

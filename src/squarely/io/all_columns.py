@@ -7,7 +7,7 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.io.columnar import Columnar
 from squarely.table.columns import library, to_labels
-from squarely.table.lazy_polars import pl
+from squarely.table.lazy_polars import Series, pl
 from squarely.table.memory import Memory
 from squarely.table.rows import stacked
 from squarely.table.source import Source
@@ -18,7 +18,7 @@ def spells(text: Any, values: Any) -> bool:
     return str(text.dtype) == "String" and (text.cast(float, strict=False).eq_missing(values) | text.is_null()).all()
 
 
-def _typed(source: Source, text: Any, as_typed: bool) -> Any:
+def _converted(source: Source, text: Series, as_typed: bool) -> Series:
     """Turn a column of text into numbers or dates only if that loses nothing, so 007 and +4917 stay as they are."""
     name, column = text.name, source.describe(text.name)
     if column.share != 1 or column.is_factor or text.str.contains(r"^(?:0\d+|\+\d+|\d{16,})$|%").any():
@@ -42,14 +42,10 @@ def _typed(source: Source, text: Any, as_typed: bool) -> Any:
 def whole_table(source: Source, *, as_typed: bool = False) -> Any:
     """Read every column. With `as_typed`, dates and plain numbers stay text, so that 3.00 keeps its zeros."""
     if isinstance(source, Memory):
-        return pl.DataFrame(
-            {
-                name: column if library(column) == "polars" else to_labels(source.normal(name))
-                for name, column in source.columns.items()
-            }
-        )
+        others = {name: to_labels(source.normal(name)) for name, c in source.columns.items() if library(c) != "polars"}
+        return pl.DataFrame(source.columns | others)
     if isinstance(source, Columnar):
         return pl.concat([frame for frame, _ in source.frames(None)], how="diagonal_relaxed")
     batches = source.batches([], source.names)
     table = stacked([pl.DataFrame(dict(batch.labels)) for batch in batches])
-    return table.with_columns(_typed(source, column, as_typed) for column in table if column.dtype == pl.String)
+    return table.with_columns(_converted(source, column, as_typed) for column in table if column.dtype == pl.String)

@@ -74,9 +74,8 @@ class Blob:
             try:
                 yield (gzip.GzipFile(fileobj=raw) if self.zipped else raw), raw
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise DataError(
-                    f"{self.name} is a truncated or damaged gzip file ({error}). Fetch it again."
-                ) from error
+                cause = f"{self.name} is a truncated or damaged gzip file ({error}). Fetch it again."
+                raise DataError(cause) from error
 
     def head(self, size: int) -> bytes:
         with self.open() as (stream, _):

@@ -26,7 +26,7 @@ _HEAD_ROWS = 1000
 _UNCLEAR_PAIRS = "so it is unclear which values pair up. Make them columns of one Dask frame, and pass their names."
 
 
-def _all_batches(numeric: Sequence[str], labels: Sequence[str], part: Source) -> list[Batch]:
+def _all_batches(numeric: Names, labels: Names, part: Source) -> list[Batch]:
     return list(part.batches(numeric, labels))
 
 
@@ -180,10 +180,8 @@ def from_arrays(columns: Mapping[str, Any], table: Source | None, reading: Readi
     }
     arrays = {name: c.copy().compute_chunk_sizes() if np.isnan(c.size) else c for name, c in arrays.items()}
     if len({c.shape for c in arrays.values()}) > 1 or any(c.ndim != 1 for c in arrays.values()):
-        raise DataError(
-            "The columns must have the same length, but their shapes are "
-            f"{', '.join(f'`{n}` {c.shape}' for n, c in arrays.items())}."
-        )
+        shapes = ", ".join(f"`{name}` {column.shape}" for name, column in arrays.items())
+        raise DataError(f"The columns must have the same length, but their shapes are {shapes}.")
     chunks = max((c.chunks for c in arrays.values()), key=lambda chunks: len(chunks[0]))
     head = numbered({name: np.zeros(0, c.dtype) for name, c in arrays.items()}, reading, 0, Numbering())
     return _in_pieces(head, np.cumsum([0, *chunks[0]]).tolist(), arrays, lambda c: c.rechunk(chunks).to_delayed())

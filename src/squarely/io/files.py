@@ -19,7 +19,7 @@ from squarely.io.text.typed import MAX_TYPED, is_typed, sideways, typed_lists
 from squarely.table.forking import need_polars_threads
 from squarely.table.reading import Reading
 from squarely.table.rows import FILE_STEP, Numbering
-from squarely.table.source import Batch, Column, Source
+from squarely.table.source import Batch, Column, Source, View
 
 _MAGIC = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "Arrow stream", b"{": "JSON Lines"}
 _OPENING = 4096  # bytes, which show a file's format
@@ -103,7 +103,7 @@ def open_files(data: Any, reading: Reading) -> Source:
     return open_file(paths[0], reading) if len(paths) == 1 else Files(paths, reading)
 
 
-class Files(Source):
+class Files(View):
     """Several files end to end. Each has its own dialect and order of columns, and only the first stays open."""
 
     def __init__(self, paths: list[str], reading: Reading) -> None:
@@ -111,25 +111,20 @@ class Files(Source):
             raise DataError("Standard input cannot be read together with files. Pipe them all in, or name them all.")
         if reading.exclude and len(paths) > 1:
             raise DataError("`exclude` numbers the rows of one file, and there are several. Join them first.")
-        self.paths, self.reading = paths, reading
         for path in paths:
-            self._first = open_file(path, reading)
-            if self._first.length != 0:
+            if (first := open_file(path, reading)).length != 0:
                 break
-        self.names, self.aliases = self._first.names, self._first.aliases
-        self.numbering = Numbering(self._first.numbering.word, tuple(paths))
+        super().__init__(first)
+        self.numbering = Numbering(first.numbering.word, tuple(paths))
         self._targets = [os.path.abspath(path) for path in paths]
         self._stamps = self._stamp()
         self._notes = dict.fromkeys([f"{len(paths)} files"])
         sizes = [size for size, _ in self._stamps]
-        self.length = (self._first.length or 0) * sum(sizes) // max(sizes[0], 1)
+        self.length = (first.length or 0) * sum(sizes) // max(sizes[0], 1)
 
     def _stamp(self) -> list[tuple[int, int]]:
         found = [os.stat(path) if os.path.exists(path) else None for path in self._targets]
         return [(status.st_size, status.st_mtime_ns) if status else (0, 0) for status in found]
-
-    def describe(self, name: str) -> Column:
-        return self._first.describe(name)
 
     def files(self) -> list[str]:
         return self._targets
@@ -141,7 +136,7 @@ class Files(Source):
         if self._stamp() != self._stamps:
             raise DataError("The files have changed since they were first read. Fit them again.")
         columns = {name: self.describe(name)._replace(original=None) for name in numeric}
-        reading = replace(self.reading, like=self._first.dialect())
+        reading = replace(self.reading, like=self.table.dialect())
         return [Member(path, k, reading, self.numbering, columns) for k, path in enumerate(self._targets)]
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
@@ -149,7 +144,7 @@ class Files(Source):
             yield from member.batches(numeric, labels)
             self._notes |= dict.fromkeys(member.notes())
             if self.progress:
-                self.progress(member.place + 1, len(self.paths))
+                self.progress(member.place + 1, len(self._targets))
 
 
 def _check_alike(name: str, own: Column, first: Column) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from squarely.errors import DataError
 from squarely.models.model import MAX_PARAMETERS, Function, Model, Parameter, with_linear_terms
-from squarely.table.source import listing
+from squarely.table.names import listing
 
 
 def by_parameter(values: Any, model: Model, option: str) -> dict[str, Any]:

@@ -23,7 +23,8 @@ from squarely.models.expressions.tree import (
 )
 from squarely.models.model import Equation, Function, Model, Origin, Parameter
 from squarely.models.named import CURVES
-from squarely.table.source import Source, listing
+from squarely.table.names import listing
+from squarely.table.source import Source
 
 # The columns that x and y stand for. It is asked only when the text uses those names and no column has them.
 Roles = Callable[[], tuple[list[str], str]]

@@ -53,9 +53,8 @@ def frame_columns(frame: Any) -> dict[str, Any]:
         try:
             other = narwhals.from_native(frame)
         except TypeError:
-            raise DataError(
-                f"`data` must be a path, a dict of columns or a data frame, not a {type(frame).__name__}."
-            ) from None
+            kind = type(frame).__name__
+            raise DataError(f"`data` must be a path, a dict of columns or a data frame, not a {kind}.") from None
         return frame_columns((other.collect() if isinstance(other, narwhals.LazyFrame) else other).to_polars())
     return dict(zip(unique_names([str(name) for name, _ in pairs]), (column for _, column in pairs)))
 
@@ -183,8 +182,10 @@ def from_objects(values: Array, name: str) -> Array | Series:
     return pl.Series(texts, dtype=pl.String)
 
 
-def series_to_array(series: Series, name: str) -> Array:
-    """Return a Polars series of numbers or times as an array: a view where it can be."""
+def as_array(series: Array | Series, name: str) -> Array:
+    """Return a column of numbers or times as an array: a view where it can be."""
+    if isinstance(series, np.ndarray):
+        return series
     dtype = series.dtype
     if dtype == pl.Time:
         return series.cast(pl.Duration("ns")).to_numpy()

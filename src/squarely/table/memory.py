@@ -12,13 +12,13 @@ from squarely.kernels.threads import in_parallel, spans
 from squarely.table.cells.formats import SAMPLE_ROWS, TextColumn
 from squarely.table.cells.numbers import Habits
 from squarely.table.columns import (
+    as_array,
     declared_levels,
     frame_columns,
     from_objects,
     is_text,
     normalise,
     row_labels,
-    series_to_array,
     to_labels,
 )
 from squarely.table.forking import need_polars_threads
@@ -29,6 +29,7 @@ from squarely.table.source import Batch, Column, Combine, Job, Names, Source, pi
 T = TypeVar("T")
 
 _NUMBERS = Column()
+_LEAST_PIECE = 30_000  # rows; smaller chunks are cheaper to copy than to make jobs of
 
 
 class Memory(Source):
@@ -101,19 +102,16 @@ class Memory(Source):
         numbers = self.numbers(length)
 
         def read(span: slice) -> Batch:
-            arrays = {
-                n: c[span] if isinstance(c, np.ndarray) else series_to_array(c[span], n) for n, c in columns.items()
-            }
-            return Batch(
-                arrays, {name: s[span] for name, s in series.items()}, numbers[span], self.numbering, self.reading
-            )
+            arrays = {name: as_array(column[span], name) for name, column in columns.items()}
+            keys = {name: column[span] for name, column in series.items()}
+            return Batch(arrays, keys, numbers[span], self.numbering, self.reading)
 
         pieces = piece_count(length, len(numeric))
         if pieces == 1:
             return read, [slice(0, length)]
         # Cutting where a Polars column's chunks end lets each piece be a view.
         ends = {end for c in columns.values() if hasattr(c, "chunk_lengths") for end in accumulate(c.chunk_lengths())}
-        edges = sorted({0, length} | ends) if len(ends) * 30_000 < length else [0, length]
+        edges = sorted({0, length} | ends) if len(ends) * _LEAST_PIECE < length else [0, length]
         cuts = [(a, spans(b - a, -(-pieces * (b - a) // length))) for a, b in pairwise(edges)]
         return read, [slice(a + span.start, a + span.stop) for a, parts in cuts for span in parts]
 

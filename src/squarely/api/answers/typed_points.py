@@ -8,9 +8,10 @@ from squarely.inference import prediction
 from squarely.kernels.lanes import Array
 from squarely.solvers.problem import Problem
 from squarely.table.memory import Memory, numbered
+from squarely.table.names import listing
 from squarely.table.reading import Reading
 from squarely.table.rows import Numbering
-from squarely.table.source import Source, listing
+from squarely.table.source import Source
 
 _YEAR_OR_PACKED_DATE = r"(?:19|20)\d\d(?:\d{4})?"
 

@@ -18,8 +18,8 @@ from squarely.models.expressions.tree import Node, leaves, show
 from squarely.models.model import Origin
 from squarely.solvers.dataset import join
 from squarely.solvers.robust.scales import TINY
+from squarely.table.names import listing
 from squarely.table.rows import Rows
-from squarely.table.source import listing
 
 _SIGNIFICANT = 0.05  # as in the table of coefficients, so that the two agree
 _RARE = 0.002  # With many predictors, some row lies far out, or some pair overlaps, by chance; this must be rarer.

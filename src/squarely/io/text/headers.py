@@ -109,7 +109,12 @@ class FirstRows(NamedTuple):
         return 0 not in self.shape.values or (self.delimiter != "," and (counted or quoted))
 
 
+def _is_title(names: Sequence[str]) -> bool:
+    return len(names) > 1 and not any(names[1:])
+
+
 def _are_units(names: Sequence[str]) -> bool:
+    """Say whether half the cells are units; or more than half, in a full line of three or more."""
     words = list(filter(None, names))
     return 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words) + (len(words) == len(names) > 2)
 
@@ -131,7 +136,7 @@ def _lines_of_names(above: Sequence[Line], rows: FirstRows) -> Iterator[tuple[Li
     lines = (line for line in reversed(above) if not line.is_blank and line.text.strip("# \t\r\n"))
     for distance, line in enumerate(islice(lines, _NEAR)):
         names = None if line.is_marked and distance > 1 else rows.names_in(line)
-        own = rows.shape.own(kinds_of(names)) if names else ""
+        own = rows.shape.own(kinds_of(names or ()))
         if names and not count_values(own) and (WORD in own or SPOILT in own or not rows.shape.values):
             yield line, names
         elif count_values(line.kinds) and not line.is_marked and WORD not in rows.shape.own(line.kinds)[1:]:
@@ -150,10 +155,6 @@ def _holder(above: Sequence[Line], rows: FirstRows, wanted: Sequence[str]) -> tu
             if count and (rank := (names is not None, count)) > best_rank:
                 best, best_rank = (line, names), rank
     return best
-
-
-def _is_title(names: Sequence[str]) -> bool:
-    return len(names) > 1 and not any(names[1:])
 
 
 def header_at(line: Line, names: list[str], above: Sequence[Line], rows: FirstRows) -> Header:

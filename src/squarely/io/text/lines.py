@@ -24,6 +24,7 @@ MAX_CELL = csv.field_size_limit()  # characters
 _RULE = re.compile(r"[-=_|+:#, \t]*")
 _STATED = re.compile(r'(?i)"?sep=(.)"?[,;\t]*\s*$')
 _ENOUGH_VOTES, _MOST_LINES = 50, 50_000  # to settle a delimiter; and to look at, if few of them hold numbers
+_ENOUGH_LONE_VOTES = 1000  # from lines with a single value, as a preamble's settings have
 _SPACES_DISCOUNT = 0.8  # Spaces split whatever tabs do, so they win only where tabs give rows of unequal widths.
 
 
@@ -115,7 +116,10 @@ def find_delimiter(texts: Iterable[str]) -> str:
                 width, values, share = _vote(text, delimiter)
                 if width > 1:
                     votes[values][delimiter, width] += (share or (delimiter not in TOKENS)) * max(1, width // 20)
-        if max(votes[2].values(), default=0) >= _ENOUGH_VOTES or max(votes[1].values(), default=0) >= 1000:
+        if (
+            max(votes[2].values(), default=0) >= _ENOUGH_VOTES
+            or max(votes[1].values(), default=0) >= _ENOUGH_LONE_VOTES
+        ):
             break
     best = next((tier for tier in reversed(votes) if any(tier.values())), {(",", 0): 1})
     winner = max(best, key=lambda key: (round(best[key], 9), -list(DELIMITERS).index(key[0])))[0]

@@ -143,14 +143,10 @@ class TextTable(Source):
 
     def _chunks(self, first: int) -> Iterator[Chunk]:
         """Yield the parts of the file's chunks that lie within the table, from one line on."""
-        spans = [(max(start, first), last) for start, last in reversed(self.spec.spans) if last >= first]
-        for chunk in self.file.chunks(CHUNK, spans[-1][0]) if spans else ():
-            while spans and spans[-1][0] <= chunk.numbers[-1]:
-                yield chunk.within(*spans[-1])
-                if spans[-1][1] > chunk.numbers[-1]:
-                    break
-                spans.pop()
-            if not spans:
+        spans = [(max(start, first), last) for start, last in self.spec.spans if last >= first]
+        for chunk in self.file.chunks(CHUNK, spans[0][0]) if spans else ():
+            yield from (part for span in spans if (part := chunk.within(*span)).count)
+            if chunk.numbers[-1] >= spans[-1][1]:
                 return
 
     def _values(self, name: str, part: RawBatch) -> Array:

@@ -11,7 +11,7 @@ from squarely.kernels.lanes import Array
 from squarely.solvers.curves.marquardt import Iterates
 from squarely.solvers.curves.surface import DataSets, Surface, triangle
 from squarely.solvers.solution import norm
-from squarely.table.source import listing
+from squarely.table.names import listing
 
 ROUNDING = 1e3  # Residuals within this many times their `noise` may be nothing but rounding error.
 _PATTERN_SIGMAS = 4.5  # Noise has a serial correlation of about 1/sqrt(n), and is seldom this many times more.

@@ -20,7 +20,7 @@ from squarely.solvers.linear.sums import too_few
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Counts, Details, Estimates, Solution, Uncertainty, norm, ranges_of
 from squarely.solvers.solving import Settings
-from squarely.table.source import listing
+from squarely.table.names import listing
 
 _TOLERANCE = 1e-12  # on the offset: nearly every digit that float64 has
 _SAMPLE_TOLERANCE = 1e-4  # A sample's minimum is only a start for the whole.

@@ -9,7 +9,7 @@ from squarely.kernels.linear.state import HIGH, LOW, SUMS
 from squarely.models.expressions.tree import Node, show
 from squarely.models.model import Origin, Terms
 from squarely.solvers.problem import Problem
-from squarely.table.source import listing
+from squarely.table.names import listing
 
 _PART = 1e-5  # A column that supplies less than this share of the dependent one is not named.
 _ROUNDING = 1e-15  # Values this close, relative to their size, are one value.
