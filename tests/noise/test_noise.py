@@ -78,3 +78,8 @@ def test_serial_whitening_inverts_the_correlation_matrix(rho):
         whitened = series.whitened(rho)
         assert whitened.T @ whitened == close(expected, 1e-13)  # The peer's solve loses a digit or two.
         series.condense()
+
+
+def test_options_that_no_noise_takes_together_are_refused():
+    with pytest.raises(sq.DataError, match="`weights`, `xerr` describe the errors in different ways"):
+        noise_of({"weights": column("w"), "xerr": column("w")})

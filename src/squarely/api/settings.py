@@ -9,9 +9,11 @@ from squarely.errors import DataError
 from squarely.models.constraints import by_parameter, finite
 from squarely.models.model import Model, Origin
 from squarely.noise.both_axes import BothAxes
-from squarely.solvers.methods import LEAST_SQUARES, METHOD_OPTIONS, METHODS, Method
+from squarely.noise.kinds import NOISE_OPTIONS
+from squarely.solvers.methods import LEAST_SQUARES, METHODS, Method
 from squarely.solvers.solving import Settings
 
+_METHOD_OPTIONS = [*NOISE_OPTIONS, *(option for method in METHODS.values() for option in method.takes)]
 _COVS = ("hc0", "hc1", "hc2", "hc3", "hac")
 _CLUSTERED_COVS = _COVS[:2]
 
@@ -34,7 +36,7 @@ def _method(options: Mapping[str, Any]) -> Method:
 
 def settings_of(options: Mapping[str, Any]) -> Settings:
     method = _method(options)
-    if unused := [option for option in METHOD_OPTIONS if option in options and option not in method.takes]:
+    if unused := [option for option in _METHOD_OPTIONS if option in options and option not in method.takes]:
         cause = f"`{unused[0]}` has no meaning for the {method.name} method. Leave one of them out."
         advice = " For known errors on both axes, give `xerr` and `yerr` with no method."
         raise DataError(cause + advice if unused[0] in BothAxes.options else cause)

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+from squarely.errors import DataError
 from squarely.models.expressions.tree import Node
 from squarely.noise.base import Noise
 from squarely.noise.both_axes import BothAxes
 from squarely.noise.weights import ErrorBars, Weights
+from squarely.table.names import listing
 
 KINDS = (Noise, Weights, ErrorBars, BothAxes)
 NOISE_OPTIONS = tuple(dict.fromkeys(option for kind in KINDS for option in kind.options))
@@ -13,5 +15,7 @@ NOISE_OPTIONS = tuple(dict.fromkeys(option for kind in KINDS for option in kind.
 
 def noise_of(trees: Mapping[str, Node]) -> Noise:
     """Return the first kind of noise that takes all of some options, made from their expressions."""
-    kind = next(kind for kind in KINDS if trees.keys() <= set(kind.options))
-    return kind(*map(trees.get, kind.options))
+    for kind in KINDS:
+        if trees.keys() <= set(kind.options):
+            return kind(*map(trees.get, kind.options))
+    raise DataError(f"{listing(list(trees))} describe the errors in different ways. Give only one of them.")

@@ -103,7 +103,7 @@ def _problem(saved: Any) -> Problem:
             name: Clock(unit_named(per), origin and int(origin), zone, str(form))
             for name, (per, origin, zone, form) in saved["clocks"].items()
         },
-        noise=noise_of({option: _node(errors[key]) for option, key in NOISE_KEYS.items() if errors[key]}),
+        noise=noise_of({option: _node(errors[key]) for option, key in NOISE_KEYS.items() if errors.get(key)}),
         cluster=errors["cluster"],
         units=dict(saved["units"]),
     )

@@ -14,13 +14,14 @@ from squarely.inference.fitted import Fitted
 from squarely.io.writing import atomic
 from squarely.models.expressions.tree import Node
 from squarely.models.model import Function, Model
+from squarely.noise.kinds import NOISE_OPTIONS
 from squarely.present.document import strict
 from squarely.present.equation import equation
 from squarely.solvers.linear.curve import LinearCurve
 
 FORMAT, VERSION = "squarely-fit", 2
 LEVELS = (0.9, 0.95, 0.99)  # of the intervals that need the rows, and so are worked out before saving
-NOISE_KEYS = {"weights": "weights", "yerr": "yerr", "xerr": "xerr", "corr": "correlation"}  # by option
+NOISE_KEYS = {option: option for option in NOISE_OPTIONS} | {"corr": "correlation"}  # in a file, by option
 FRAME_ROWS = ("shift", "scale", "coefficient_high", "coefficient_low")
 
 

@@ -17,7 +17,7 @@ class Method:
     curve_solver: str | None = None
     estimator: str | None = None  # likewise the record that steers a solver which several methods share
     for_curves: str = "`yerr` alone, or method='robust'"  # what to use in its place, if it has no solver for them
-    takes: tuple[str, ...] = ()  # those of the `METHOD_OPTIONS` that have a meaning for it
+    takes: tuple[str, ...] = ()  # It refuses any other option that some noise or some method takes.
     needs: tuple[str, ...] = ()  # The first of these chooses it, where no method is named.
     without_needs: str = ""  # what to say if one of them is lacking
     intervals: str = "wald"  # or "rank"; or "profile", which applies to curves with classical errors
@@ -42,7 +42,6 @@ def imported(path: str | None) -> Any:
 
 
 _WEIGHTED = ("weights", "yerr", "fixed")
-METHOD_OPTIONS = ("weights", "yerr", "xerr", "corr", "variance_ratio", "cov", "cluster", "bounds", "fixed")
 
 LEAST_SQUARES = Method(
     name="least-squares",

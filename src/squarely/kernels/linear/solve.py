@@ -31,7 +31,7 @@ _SECONDS_A_SOLVE, _SECONDS_A_STEP = 3e-4, 2e-6  # uncompiled; elimination takes 
 
 # The rows of an answer. It opens with the curve: SHIFT and SCALE as in a state, then these high and low parts.
 COEFFICIENT = 2
-CURVE = 4
+CURVE_ROWS = 4
 PARAM = 4  # the user's coefficients, with whatever is below its own rounding error set to zero
 RAW = 5  # and the next row: the same before that, in twice precision
 STDERR = 7
@@ -50,7 +50,7 @@ def _eliminate(state: View, first: int, size: int) -> None:
         inverse = reciprocal(load(state, k, k))
         for i in range(k + 1, size):
             factor = multiply(load(state, k, i), inverse)
-            factor = add(factor, (0.0 * factor[0], 0.0 * factor[0]))
+            factor = add(factor, (0.0 * factor[0], 0.0 * factor[0]))  # Adding zero tidies the low part.
             for j in range(first, k):
                 store(state, i, j, subtract_product(load(state, i, j), factor, load(state, k, j)))
             store(state, i, k, (-factor[0], -factor[1]))
@@ -113,7 +113,7 @@ def _rounding_range(state: View, v: int, zero: Lanes) -> Lanes:
     """Return the range within which a variable is constant, as 0.1 + 0.2 and 0.3 are; -1 if its values are exact."""
     magnitude = larger(abs(state[LOW, v]), abs(state[HIGH, v]))
     last_bit = if_at_most(state[ROUNDING, v], zero, zero - 1.0, magnitude * _LAST_BIT)
-    return if_at_most(magnitude, 1.0 / _LAST_BIT, last_bit, zero - 1.0)
+    return if_at_most(magnitude, 1.0 / _LAST_BIT, last_bit, zero - 1.0)  # Larger floats are whole, and exact.
 
 
 @helper
@@ -129,13 +129,14 @@ def _first_dependent(state: View, degrees: Array, first: int, answer: View) -> L
         for k in range(column, column + degrees[v]):
             answer[BOUND, k] = state[ROUNDING, v] * uncentred if degrees[v] == 1 else zero
             pivot, noise = load(state, k, k)[0], _carried(state, 1, k, answer, BOUND)
+            # The column's sum of squares: about its mean if there is an intercept, and otherwise about zero.
             spread = answer[LENGTH, k] * answer[LENGTH, k] - (1.0 - first) * answer[EFFECT, k]
             limit = smaller(noise * noise, _UNEXPLAINED * spread) if k > 1 else zero
             limit = larger(limit, EPSILON / WORST_PIVOT * answer[REACH, k] * answer[REACH, k])
-            if k == column and first == 0:
+            if k == column and first == 0:  # A variable that is constant to within rounding gets limit = pivot.
                 limit = if_at_most(state[HIGH, v] - state[LOW, v], _rounding_range(state, v, zero), pivot, limit)
-            dependent = if_at_most(limit - pivot, _BELOW_ZERO, zero, zero + float(k))
-            found = if_at_most(found, zero, dependent, found)
+            dependent = if_at_most(limit - pivot, _BELOW_ZERO, zero, zero + float(k))  # 0 only if pivot > limit
+            found = if_at_most(found, zero, dependent, found)  # The first that was found stays.
         column += degrees[v]
     return found
 
@@ -249,6 +250,7 @@ def solve_state(state: View, degrees: Array, y: int, centred: bool, absolute: bo
     variance = rss / df
     for j in range(first, y):
         scatter = _estimate(state, j, y, variance, y_unit, again, answer)
+        # Until here, STDERR has held the variance for errors of size 1.
         answer[STDERR, j] = root(answer[STDERR, j]) * answer[UNIT, j] * state[SCALE, 0] if absolute else scatter
 
 
@@ -266,6 +268,6 @@ def solve(states: Array, degrees: Array, centred: bool, absolute: bool, before: 
     answers = np.zeros((count, MATRICES + 2 * size, size)) if before is None else before.copy()
     compiled = compiling(count * (_SECONDS_A_SOLVE + size**3 * _SECONDS_A_STEP))
     _solve(compiled, states, degrees, (centred, absolute, before is not None), np.empty((rows, size)), answers)
-    if before is not None:
+    if before is not None:  # The columns' effects are on y, and the second pass saw only its residuals.
         answers[:, EFFECT, :-1] = before[:, EFFECT, :-1]
     return answers

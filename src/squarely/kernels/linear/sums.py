@@ -13,13 +13,13 @@ from squarely.kernels.jit import Kernel, compiling, helper
 from squarely.kernels.lanes import FLOAT_BYTES, WIDTH, Array, Columns, Inputs, lanes, splat, steps
 from squarely.kernels.linear.blocks import UNWEIGHTED, Design, drop_gaps, shifted, stage, sum_block
 from squarely.kernels.linear.line import X, Y, extend_line
-from squarely.kernels.linear.solve import COEFFICIENT, CURVE
+from squarely.kernels.linear.solve import COEFFICIENT, CURVE_ROWS
 from squarely.kernels.linear.state import SCALE, SHIFT, empty_states, merge_into
 from squarely.kernels.twice import add, multiply, subtract_product
 
 # Rows in a block: compiled, what stays in cache; uncompiled, enough to hide NumPy's cost per call.
 _BLOCK = {True: 1024, False: 8192}
-_NO_CURVES = np.zeros((0, CURVE, 1))
+_NO_CURVES = np.zeros((0, CURVE_ROWS, 1))
 _UNUSABLE = -1
 _SECONDS_A_PRODUCT, _SECONDS_A_SUM, _SECONDS_A_TERM = 1e-8, 5e-5, 5e-8  # uncompiled
 _scratch = threading.local()

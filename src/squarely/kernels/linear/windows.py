@@ -25,6 +25,7 @@ from squarely.kernels.twice import Pair, multiply, two_sum
 
 _BLOCK = 256  # rows whose running sums stay in cache
 _DRIFT = 2.0**20  # how far from 1 a scaled pivot may be before its scale is chosen afresh
+_LAST_ROWS = 3  # of the result: R², the error bound and the dependent column
 _SECONDS_A_COLUMN = 1e-4  # of one window, uncompiled
 
 
@@ -64,7 +65,7 @@ def _running(pair: Pair, count: int) -> Pair:
 
 
 @helper
-def _facing(pair: Pair, backwards: bool) -> Pair:
+def _flipped_if(pair: Pair, backwards: bool) -> Pair:
     return (ops.flipped(pair[0]), ops.flipped(pair[1])) if backwards else pair
 
 
@@ -87,20 +88,20 @@ def _scan(columns: Inputs, job: _Job, start: int, count: int, backwards: bool, s
                 for k in range(steps(count)):
                     step = steps(count) - 1 - k if backwards else k
                     pair = multiply((view[i, step], view[size + i, step]), (view[j, step], view[size + j, step]))
-                    pair = _add_loosely(_running(_facing(pair, backwards), count), before)
+                    pair = _add_loosely(_running(_flipped_if(pair, backwards), count), before)
                     before = (splat(ops.last_lane(pair[0])), splat(ops.last_lane(pair[1])))
-                    sums[entry, step], sums[entry + 1, step] = _facing(pair, backwards)
+                    sums[entry, step], sums[entry + 1, step] = _flipped_if(pair, backwards)
                 carry[entry], carry[entry + 1] = two_sum(ops.last_lane(before[0]), ops.last_lane(before[1]))
             entry += 2
 
 
 @helper
-def _picked(sums: Array, edges: Array, base: int, count: int, origin: int, spare: Array) -> View:
+def _at_edges(sums: Array, edges: Array, base: int, count: int, origin: int, spare: Array) -> View:
     """View the running sums at one edge of each of some windows: in place if those are consecutive rows."""
-    skips = 0
+    gaps = 0  # stays zero only if each edge is one past the last
     for k in range(WIDTH):  # A fixed length and an unsigned index make this loop a few vector instructions.
-        skips |= edges[np.uint64(base + min(k, count - 1))] - edges[base] - min(k, count - 1)
-    if not skips:
+        gaps |= edges[np.uint64(base + min(k, count - 1))] - edges[base] - min(k, count - 1)
+    if not gaps:
         return lanes(sums, WIDTH, edges[base] - origin)
     for entry in range(len(sums)):
         for k in range(count):
@@ -140,7 +141,8 @@ def _fill_state(job: _Job, early: View, late: View, size: int, state: View) -> N
 def _solve_eight(job: _Job, early: View, late: View, out: View) -> None:
     design, state, answer = job.design, sets(job.state), sets(job.answer)
     last = len(job.buffer) // 2 - 1
-    if last == Y and design.centred and design.weighting == UNWEIGHTED:
+    if last == Y and design.centred and design.weighting == UNWEIGHTED:  # A plain line has a quicker solve.
+        # The upper triangle for the columns 1, x and y runs count, x, y, xx, xy, yy.
         x, y = _joined(early, late, 1), _joined(early, late, 2)
         xx, xy, yy = _joined(early, late, 3), _joined(early, late, 4), _joined(early, late, 5)
         if solve_lines(state[TALLY, COUNT], x, y, xx, xy, yy, job.frame, out):
@@ -180,7 +182,8 @@ def _centre_on(columns: Inputs, job: _Job, pivot: int) -> None:
 def _sum_suffixes(columns: Inputs, job: _Job, first_start: int, last_start: int, pivot: int) -> None:
     """Scan back from the pivot. Blocks in which no window starts are only carried, and are written over."""
     job.carry[:] = 0.0
-    for start in range(first_start + (pivot - first_start) // _BLOCK * _BLOCK, first_start - 1, -_BLOCK):
+    last_block = first_start + (pivot - first_start) // _BLOCK * _BLOCK
+    for start in range(last_block, first_start - 1, -_BLOCK):
         count = min(_BLOCK, pivot + 1 - start)
         place = start - first_start if start <= last_start else 0
         _scan(columns, job, start, count, True, lanes(job.suffixes, count, place))
@@ -194,6 +197,7 @@ def _solve_run(columns: Inputs, job: _Job, base: int, end: int, out: Array) -> N
     job.carry[:] = job.prefixes[:, 0] = 0.0
     origin = reached = first_stop  # The latest block holds the rows from `origin` up to `reached`.
     while base < end:
+        # Cover this window's stop. The first window needs no scan, but scan anyway if later ones can share the block.
         while reached < max(stops[base], min(first_stop + 1, last_stop)):
             for entry in range(len(job.carry)):
                 job.prefixes[entry, 0] = job.carry[entry]
@@ -202,11 +206,11 @@ def _solve_run(columns: Inputs, job: _Job, base: int, end: int, out: Array) -> N
         count = min(WIDTH, end - base)
         while stops[base + count - 1] > reached:
             count -= 1
-        for k in range(WIDTH):
+        for k in range(WIDTH):  # Each column of the state takes WIDTH slots, one for each window.
             window = np.uint64(base + min(k, count - 1))
             job.state[TALLY, COUNT * WIDTH + k] = stops[window] - starts[window] if k < count else 0
-        early = _picked(job.suffixes, starts, base, count, first_start, job.gathered[0])
-        late = _picked(job.prefixes, stops, base, count, origin, job.gathered[1])
+        early = _at_edges(job.suffixes, starts, base, count, first_start, job.gathered[0])
+        late = _at_edges(job.prefixes, stops, base, count, origin, job.gathered[1])
         _solve_eight(job, early, late, lanes(out, WIDTH, base))
         base += count
 
@@ -255,7 +259,7 @@ def roll(
         answer=scratch(MATRICES + 2 * size, size * WIDTH),
     )
     coefficients = size - 1 if centred else size - 2
-    out = np.empty((2 * coefficients + 3, count + WIDTH))
+    out = np.empty((2 * coefficients + _LAST_ROWS, count + WIDTH))
     compiled = compiling(count * size * _SECONDS_A_COLUMN)
     _roll(compiled, addresses(columns) if compiled else columns, job, out)
     return out[:, :count]

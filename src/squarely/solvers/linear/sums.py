@@ -157,7 +157,7 @@ def solve_sums(problem: Problem, sums: Sums, again: Callable[[Array], Sums] | No
     sigma = float(answer[solved.EFFECT, -1]) / math.sqrt(df) if df else math.nan
     lows, highs = state[summed.LOW].tolist(), state[summed.HIGH].tolist()
     ranges = {node.value: (lows[v], highs[v]) for v, node in enumerate(terms.variables, 1) if node.op == "column"}
-    curve = LinearCurve(terms, answer[: solved.CURVE], answer[solved.MATRICES :][own, own], root)
+    curve = LinearCurve(terms, answer[: solved.CURVE_ROWS], answer[solved.MATRICES :][own, own], root)
     log_weight = float(state[summed.TALLY, summed.LOG_WEIGHT])
     digits = -math.log10(min(max(error, 2**-53), 1.0)) + 0.0
     return Solution(

@@ -90,7 +90,7 @@ def _streamed(problem: Problem, source: Source, keys: Sequence[str]) -> GroupFit
         return source.reduce_rows(job, merge, problem.numeric(), labels, problem.clocks)
 
     def again(which: Array, answers: Array) -> Array:
-        second = over_rows(GroupSums(found[which], np.ascontiguousarray(answers[:, : solved.CURVE])))
+        second = over_rows(GroupSums(found[which], np.ascontiguousarray(answers[:, : solved.CURVE_ROWS])))
         return second.states[places_in(second.keys, found[which])]
 
     found, states = over_rows(None)
