@@ -61,3 +61,10 @@ def test_a_head_that_ends_inside_a_character_is_still_utf8(write):
         sq.fit("é", "y", data=write("é,y,who\n" + "".join(f"{k},{2 * k},{'é' * 70}\n" for k in range(20_000)))).slope
         == 2
     )
+
+
+def test_a_twelve_hour_clock_is_noticed_after_the_first_batch(write, small_chunks):
+    seconds = np.datetime64("2024-03-01T14:00:00") + np.arange(42_000)  # to 01:40 on the next day
+    rows = [f"{time:%Y-%m-%d %I:%M:%S},{k}" for k, time in enumerate(seconds.tolist())]
+    with pytest.raises(sq.DataError, match="line 39602 goes back as a twelve-hour clock does"):
+        sq.fit("t", "y", data=write("\n".join(["t,y", *rows])))

@@ -15,8 +15,14 @@ _LONGEST_STEP = 3  # across a restart, in usual steps
 _SHUFFLED = 1 / 4  # Where more of the steps than this go backwards, the rows are in no order.
 
 
-def _cycle(hours: Array, is_dated: bool, form: str) -> str | None:
+def _hours(values: Array) -> Array:
+    counts, length = ticks(values)
+    return counts[~np.isnat(values)] * float(length) / UNITS["hour"]
+
+
+def possible_cycle(values: Array, form: str) -> str | None:
     """Say at which point some times could start again."""
+    hours, is_dated = _hours(values), values.dtype.kind == "M"
     if form == "month":
         return "new year"
     of_day = hours % 24 if is_dated else hours
@@ -27,15 +33,14 @@ def _cycle(hours: Array, is_dated: bool, form: str) -> str | None:
 
 def find_restart(values: Array, form: str, keys: Sequence[Any]) -> tuple[int, str] | None:
     """Return the place of the first time that has gone round, within a group of equal keys, and at which point."""
-    counts, length = ticks(values)
+    counts, _ = ticks(values)
     if len(counts) < 2 or (counts[1:] >= counts[:-1]).all():
         return None
-    places = np.flatnonzero(~np.isnat(values))
-    hours = counts[places] * float(length) / UNITS["hour"]
+    places, hours = np.flatnonzero(~np.isnat(values)), _hours(values)
     steps = np.diff(hours)
     falls = np.flatnonzero(steps < 0)
     is_ordered = 0 < len(falls) <= max(1, _SHUFFLED * len(steps))
-    if not (is_ordered and (cycle := _cycle(hours, values.dtype.kind == "M", form))):
+    if not (is_ordered and (cycle := possible_cycle(values, form))):
         return None
     onward = (steps[falls] + _HOURS[cycle]) / (np.median(np.abs(steps)) or 1)
     is_next = (onward > 0) & (onward < _LONGEST_STEP) & ((onward > 0.9) | (hours[0] > 0))

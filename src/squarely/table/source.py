@@ -13,7 +13,7 @@ from squarely.table.clock import PERIODS, Clock, earliest, unit_named
 from squarely.table.names import find_name, listing, nearest_names
 from squarely.table.numbers import to_numbers
 from squarely.table.reading import NO_READING, Reading
-from squarely.table.restarts import find_restart, restart_error
+from squarely.table.restarts import find_restart, possible_cycle, restart_error
 from squarely.table.rows import Numbering, Rows, concatenate
 
 T = TypeVar("T")
@@ -156,7 +156,7 @@ class Source:
         return results[0]
 
     def clock(self, name: str, per: str | None, *, thorough: bool, keys: Names = (), dated: bool = False) -> Clock:
-        """Set a clock at a column's earliest time: of all rows, or only of the first batch that has one.
+        """Set a clock at a column's earliest time: of all rows, or only until a batch rules out a restart.
 
         Written times must not start again within a group of `keys`, unless they are `dated` by another column.
         """
@@ -169,7 +169,7 @@ class Source:
                 raise restart_error(name, batch.numbering(batch.numbers[restart[0]]), restart[1], self.reading)
             if (first := earliest(values)) is not None:
                 origin = first if origin is None else min(origin, first)
-                if not (thorough or is_duration):
+                if not (thorough or is_duration or (checked and possible_cycle(values, column.form))):
                     break
         unit = unit_named(per or (column.form if column.form in PERIODS else "day"))
         return Clock(unit, None if is_duration else origin or 0, column.zone, column.form)
