@@ -74,10 +74,9 @@ def test_serial_whitening_inverts_the_correlation_matrix(rho):
     values = np.column_stack([i, Y, Z])
     expected = values.T @ np.linalg.solve(toeplitz(rho**i) / (1 - rho**2), values)
     series = Series(values)
-    for _ in ("all the rows", "condensed"):
-        whitened = series.whitened(rho)
-        assert whitened.T @ whitened == close(expected, 1e-13)  # The peer's solve loses a digit or two.
-        series.condense()
+    whitened = series.whitened(rho)
+    assert whitened.T @ whitened == close(expected, 1e-13)  # The peer's solve loses a digit or two.
+    assert series.products(rho) == close(expected, 1e-13)
 
 
 def test_options_that_no_noise_takes_together_are_refused():

@@ -5,10 +5,15 @@ Whitening keeps the fresh parts: z[i] - rho*z[i-1], and sqrt(1 - rho²)*z[0] for
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from squarely.kernels.lanes import Array
+
+
+def _fresh(change: Array, previous: Array, rho: float) -> Array:
+    return change + (1 - rho) * previous
 
 
 class Series:
@@ -18,8 +23,13 @@ class Series:
         self._first, self._change, self._previous = values[:1], np.diff(values, axis=0), values[:-1]
 
     def whitened(self, rho: float) -> Array:
-        return np.concatenate([math.sqrt(1 - rho * rho) * self._first, self._change + (1 - rho) * self._previous])
+        return np.concatenate([math.sqrt(1 - rho * rho) * self._first, _fresh(self._change, self._previous, rho)])
 
-    def condense(self) -> None:
-        """Swap a matrix's rows for a few with the same cross-products at every rho, so that many can be tried."""
-        self._change, self._previous = np.hsplit(np.linalg.qr(np.hstack([self._change, self._previous]), "r"), 2)
+    @cached_property
+    def _sums(self) -> Array:
+        return np.array([[a.T @ b for b in (self._change, self._previous)] for a in (self._change, self._previous)])
+
+    def products(self, rho: float) -> Array:
+        """Return a matrix's whitened cross-products. Whitening is linear, so it can act on sums that serve any rho."""
+        with_change, with_previous = _fresh(self._sums[0], self._sums[1], rho)
+        return _fresh(with_change, with_previous, rho) + (1 - rho * rho) * self._first.T @ self._first

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from squarely.errors import DataError
-from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
 from squarely.noise.serial import Series
 from squarely.solvers.linear.curve import LinearCurve
@@ -19,18 +18,13 @@ _STEP = 0.25  # of the scan that brackets the best atanh(rho)
 _WANDERING = 0.99  # Above this rho, the errors cannot be told from a random walk.
 
 
-def _products(series: Series, rho: float) -> Array:
-    whitened = series.whitened(rho)
-    return whitened.T @ whitened
-
-
 def _best_rho(series: Series, df: int) -> float:
     """Minimise the restricted deviance: df*log(RSS) + log det(X'X) - log(1 - rho²), of the whitened rows."""
     from scipy.optimize import minimize_scalar
 
     def deviance(angle: float) -> float:
         rho = math.tanh(angle)
-        logs = 2 * np.log(np.diag(np.linalg.cholesky(_products(series, rho))))
+        logs = 2 * np.log(np.diag(np.linalg.cholesky(series.products(rho))))
         return float(df * logs[-1] + logs[:-1].sum() - math.log1p(-rho * rho))
 
     near = min(np.arange(-_LIMIT, _LIMIT + _STEP, _STEP), key=deviance)
@@ -53,9 +47,8 @@ def solve_ar1(problem: Problem, observed: Observed, settings: Settings) -> Solut
     residuals = observed.whiten(curve.residuals(observed.rows, observed.y))
     unit = norm(residuals)
     series = Series(np.column_stack([observed.whiten(curve.basis(observed.rows)), residuals / unit]))
-    series.condense()
     rho = _best_rho(series, df)
-    sums = _products(series, rho)
+    sums = series.products(rho)
     inverse = np.linalg.inv(sums[:-1, :-1])
     step = inverse @ sums[:-1, -1]
     innovation = math.sqrt(sums[-1, -1] - sums[:-1, -1] @ step) * float(unit) / math.sqrt(df)
