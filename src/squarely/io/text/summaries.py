@@ -45,6 +45,8 @@ _SLACK = 1e-3  # relative; a total is often taken before its parts are rounded
 _LONGEST_FOOTER = 12  # rows
 _SPANS = 2**10, 2**15  # rows searched for a subtotal at a time: just after one, and at most
 _PATIENCE = 10  # A label that has been wrong this many times more than right is an ordinary one.
+_FREE_TRIES, _TRIES_PER_FIND = 100, 10  # labels that are examined in a batch: at first, and more for each summary
+_MOST_CANDIDATES = 10  # for a subtotal, in one span
 # With no label, a sum must cover this many rows and be this unlikely by chance: to be left out, or to be questioned.
 _SURE_ROWS, _DOUBTFUL_ROWS = 5, 3
 _RARE_AS_LAST, _RARE_ANYWHERE = 1e-2, 1e-4
@@ -59,7 +61,7 @@ def _last_place(row: Array) -> Array:
 def _agree(row: Array, figures: Sequence[Array]) -> Array:
     """Say which of a row's numbers equal one of the figures for their column, to the digits that they show."""
     room = np.maximum(_last_place(row) / 2 * (1 + 1e-9), _SLACK * np.abs(row))
-    return np.any([np.abs(row - figure) <= room for figure in (np.nan, *figures)], 0)
+    return np.any([np.abs(row - figure) <= room for figure in figures or [np.nan]], 0)
 
 
 def _figure_named(label: str) -> str:
@@ -103,7 +105,7 @@ def _may_hold_sum(above: Tally, rows: Tally) -> bool:
 def _sum_places(rows: Array, above: Tally) -> list[int]:
     """Return the first few places at which two columns equal their running sums."""
     sums = np.nancumsum(rows, 1) - rows + above.sum[:, None]
-    return np.flatnonzero((np.abs(rows - sums) < _SLACK * np.abs(rows)).sum(0) >= 2)[:_PATIENCE].tolist()
+    return np.flatnonzero((np.abs(rows - sums) < _SLACK * np.abs(rows)).sum(0) >= 2)[:_MOST_CANDIDATES].tolist()
 
 
 def _row(values: Sequence[Array], place: int) -> Array:
@@ -147,7 +149,7 @@ class Audit:
         blocks, start, covered = self._blocks, 0, 0
         balance: Counter[str] = Counter()  # A label must be right at least as often as wrong: Average may be a grade.
         for examined, (k, label) in enumerate(labels.items()):
-            if k < footer and (balance[label] < -_PATIENCE or examined > _PATIENCE * (len(found) + _PATIENCE)):
+            if k < footer and (balance[label] < -_PATIENCE or examined > _TRIES_PER_FIND * len(found) + _FREE_TRIES):
                 continue
             blocks, start = blocks.plus(Tally.of(table, start, k)), k
             rows = np.delete(table[:, :k], found, 1) if _figure_named(label) == "median" else table
@@ -191,12 +193,13 @@ class Audit:
         if rest.start > 0 and len(rest) <= _LONGEST_FOOTER:  # Rows so soon after a summary may be more of them.
             if all(k in labels for k in rest):
                 return list(rest)
+            # Question the table's only summary, since fewer rows follow it than it covers.
             if len(rest) < blocks.before.rows == blocks.every.rows - blocks.latest.rows:
                 self.doubts.add(int(numbers[rest.start - 1]))
         if self._first and _figure_named(self._first[1]) in ("sum", "mean"):
             number, label, row = self._first
             others = blocks.every.plus(Tally.of(values, -1)) if rest else blocks.every
-            others = others._replace(count=others.count - 1, sum=others.sum - row)
+            others = others._replace(count=others.count - 1, sum=others.sum - row)  # without the first row
             if others.rows >= _DOUBTFUL_ROWS and _bears_out(label, row, others, row):
                 self.doubts.add(number)
         return []
@@ -227,7 +230,7 @@ def _labels(frame: DataFrame, tagged: Sequence[str], is_last: bool) -> dict[int,
     return dict(sorted(found.items()))
 
 
-def _numbers(cells: Series, read: Callable[[Series], Series]) -> Array:
+def _as_floats(cells: Series, read: Callable[[Series], Series]) -> Array:
     return (cells if cells.dtype.is_float() else read(cells.str.strip_chars())).to_numpy()
 
 
@@ -249,7 +252,7 @@ def without_summaries(
     for following in chain((part for part in parts if len(part.numbers)), [None]):
         if readers and len(part.numbers):
             first, last = first or int(part.numbers[0]), int(part.numbers[-1])
-            values = [_numbers(part.frame[name], read) for name, read in readers.items()]
+            values = [_as_floats(part.frame[name], read) for name, read in readers.items()]
             places = audit.summaries(values, _labels(part.frame, tagged, not following), part.numbers, not following)
             if places := [k for k in places if part.numbers[k] not in reading.exclude]:
                 dropped += [part.numbers[k] for k in places]

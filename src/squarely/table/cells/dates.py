@@ -39,9 +39,9 @@ _TIME = (
 )
 
 
-def _spelling(codes: str, regex: str | None = None) -> tuple[str, re.Pattern[str]]:
+def _spelling(codes: str, regex: str | None = None) -> tuple[str, str]:
     """Pair strptime codes with a pattern whose groups are, in turn, their fields and the separators between."""
-    return codes, re.compile((regex or r"([-/]|[.,]? |\.)".join(f"({_FIELDS[c]})" for c in codes)) + _TIME, re.I)
+    return codes, "(?i)" + (regex or r"([-/]|[.,]? |\.)".join(f"({_FIELDS[c]})" for c in codes)) + _TIME
 
 
 _YEAR_MONTH = r"((?:19|20)\d\d)()(0[1-9]|1[012])"
@@ -71,9 +71,9 @@ def _tidied(cell: str) -> str:
     return cell
 
 
-def _match(cell: str, spellings: Sequence[tuple[str, re.Pattern[str]]]) -> tuple[str, re.Match[str]] | None:
+def _match(cell: str, spellings: Sequence[tuple[str, str]]) -> tuple[str, re.Match[str]] | None:
     for codes, regex in spellings:
-        if (match := regex.fullmatch(cell)) and (len(codes) == 2 or "B" in codes or match[2] == match[4] != " "):
+        if (match := re.fullmatch(regex, cell)) and (len(codes) == 2 or "B" in codes or match[2] == match[4] != " "):
             return codes, match
     return None
 

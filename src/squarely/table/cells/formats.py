@@ -47,7 +47,7 @@ class UnreadableError(DataError):
 
 def _numeral_formats(name: str, cells: Sequence[str], reading: Reading) -> list[Format] | None:
     """Return the formats of numbers that may be dates, such as 20240314, or None if these cannot be."""
-    spelt = [codes for codes, spelling in NUMERALS if all(map(spelling.fullmatch, cells))]
+    spelt = [codes for codes, spelling in NUMERALS if all(re.fullmatch(spelling, cell) for cell in cells)]
     if not spelt or "number" in reading.dates:
         return None
     if "ymd" in reading.dates or _DATE_HEADING.search(name) or min(cells) < "1":
