@@ -61,7 +61,7 @@ def _last_place(row: Array) -> Array:
 def _agree(row: Array, figures: Sequence[Array]) -> Array:
     """Say which of a row's numbers equal one of the figures for their column, to the digits that they show."""
     room = np.maximum(_last_place(row) / 2 * (1 + 1e-9), _SLACK * np.abs(row))
-    return np.any([np.abs(row - figure) <= room for figure in figures or [np.nan]], 0)
+    return (np.abs(row - np.reshape(figures, (-1, len(row)))) <= room).any(axis=0)
 
 
 def _figure_named(label: str) -> str:
