@@ -52,7 +52,8 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
     if "lags" in options and cov != "hac":
         raise DataError("`lags` belongs to cov='hac'. Add that, or leave `lags` out.")
     lags = whole(options["lags"], "lags") if "lags" in options else None
-    return Settings(method, cov, lags, finite(options.get("variance_ratio", 1.0), "`variance_ratio`"))
+    ratio = finite(options["variance_ratio"], "`variance_ratio`") if "variance_ratio" in options else 1.0
+    return Settings(method, cov, lags, ratio)
 
 
 def suited_to(model: Model, settings: Settings, start: Any) -> Settings:

@@ -13,15 +13,17 @@ from squarely.table.names import listing
 
 def by_parameter(values: Any, model: Model, option: str) -> dict[str, Any]:
     """Check that a mapping speaks of this model's parameters. A start may also list them in order."""
+    if values is None:
+        return {}
     known = f"The parameters are {listing(model.names)}."
-    if values is not None and not isinstance(values, Mapping):
+    if not isinstance(values, Mapping):
         is_list = hasattr(values, "__len__") and not isinstance(values, str)
         if not (option == "start" and is_list and len(values) == len(model.names)):
             raise DataError(f"`{option}` must map parameter names to values. {known}")
         values = dict(zip(model.names, values))
-    if unknown := [name for name in values or () if name not in model.names]:
+    if unknown := [name for name in values if name not in model.names]:
         raise DataError(f"`{option}` names `{unknown[0]}`, which is not a parameter. {known}")
-    return dict(values or {})
+    return dict(values)
 
 
 def finite(value: Any, what: str, default: float | None = None) -> float:

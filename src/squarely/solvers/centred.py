@@ -12,7 +12,7 @@ from squarely.models.expressions.evaluation import evaluate_twice
 from squarely.noise.base import EQUAL, Observed
 from squarely.solvers.linear.curve import LinearCurve
 from squarely.solvers.linear.sums import solve_observed, terms_of
-from squarely.solvers.methods import Method
+from squarely.solvers.methods import FOR_OTHER_MODELS, Method
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Details, Estimates, Solution, Uncertainty, norm
 from squarely.table.rows import Numbers
@@ -34,10 +34,7 @@ class Centred:
     def __init__(self, problem: Problem, observed: Observed, method: Method) -> None:
         self.observed, self.method, self.terms = observed, method, terms_of(problem)
         if not (self.terms.is_line and self.terms.intercept) or self.terms.factors:
-            raise DataError(
-                f"{method.name} fits a straight line with an intercept. "
-                "For other models, try method='robust' or least squares."
-            )
+            raise DataError(f"{method.name} fits a straight line with an intercept. {FOR_OTHER_MODELS}")
         unweighted = Observed(observed.rows, observed.y, incomplete=observed.incomplete)
         self.plain = solve_observed(problem._replace(noise=EQUAL), unweighted)._replace(problem=problem)
         self.x = evaluate_twice(self.terms.variables[0], observed.rows)

@@ -41,6 +41,7 @@ def imported(path: str | None) -> Any:
     return getattr(import_module(f"squarely.solvers.{module}"), name)
 
 
+FOR_OTHER_MODELS = "For other models, try method='robust' or least squares."  # than a line, where a method needs one
 _WEIGHTED = ("weights", "yerr", "fixed")
 
 LEAST_SQUARES = Method(
