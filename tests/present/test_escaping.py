@@ -61,3 +61,9 @@ def test_a_name_cannot_drive_the_terminal(cli, write):
         cli("fit", write("a\x1b[2Jb,y\n1,2\n2,4\n3,7\n"), "--steps", "--at", 1),
     ):
         assert "\x1b" not in run.out + run.err and r"\x1b[2J" in run.out + run.err
+
+
+def test_greek_names_become_commands_that_pdflatex_knows():
+    fit = sq.fit("λ", "ΔΩ", data={"λ": [1, 2, 4, 6, 8], "ΔΩ": [3, 4, 8, 10, 15]})
+    written = fit.summary().latex()
+    assert written.isascii() and r"$\Delta $$\Omega $ rises by 1.677 per unit of $\lambda $" in written

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from html.entities import name2codepoint
 from typing import Any
 
 from squarely.present import blocks
@@ -19,7 +20,14 @@ _SYMBOLS = {
     "±": r"\pm",
     "≈": r"\approx ",
     "⋮": r"\vdots",
+    "≤": r"\le ",
+    "≥": r"\ge ",
+    "⁻": "^-",
 }
+# pdfLaTeX stops at a Greek letter in text. These are the ones that have commands.
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi "
+_GREEK += "chi psi omega Gamma Delta Theta Lambda Xi Pi Upsilon Phi Psi Omega"
+_SYMBOLS |= {chr(name2codepoint[name]): rf"\{name} " for name in _GREEK.split()}
 _NAMES = {"Sxy": "S_{xy}", "Sxx": "S_{xx}", "Syy": "S_{yy}", "sx": "s_x", "sy": "s_y", "sum": r"\mathrm{sum}"}
 _SPELT = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 
