@@ -138,3 +138,17 @@ def test_a_run_of_dates_settles_its_own_format(write, name, step, form):
     times = pd.date_range("2023-10-01", periods=120, freq=step)
     path = write(f"{name};y\n" + "".join(f"{t:{form}};{k}\n" for k, t in enumerate(times)))
     assert (read_column(path, name) == times).all()
+
+
+def test_six_digit_dates_are_questioned_under_any_name(write):
+    weeks = [f"{dt.date(1958, 3, 29) + dt.timedelta(7 * k):%y%m%d},{k}" for k in range(12)]
+    path = write("\n".join(["t,y", *weeks]))
+    with pytest.raises(sq.DataError, match="'580329', which could be a date or a number"):
+        sq.fit("t", "y", data=path)
+    assert sq.fit("t", "y", data=path, dates="number").n == 12
+
+
+@pytest.mark.parametrize(("first", "step"), [(100101, 1), (100100, 100), (100905, 13)])
+def test_six_digit_counters_and_pressures_are_numbers(write, first, step):
+    path = write("\n".join(["t,y", *(f"{first + step * k},{step * k}" for k in range(12))]))
+    assert sq.fit("t", "y", data=path).slope == 1

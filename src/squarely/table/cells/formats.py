@@ -32,6 +32,7 @@ from squarely.table.source import Column
 SAMPLE_ROWS = 1000
 _DATE_HEADING = re.compile(r"(?i)dat(e|um)|day|stamp|mon(th|at)|yyyy")
 _MEANINGS = {"mm:ss": "minutes and seconds", "hh:mm": "hours and minutes", "": "numbers"}  # by a format's `form`
+_TELLING_DAYS = 10  # Four numbers in ten end as a day does, so this many all do once in 10,000 columns at most.
 _MOST_SPELLINGS, _MOST_ROWS = 8, 30  # to offer in one choice
 
 # Each can `read` stripped text, giving null for whatever is not in it. Its `note` is for the summary, and its `form`
@@ -58,8 +59,10 @@ def _numeral_formats(name: str, cells: Sequence[str], reading: Reading) -> list[
 def _partial_dates(name: str, cells: Sequence[str]) -> str | None:
     """Say what numbers could be if they are dates without a whole year, such as 3/14 and 240314."""
     is_dated = bool(_DATE_HEADING.search(name))
-    if is_dated and all(re.fullmatch(r"\d\d(?:0[1-9]|1[012])[0-3]\d", cell) for cell in cells):
-        return "a date or a number"
+    if all(re.fullmatch(r"\d\d(?:0[1-9]|1[012])[0-3]\d", cell) for cell in cells):
+        days = {cell for cell in cells if "01" <= cell[4:] <= "31"}
+        months = {day[:4] for day in days}  # Within one month, a counter looks the same and has the same slope.
+        return "a date or a number" if is_dated or (len(months) > 1 and len(days) >= _TELLING_DAYS) else None
     found = [re.fullmatch(r"([0-3]?\d)/([0-3]?\d)", cell) for cell in cells]
     if not all(match and min(map(int, match.groups())) <= 12 for match in found):
         return None
