@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: app demo test lint
+
+app: .venv/.app
+	$(BIN)/squarely app
 
 demo: .venv/.base
 	$(BIN)/squarely fit examples/cars.csv --at 0 --at 3
@@ -22,7 +25,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e .
 	@touch $@
 
-# One environment for each extra: .venv/.test, .venv/.lint, .venv/.bench
+# One environment for each extra: .venv/.app, .venv/.test, .venv/.lint, .venv/.bench
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	@touch $@

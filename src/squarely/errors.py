@@ -42,6 +42,12 @@ class DataError(SquarelyError):
     """The input cannot be used as it stands."""
 
 
+class ExpressionError(DataError):
+    """A mistake at one place in a typed expression."""
+
+    text, place, problem = "", 0, ""
+
+
 class FitError(SquarelyError):
     """No answer exists, or none was found."""
 

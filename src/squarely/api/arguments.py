@@ -21,7 +21,7 @@ from squarely.table.frames import frame_kind
 from squarely.table.memory import Memory
 from squarely.table.names import listing
 from squarely.table.reading import FILE_OPTIONS, NO_READING, READING_OPTIONS, Reading, reading_of
-from squarely.table.source import Source
+from squarely.table.source import Column, Source
 
 _ROW_LABELS = ("column 1", "Unnamed: 0")  # what the unnamed row numbers from R and pandas are called
 _USABLE_SHARE = 0.3  # A column with this share of numbers is meant as one, and its words are faults to report.
@@ -33,6 +33,10 @@ Named = tuple[str | None, Any]  # a column, and its own name if it has one
 def is_scalar(value: Any) -> bool:
     """Say whether a value is one number, with or without a unit."""
     return isinstance(value, Real) or getattr(value, "ndim", None) == 0
+
+
+def _is_usable(column: Column) -> bool:
+    return column.share >= _USABLE_SHARE
 
 
 def _is_name(value: Any) -> bool:
@@ -283,6 +287,11 @@ class Arguments:
             usable.reverse()
         return xs or usable[:1], y or usable[-1]
 
+    def usable_columns(self) -> list[str]:
+        """List the columns that could be fitted, with any that only number the rows last."""
+        usable = [name for name in self.source.names if _is_usable(self.source.describe(name))]
+        return sorted(usable, key=lambda name: name == "Unnamed: 0" or name.startswith("__index_level_"))
+
     def _usable(self, taken: list[str | None], needed: int) -> list[str]:
         """List the columns that could be fitted and have no other use. Refuse unless there are just so many."""
         source = self.source
@@ -290,7 +299,7 @@ class Arguments:
             raise DataError(f"There are no rows of data under the names {listing(source.names)}.")
         taken += [source.find(name) for name in self._extras.values() if isinstance(name, str) and not name.isdecimal()]
         columns = {name: source.describe(name) for name in source.names if name not in taken}
-        usable = [name for name, column in columns.items() if column.share >= _USABLE_SHARE]
+        usable = [name for name, column in columns.items() if _is_usable(column)]
         likely = [name for name in usable if not (name.startswith("__index_level_") or columns[name].form in PERIODS)]
         usable = likely if len(likely) >= needed else usable
         if len(usable) == needed + 1 and usable[0] in _ROW_LABELS and not usable[1].startswith("column "):

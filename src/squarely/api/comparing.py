@@ -109,10 +109,19 @@ class Ranking:
     """The models of `fit_models`, best first, as a command line or an app shows them."""
 
     def __init__(
-        self, options: Options, models: Sequence[str] | None, level: float = 0.95, **drawing: Unpack[Drawing]
+        self,
+        options: Options,
+        models: Sequence[str] | None,
+        level: float = 0.95,
+        *,
+        also: str = "",
+        **drawing: Unpack[Drawing],
     ) -> None:
+        """`also` is one more model to rank among them."""
         self._look = look_of(level, drawing)
         self._fits, self._level = fit_models(models=models, **options), level
+        if also and also not in self._fits:
+            self._fits |= fit_models(models=[also], **options)
         self._frame = comparison_frame(self._fits).drop("index")
         self._left_out = [name for name in models or USUAL if name not in self._fits]
         ranked = {name: self._fits[name]._fitted for name in self._frame["model"]}
@@ -120,6 +129,9 @@ class Ranking:
         self._common_y = best.solution.problem.model.measured if comparison.scales_differ(fits) else None
         on_one_axis = [name for name in ranked if not self._common_y or shown_name(ranked[name]) == shown_name(best)]
         self._best = {name: ranked[name] for name in on_one_axis[:_DRAWN]}
+
+    def models(self) -> list[str]:
+        return self._frame["model"].to_list()
 
     def describe(self, *, sketch: bool = False) -> Document:
         equations = [self._fits[name].equation for name in self._frame["model"]]

@@ -96,6 +96,11 @@ class Filling:
                 if not np.isnan(fits.results.figures[0, k]):
                     yield self.groups.solution(k), order[start:stop]
 
+    def listed(self) -> dict[str, Array]:
+        """Return a row for each value that was filled."""
+        places = {"row": self.numbers[self.places], "column": np.array(self.columns)[self.places % len(self.columns)]}
+        return places | dict(zip(("fit", *_HEADINGS[1:]), self.values))
+
     def _added(self) -> dict[str, Array]:
         added, width = (
             [np.full(len(self.numbers), blank) for blank in (False, np.nan, np.nan, False)],

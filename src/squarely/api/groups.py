@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from squarely.api.many import questions
 from squarely.api.many.fitted import FittedGroups
-from squarely.api.options import Column, Drawing, Keywords, Path, Questions, X, Y, takes_options
+from squarely.api.options import Column, Drawing, Keywords, Path, X, Y, takes_options
 from squarely.api.request import make_request
 from squarely.api.result import Fit
 from squarely.errors import SquarelyError
@@ -156,16 +156,6 @@ class Groups:
         from squarely.present.saved_groups import save_groups
 
         save_groups(self._set, path)
-
-
-def with_unknowns(groups: Groups, document: "Document", asked: Questions) -> "Document":
-    """Add the answer to --unknowns."""
-    from squarely.present.document import Document
-    from squarely.present.sections.predictions import samples
-
-    table = questions.unknowns(groups._set, tuple(asked.unknowns), asked.dilution or None, asked.level)
-    section = samples(table.to_dict(), groups._set.problem.model, asked.level)
-    return Document([*document.sections, section], document.inputs)
 
 
 def _flat_line(groups: GroupSet, k: int) -> Fitted | None:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import squarely as sq
+from squarely.cli import app_command
 from squarely.cli.compare_command import compare
 from squarely.cli.console import for_stream
 from squarely.cli.fill_command import fill
@@ -28,6 +29,7 @@ _EXAMPLES = {
     ],
     fill: ["fill readings.csv -x time -y temp --by sensor -o filled.csv"],
     compare: ["compare growth.csv --plot best.png", "compare rates.csv --model line --model michaelis-menten"],
+    app_command.app: ["app", "app run.csv --port 8000 --no-browser"],
 }
 
 app = typer.Typer(

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -42,6 +42,17 @@ def _simple(value: Any) -> bool:
     return all(isinstance(item, str | Real | os.PathLike | Mapping) for item in items)
 
 
+def command_of(paths: Sequence[str], options: Mapping[str, Any]) -> str:
+    words = [word for name, value in options.items() for word in _words(name, value)]
+    paths = [f"./{path}" if path.startswith("-") and path != "-" else path for path in paths]
+    return shlex.join(["squarely", "fit", *paths, *words])
+
+
+def flags_of(asked: Mapping[str, Any]) -> dict[str, Any]:
+    """Name questions and options of a figure as their flags are named."""
+    return {("no_" if value is False else "") + name: value is False or value for name, value in asked.items()}
+
+
 def reproduce(fitted: Fitted, flags: Mapping[str, Any]) -> str | None:
     """Return the shell command that repeats a fit of files, or else the Python call."""
     options = {name: value for name, value in fitted.options.items() if name != "progress"}
@@ -50,9 +61,7 @@ def reproduce(fitted: Fitted, flags: Mapping[str, Any]) -> str | None:
     data = options.pop("data", None)
     if is_file(data) and not hasattr(data, "readline") and all(map(_simple, options.values())):
         paths = [os.fspath(path) for path in (data if isinstance(data, list | tuple) else [data])]
-        words = [word for name, value in {**options, **flags}.items() for word in _words(name, value)]
-        paths = [f"./{path}" if path.startswith("-") and path != "-" else path for path in paths]
-        return printable(shlex.join(["squarely", "fit", *paths, *words]))
+        return printable(command_of(paths, {**options, **flags}))
     arguments = [
         f"{name}={value!r}"
         if _simple(value) and not (name == "x" and isinstance(value, Mapping))

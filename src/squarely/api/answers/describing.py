@@ -1,39 +1,72 @@
 """Options and questions in, a `Document` out: what a command line or an app shows of a fit."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from squarely.api.answers import typed_points
 from squarely.api.fitting import run
 from squarely.api.options import Drawing, Options, Path, Questions, Splitting
 from squarely.api.request import make_request
 from squarely.api.result import Fit
+from squarely.inference.fitted import Fitted
 from squarely.inference.prediction import new_rows
 from squarely.present.blocks import Prose, Verbatim
+from squarely.present.command import flags_of
 from squarely.present.document import Document, Section
+from squarely.present.equation import leading_equation
 from squarely.present.figures.look import look_of
 from squarely.present.sections import one_fit, predictions
 from squarely.present.text import counted
 from squarely.table.reading import reading_of
 
+if TYPE_CHECKING:
+    from squarely.present.figures.plots import Subject
+
 
 class Answers:
-    """One fit, and a section in answer to each question."""
+    """One fit, and a section in answer to each question. `GroupAnswers` has the same members."""
 
-    def __init__(self, options: Options, questions: Questions, drawing: Drawing | None = None) -> None:
-        self.drawing = drawing or {}
+    def __init__(
+        self, options: Options, questions: Questions, drawing: Drawing | None = None, fitted: Fitted | None = None
+    ) -> None:
+        self.options, self.questions, self.drawing = options, questions, drawing or {}
         self.look = look_of(questions.level, self.drawing)
-        self.fitted = run(make_request(options))
-        self.fit = Fit(self.fitted)
-        self.questions = questions
+        self.fitted = fitted or run(make_request(options))
+        self.fit, self.problem = Fit(self.fitted), self.fitted.solution.problem
         self.level, self.scale = questions.level, questions.scale
         self.reading = reading_of(options)
-        problem = self.fitted.solution.problem
-        self.points = typed_points.points(problem, questions.at, self.reading) if questions.at else None
-        self._sections = {name: answer(self) for name, answer in SECTIONS.items() if getattr(questions, name)}
+        self.points = typed_points.points(self.problem, questions.at, self.reading) if questions.at else None
+        self.sections = {"summary": one_fit.summary(self.fitted, self.level)}
+        self.sections |= {name: answer(self) for name, answer in SECTIONS.items() if getattr(questions, name)}
 
-    def document(self) -> Document:
-        return Document([one_fit.summary(self.fitted, self.level), *self._sections.values()], self.fitted.inputs)
+    def asking(self, questions: Questions, drawing: Drawing | None = None) -> "Answers":
+        """Put other questions to the same fit."""
+        return Answers(self.options, questions, drawing, self.fitted)
+
+    def document(self, *names: str) -> Document:
+        """Return the sections of these names, or else all."""
+        return Document([self.sections[name] for name in names or self.sections], self.fitted.inputs)
+
+    def equation(self) -> str:
+        """Return the equation that a summary opens with."""
+        return leading_equation(self.fitted)
+
+    def subject(self) -> "Subject":
+        from squarely.present.figures.plots import of_fit
+
+        return of_fit(self.fitted, self.look)
+
+    def plot(self, path: Path) -> None:
+        self.fit.plot(path, at=self.points, level=self.level, **self.drawing)
+
+    def save(self, path: Path) -> None:
+        self.fit.save(path)
+
+    def residuals(self) -> Document:
+        """Return a document whose table has each row that was used, with its fitted value and its residual."""
+        fit = self.fit
+        table = {"row": fit.rows, "response": fit.responses, "fitted": fit.fitted, "residual": fit.residuals}
+        return Document([Section(list, table=lambda: table)], self.fitted.inputs)
 
     def steps_alone(self, form: str) -> Document:
         steps = self.fit.steps().render(form)
@@ -43,16 +76,14 @@ class Answers:
         """Write the report, with the answers that it would not otherwise hold and the flags that ask for them."""
         from squarely.present.report import write_report
 
-        further = [section for name, section in self._sections.items() if name in _ADDED_TO_REPORT]
+        further = [section for name, section in self.sections.items() if name in _ADDED_TO_REPORT]
         flags: dict[str, Any] = {
             name: value
             for name, value in self.questions._asdict().items()
             if name in ("at", "level", "scale", "dilution", *_ADDED_TO_REPORT)
             and value != Questions._field_defaults[name]
         }
-        flags |= {
-            ("no_" if value is False else "") + name: value is False or value for name, value in self.drawing.items()
-        }
+        flags |= flags_of(self.drawing)
         write_report(
             self.fitted, path, self.points, self.look, checked=self.questions.check, further=further, flags=flags
         )
@@ -110,3 +141,10 @@ def fill_file(options: Options, out: Path, by: list[str] | None, level: float) -
         said += f" Left {filling.unfilled:,} empty, for want of a predictor or a fit."
     opening = [one_fit.summary(filling.fitted, level)] if filling.fitted else []
     return Document([*opening, Section.of(Prose(said))])
+
+
+def filled_values(options: Options, by: list[str] | None, level: float) -> Document:
+    """List the values that `fill_file` would write."""
+    from squarely.api.filling import Filling
+
+    return Document([predictions.filled(Filling(options, by, level).listed(), level)])

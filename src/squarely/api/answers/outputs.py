@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from squarely.errors import DataError
+from squarely.errors import DataError, ExpressionError, require
 from squarely.inference.distributions import check_level
 from squarely.inference.scales.original import check_scale
 from squarely.io.files import expand, typed_text
@@ -11,9 +11,20 @@ from squarely.io.writing import check_output, table_suffix
 from squarely.kernels.jit import one_command
 from squarely.present.figures.canvas import figure_format
 from squarely.present.figures.look import look_of
-from squarely.present.text import printable
+from squarely.present.text import against, figure, printable
 
-__all__ = ["check_level", "check_outputs", "check_scale", "look_of", "one_command", "printable"]
+__all__ = [
+    "ExpressionError",
+    "against",
+    "check_level",
+    "check_outputs",
+    "check_scale",
+    "figure",
+    "look_of",
+    "one_command",
+    "printable",
+    "require",
+]
 
 Names = Sequence[str | None]  # None stands for one that was not asked for
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from squarely.errors import DataError
+from squarely.errors import DataError, ExpressionError
 from squarely.models.expressions.spellings import is_function
 
 MAX_LENGTH = 4000  # characters; far beyond any model that is typed
@@ -53,10 +53,12 @@ class Token(NamedTuple):
 
 def syntax_error(text: str, place: int, problem: str) -> DataError:
     start = max(place - 50, 0)
-    return DataError(
+    error = ExpressionError(
         f"{problem} (at character {place + 1}):\n  {' '.join(text[start : place + 25].splitlines())}\n  "
         f"{' ' * (place - start)}^"
     )
+    error.text, error.place, error.problem = text, place, problem
+    return error
 
 
 def check_length(text: str) -> None:

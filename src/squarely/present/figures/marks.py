@@ -9,12 +9,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from squarely.inference import estimates
 from squarely.kernels.lanes import Array
-from squarely.models.expressions.evaluation import Program
-from squarely.models.sums import background_of, peaks_in, tree_of
+from squarely.models.sums import peaks_in
 from squarely.present.figures.canvas import ACCENT, DENSE, INK, MARKERS, PALETTE, WARNING, marker_size, scatter
-from squarely.present.figures.scene import Scene, curve_of, means_of, on_axis, view_of
+from squarely.present.figures.scene import Scene, curve_of, means_of, on_axis, parts_along, view_of
 from squarely.present.figures.series import Points, Series
 from squarely.present.text import percent
 
@@ -74,23 +72,15 @@ def draw_curve(ax: Axes, series: Series, scene: Scene, pen: Pen, bands: Sequence
 
 
 def draw_parts(ax: Axes, series: Series, scene: Scene) -> None:
-    """Draw each part of a sum. Peaks stand on the background, as they do in the data."""
-    solution = series.fitted.solution
-    model, values = solution.problem.model, estimates.values(solution)
-    if len(model.parts) < 2 or model.index:
+    """Draw each part of a sum."""
+    if not (parts := parts_along(series, scene)):
         return
-    places, table = curve_of(series, scene)
-    peaks, x = peaks_in(model.parts), on_axis(series, places)
-    trees = [
-        tree_of(model, background_of(model) if peaks else []),
-        *(tree_of(model, [part]) for part in peaks or model.parts),
-    ]
-    base, *parts = (np.broadcast_to(each, len(x)) for each in Program(trees)({series.x: table["x"]}, values))
-    if peaks and background_of(model):
-        ax.plot(x, base, ":", color=INK, lw=1, label="background", zorder=3.6)
-    for k, part in enumerate(parts):
-        label = None if k else "peaks" if peaks else "parts"
-        ax.plot(x, base + part, color=PALETTE[1 + k % (len(PALETTE) - 1)], lw=1, label=label, zorder=3.5)
+    x, has_peaks = on_axis(series, parts.places), bool(peaks_in(series.fitted.solution.problem.model.parts))
+    if parts.background is not None:
+        ax.plot(x, parts.background, ":", color=INK, lw=1, label="background", zorder=3.6)
+    for k, heights in enumerate(parts.heights):
+        label = None if k else "peaks" if has_peaks else "parts"
+        ax.plot(x, heights, color=PALETTE[1 + k % (len(PALETTE) - 1)], lw=1, label=label, zorder=3.5)
 
 
 def _draw_marks(ax: Axes, series: Series, points: Points, y: Array, pen: Pen, label: str | None = None) -> None:

@@ -132,7 +132,7 @@ def _as_means(series: Sequence[Series], look: Look) -> bool:
     return len(used) > 1 and bool(series[0].x) and all(map(is_replicated, used))
 
 
-def _bands(series: Sequence[Series]) -> list[str]:
+def bands_of(series: Sequence[Series]) -> list[str]:
     return ["ci"] if sum(each.is_sound and each.has_curve for each in series) <= _MOST_BANDS else []
 
 
@@ -166,7 +166,7 @@ def _draw_together(ax: Axes, subject: Subject, scene: Scene) -> list[Pen]:
     for k, (each, pen) in enumerate(zip(series, pens)):
         if k < len(with_rows):
             pen = pen._replace(points=INK) if len(with_rows) == 1 < len(series) else pen
-            _draw_series(ax, each, scene, pen, _bands(with_rows), as_means)
+            _draw_series(ax, each, scene, pen, bands_of(with_rows), as_means)
         elif each.has_curve:
             marks.draw_curve(ax, each, scene, pen, [])
     return pens
@@ -218,7 +218,7 @@ def _draw_panels(figure: Figure, axes: Sequence[Axes], subject: Subject, scene: 
     for ax, name, group in zip(axes, subject.names, subject.groups):
         set_scales(ax, scene.x, scene.y)
         for each in group:
-            _draw_series(ax, each, scene, pens.get(each.label, Pen()), _bands(group), _as_means(group, look))
+            _draw_series(ax, each, scene, pens.get(each.label, Pen()), bands_of(group), _as_means(group, look))
         ax.set_title(lettering.wrapped(name, lettering.inches_across(ax), rcParams["font.size"], most_lines=2))
     thin_dates(axes[0])
     xlabel, ylabel = axis_labels(subject.series[0], look)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from squarely.errors import DataError
-from squarely.inference import prediction
+from squarely.inference import estimates, prediction
 from squarely.inference.scales import original
 from squarely.kernels.lanes import Array
+from squarely.models.expressions.evaluation import Program
+from squarely.models.sums import background_of, peaks_in, tree_of
 from squarely.present.figures.look import Look
 from squarely.present.figures.sampling import fine_grid
 from squarely.present.figures.scales import Axis, usual_scales
@@ -98,6 +100,26 @@ def curve_of(series: Series, scene: Scene) -> tuple[Array, dict[str, Array]]:
         return grid, table
     broken = {name: np.insert(values, 1, [values[0], np.nan]) for name, values in table.items()}
     return np.concatenate([scene.x.stub, [np.nan], grid]), broken
+
+
+class Parts(NamedTuple):
+    places: Array
+    background: Array | None  # under the peaks
+    heights: list[Array]
+
+
+def parts_along(series: Series, scene: Scene) -> Parts | None:
+    """Return the parts of a sum of named curves. Peaks stand on the background, as they do in the data."""
+    solution = series.fitted.solution
+    model, values = solution.problem.model, estimates.values(solution)
+    if len(model.parts) < 2 or model.index:
+        return None
+    places, table = curve_of(series, scene)
+    peaks = peaks_in(model.parts)
+    background = background_of(model) if peaks else []
+    trees = [tree_of(model, background), *(tree_of(model, [part]) for part in peaks or model.parts)]
+    base, *parts = (np.broadcast_to(each, len(places)) for each in Program(trees)({series.x: table["x"]}, values))
+    return Parts(places, base if background else None, [base + part for part in parts])
 
 
 def view_of(series: Series, scene: Scene, curve: Array) -> tuple[float, float]:

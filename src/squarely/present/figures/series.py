@@ -42,6 +42,7 @@ class Points(NamedTuple):
     yerr: Array | None
     downweighted: Array
     left_out: Array  # by `where` or `exclude`
+    numbers: Array | None = None  # of the rows
 
     def take(self, which: Array | slice) -> "Points":
         return Points._make(None if values is None else values[which] for values in self)
@@ -103,13 +104,14 @@ def _used_points(fitted: Fitted, observed: Observed, x: str | None) -> Points:
         yerr=yerr,
         downweighted=np.isin(rows.number_array(), marked) if marked else np.zeros(rows.size, bool),
         left_out=np.zeros(rows.size, bool),
+        numbers=rows.number_array(),
     )
 
 
-def _with_left_out(points: Points, x: Array, y: Array) -> Points:
+def _with_left_out(points: Points, rows: Rows, x: Array, y: Array) -> Points:
     """Add rows that were left out, which have no residuals or error bars."""
     blank, flags = np.full(len(x), np.nan), np.ones(len(x), bool)
-    more = x, y, blank, blank, blank, ~flags, flags
+    more = x, y, blank, blank, blank, ~flags, flags, rows.number_array()
     return Points._make(None if old is None else np.append(old, new) for old, new in zip(points, more))
 
 
@@ -182,7 +184,7 @@ def series_of(fitted: Fitted, most: int, with_left_out: bool, *, with_curves: bo
     points = _used_points(fitted, observed, x)
     if with_left_out and (left_out := fitted.dataset.left_out().rows).size:
         rows.append(left_out)
-        points = _with_left_out(points, *_heights(fitted, left_out, x))
+        points = _with_left_out(points, left_out, *_heights(fitted, left_out, x))
     whole = Series(fitted, x, points, sampled=wild is not None)
     if not x or fitted.solution.problem.model.x:
         return [whole]

@@ -190,3 +190,17 @@ def calibration(fitted: Fitted) -> Section:
         return [Title("Standards"), Table(header, rows, left=()), Note(f"{found} ({limits.method}).")]
 
     return Section(blocks, lambda: {"standards": records(table), "detection_limits": limits._asdict()})
+
+
+def filled(table: Columns, level: float) -> Section:
+    """Show the values that were found for a table's gaps."""
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        low, high = row["pi_low"], row["pi_high"]
+        error = (high - low) / 4  # about one standard error, for the digits
+        span = UNDEFINED if math.isnan(low) else f"{against(low, error)} to {against(high, error)}"
+        remark = "extrapolated" if row["extrapolated"] else ""
+        return [str(row["row"]), row["column"], against(row["fit"], error, 6), span, remark]
+
+    header = ["row", "column", "filled", f"{percent(level)} for a new row"]
+    return Section.of(_with_remarks(header, list(map(cells, _first_rows(table, _MOST_ROWS))), len(table["row"])))

@@ -1,0 +1,174 @@
+// From clicks and keys to changes of the state. Python does all the rest.
+
+import * as grid from "./grid.js"
+import {listeners} from "./plot.js"
+import {cancel, change, notify, outdate, post, record, redo, refresh, state, undo, work} from "./session.js"
+
+const PAUSE = 90  // ms after a key, before its change is sent
+const MOST_PASTED_IN_GRID = 200  // lines. More are taken for a new table.
+const OF_A_FILE = {sheet: null, table: null, lines: null}
+const $ = id => document.getElementById(id)
+const page = $("page")
+
+let pause, edits = 0
+function afterPause(act) {
+  outdate()
+  clearTimeout(pause)
+  pause = setTimeout(act, PAUSE)
+}
+
+async function load(path, body) {
+  outdate()
+  const fields = await post(`data/${path}`, body)
+  if (fields) record({...(state.view === "learn" && !path.startsWith("example") && {view: "learn"}), ...fields})
+  await refresh()
+  return fields
+}
+
+function open(file) {
+  if (file.size <= document.body.dataset.mostBytes) return load(`file?name=${encodeURIComponent(file.name)}`, file)
+  notify(`The app takes up to ${document.body.dataset.mostBytes / 1e9} GB at a time. The command squarely fit streams a file of any length.`)
+}
+
+// Send data that were edited in place. Until the newest edit has its answer, no page may overwrite what was typed.
+async function edit(path, body, changes) {
+  const own = ++edits
+  outdate()
+  const fields = await post(`data/${path}`, body)
+  if (fields && own === edits) change({...fields, ...changes}, path)
+}
+
+function editGrid() {
+  grid.keepSpareRow()
+  grid.renumber()
+  edit("grid", {rows: grid.cells()}, {...OF_A_FILE, header: "1", exclude: grid.unticked().join(", "), window: null})
+}
+
+function toggle(row) {
+  const rows = new Set((state.exclude ?? "").split(/[\s,;]+/).filter(Boolean))
+  if (!rows.delete(`${row}`)) rows.add(`${row}`)
+  change({exclude: [...rows].sort((a, b) => a - b).join(", ")})
+}
+
+function valueOf(control) {
+  if (control.type !== "checkbox") return control.value
+  if (!control.hasAttribute("value")) return control.checked
+  return [...document.getElementsByName(control.name)].filter(each => each.checked).map(each => each.value)
+}
+
+page.addEventListener("input", ({target}) => {
+  if (target.dataset.row) return toggle(target.dataset.row)
+  if (target.closest("#grid")) return editGrid()
+  if (target.id === "text") return edit("text", target.value, {exclude: null, window: null})
+  const outdated = (target.dataset.clears ?? "").split(" ").filter(Boolean).map(name => [name, null])
+  const changes = {...Object.fromEntries(outdated), [target.name]: valueOf(target)}
+  if (!["text", "textarea"].includes(target.type)) return change(changes)
+  if (target.previousElementSibling) target.previousElementSibling.textContent = `${target.value} `
+  record({...state, ...changes}, target.name)
+  afterPause(() => refresh(true))
+})
+
+async function download({export: kind, name}) {
+  const blob = await work(`export/${kind}`, "file")
+  if (!blob) return
+  const link = Object.assign(document.createElement("a"), {href: URL.createObjectURL(blob), download: name})
+  link.click()
+  URL.revokeObjectURL(link.href)
+}
+
+async function copy(button) {
+  await navigator.clipboard.writeText($(button.dataset.copy).textContent)
+  button.textContent = "Copied"
+}
+
+const ACTIONS = {
+  undo, redo, cancel,
+  open: () => $("file").click(),
+  paste: () => $("pasting").showModal(),
+  dismiss: () => notify(""),
+  "close-pasted": () => $("pasting").close(),
+  "add-column": () => (grid.addColumn().select(), editGrid()),
+  "use-pasted"() {
+    $("pasting").close()
+    if ($("pasted").value.trim()) load("text", $("pasted").value)
+  },
+  async blank() {
+    if (await load("grid", {rows: [["x", "y"]]})) grid.focus(1, 0)
+  },
+}
+
+document.addEventListener("click", ({target}) => {
+  const button = target.closest("button")
+  if (!button || button.closest("[data-pending]")) return
+  if (button.dataset.set) change(JSON.parse(button.dataset.set))
+  else if (button.dataset.export) download(button.dataset)
+  else if (button.dataset.copy) copy(button)
+  else ACTIONS[button.id]?.()
+})
+
+const isText = target => target.matches?.("textarea, input:not([type])")
+
+document.addEventListener("keydown", event => {
+  const {target, key} = event, step = {Enter: 1, ArrowDown: 1, ArrowUp: -1}[key]
+  if (isText(target) && step && target.closest("#grid")) {
+    const [row, column] = grid.place(target), width = grid.cells()[0].length
+    const startsRow = key === "Enter" && column === width - 1 && !grid.cells()[row + 1]?.some(Boolean)
+    grid.focus(row + step, startsRow ? 0 : column)
+    event.preventDefault()
+  } else if ((event.ctrlKey || event.metaKey) && key.toLowerCase() === "z" && !isText(target)) {
+    (event.shiftKey ? redo : undo)()
+    event.preventDefault()
+  }
+})
+
+document.addEventListener("paste", event => {
+  const {target, clipboardData: {files}} = event, text = event.clipboardData.getData("text/plain")
+  const isInGrid = isText(target) && target.closest("#grid")
+  if (isText(target) && !(isInGrid && /[\t\n]|\d[)\]]\D+\d/.test(text.trim()))) return
+  event.preventDefault()
+  const isBlock = isInGrid && grid.cells().slice(1).flat().some(Boolean) && grid.place(target).some(Boolean)
+  if (isBlock && text.split("\n").length <= MOST_PASTED_IN_GRID) grid.write(target, text), editGrid()
+  else if (text.trim()) target.blur?.(), load("text", text)
+  else if (files.length) open(files[0])
+})
+
+for (const kind of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(kind, event => {
+    if (!event.dataTransfer.types.includes("Files")) return
+    event.preventDefault()
+    $("dropping").hidden = kind !== "dragover"
+    if (kind === "drop") open(event.dataTransfer.files[0])
+  })
+}
+
+$("file").addEventListener("change", async ({target}) => {
+  if (target.files.length) await open(target.files[0])
+  target.value = ""
+})
+$("example").addEventListener("change", ({target}) => target.value && load(`example/${target.value}`, {}))
+$("example").addEventListener("blur", ({target}) => target.value = "")
+page.addEventListener("shown", grid.keepSpareRow)
+
+// While a line is dragged, one change is on its way at a time.
+let moved = null, isSending = false
+async function sendLine() {
+  isSending = true
+  while (moved) {
+    const changes = moved
+    moved = null
+    await change(changes, "line")
+  }
+  isSending = false
+}
+
+Object.assign(listeners, {
+  pick: toggle,
+  zoom: window => change({window}),
+  select: range => range ? change({range}) : notify("This axis is not a column of numbers or dates. Choose rows under Which rows."),
+  move(intercept, slope) {
+    moved = {"own:intercept": `${intercept}`, "own:slope": `${slope}`}
+    if (!isSending) sendLine()
+  },
+})
+
+refresh()

@@ -1,0 +1,170 @@
+// Filling Bokeh's frame with what the server sends, and the pointer's work on it: naming, picking and dragging.
+
+const REACH = 14  // pixels, within which the pointer is on a point
+const HANDLES = [0.15, 0.85]  // the places of a line's handles, as shares of the plot's width
+const MARKS = ["used", "downweighted", "left out"]
+const frame = fetch("frame").then(response => response.json())
+const {ndarray} = Bokeh.require("core/util/ndarray")
+const host = () => document.getElementById("plot")
+
+export const listeners = {}  // pick(row), select(condition), zoom(window) and move(intercept, slope)
+let doc, view, current, line, overlay
+let isDragging = false, queue = Promise.resolve()
+
+const model = name => doc.get_model_by_name(name)
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties)
+const rounded = (value, step) => +value.toPrecision(Math.min(Math.max(Math.ceil(Math.log10(Math.abs(value) / step)) + 1, 1), 17))
+
+function bytesOf(packed) {
+  const text = atob(packed), bytes = new Uint8Array(text.length)
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i)
+  return bytes
+}
+
+const unpacked = column => Array.isArray(column) ? column.map(unpacked) : new Float64Array(bytesOf(column).buffer)
+const mapped = (object, change) => Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]))
+
+function nearest({sx, sy}, frame, height) {
+  let best = null, least = REACH
+  for (const name of MARKS) {
+    const data = current.sources[name]
+    const xs = frame.x_scale.v_compute(data.x), ys = frame.y_scale.v_compute(data[height])
+    for (let i = 0; i < xs.length; i++) {
+      const distance = Math.hypot(xs[i] - sx, ys[i] - sy)
+      if (distance < least) [least, best] = [distance, {name, data, i, sx: xs[i], sy: ys[i]}]
+    }
+  }
+  return best
+}
+
+const date = x => new Date(x).toISOString().replace("T", " ").replace(/(\.000)?Z/, "")
+
+function name(point, plotView) {
+  const tip = overlay.querySelector(".tip")
+  tip.hidden = !point
+  host().classList.toggle("on-point", Boolean(point))
+  if (!point) return
+  const {names, labels, zero} = current, value = column => point.data[column][point.i], x = value("x")
+  const title = [`${names.row} ${value("row")}`, labels[value("series")], point.name !== "used" && point.name]
+  const shownX = current.isDated ? date(x).replace(" 00:00:00", "") : x === zero ? 0 : +x.toPrecision(10)
+  tip.textContent = `${title.filter(Boolean).join(" · ")}\n${names.x}: ${shownX}\n${names.y}: ${+value("y").toPrecision(10)}`
+  tip.style.left = `${point.sx}px`
+  tip.style.top = `${point.sy + plotView.el.getBoundingClientRect().top - host().getBoundingClientRect().top}px`
+  tip.style.translate = `${-100 * point.sx / host().clientWidth}% calc(-100% - 10px)`
+}
+
+function dragged({geometry: {sx0, sx1, sy0, sy1, x0, x1, y0, y1}, final}) {
+  if (!final || Math.abs(sx1 - sx0) < REACH) return
+  const [left, right] = [Math.min(x0, x1), Math.max(x0, x1)], scale = view.frame.x_scale
+  if (model("drag").dimensions === "both") {
+    if (Math.abs(sy1 - sy0) >= REACH) listeners.zoom([left, right, Math.min(y0, y1), Math.max(y0, y1)].join(" "))
+    return
+  }
+  const written = x => {
+    const pixel = scale.invert(scale.compute(x) + 1) - x
+    return current.isDated ? `'${date(pixel > 1000 ? Math.round(x / 1000) * 1000 : Math.round(x))}'` : rounded(x, pixel)
+  }
+  listeners.select(current.column && `${left <= current.zero ? 0 : written(left)} <= ${current.column} <= ${written(right)}`)
+}
+
+const handleXs = () => HANDLES.map(share => model("x").start + share * (model("x").end - model("x").start))
+
+// Draw the user's line, its handles, and on each residual a square that is square on the screen.
+function drawOwnLine() {
+  const {x_scale, y_scale} = view.frame, height = x => line[0] + line[1] * x, used = model("used").data
+  const ends = line ? [model("x").start, model("x").end] : []
+  const xs = line ? [...used.x] : []
+  const toward = (x, i) => (used.y[i] > height(x)) === (line[1] > 0) ? -1 : 1  // the side that is clear of the line
+  const side = (x, i) => Math.abs(y_scale.compute(used.y[i]) - y_scale.compute(height(x)))
+  const right = xs.map((x, i) => x_scale.invert(x_scale.compute(x) + toward(x, i) * side(x, i)))
+  if (line || model("own line").data.x.length) {
+    model("own line").data = {x: ends, y: ends.map(height)}
+    model("squares").data = {left: xs, right, bottom: xs.map(height), top: xs.map((_, i) => used.y[i])}
+  }
+  overlay.querySelectorAll(".handle").forEach((handle, k) => {
+    const x = handleXs()[k], {top, bottom} = view.frame.bbox
+    handle.hidden = !line
+    if (line) handle.style.cssText = `left: ${x_scale.compute(x)}px; top: ${Math.min(Math.max(y_scale.compute(height(x)), top), bottom)}px`
+  })
+}
+
+function moveHandle(k, sy) {
+  const xs = handleXs(), ys = xs.map(x => line[0] + line[1] * x), {y_scale, bbox} = view.frame
+  const pixel = y_scale.invert(0) - y_scale.invert(1)
+  ys[k] = y_scale.invert(Math.min(Math.max(sy, bbox.top), bbox.bottom))
+  const slope = rounded((ys[1] - ys[0]) / (xs[1] - xs[0]), pixel / (xs[1] - xs[0]))
+  line = [rounded(ys[1 - k] - slope * xs[1 - k], pixel), slope]
+  drawOwnLine()
+  listeners.move(...line)
+}
+
+function handle(label, k) {
+  const button = element("button", {className: "handle", ariaLabel: `${label} end of your line. The arrow keys move it.`})
+  button.onpointerdown = event => button.setPointerCapture(event.pointerId)
+  button.ongotpointercapture = () => isDragging = true
+  button.onlostpointercapture = () => isDragging = false
+  button.onpointermove = event => button.hasPointerCapture(event.pointerId) && moveHandle(k, event.clientY - host().getBoundingClientRect().top)
+  button.onkeydown = event => {
+    const step = {ArrowUp: -3, ArrowDown: 3, PageUp: -30, PageDown: 30}[event.key]
+    if (!step) return
+    event.preventDefault()
+    moveHandle(k, parseFloat(button.style.top) + step)
+  }
+  return button
+}
+
+async function embed() {
+  Bokeh.logger.set_level("warn")
+  const target = element("div", {className: "bokeh"})
+  overlay = element("div", {className: "overlay"})
+  overlay.append(element("div", {className: "tip", hidden: true}), ...["Left", "Right"].map(handle))
+  host().replaceChildren(target, overlay)
+  const views = await Bokeh.embed.embed_item(await frame, target)
+  doc = Bokeh.documents[0]
+  view = views.get_one(model("upper"))
+  for (const [plot, height] of [[model("upper"), "y"], [model("lower"), "residual"]]) {
+    const own = views.get_one(plot), at = event => nearest(event, own.frame, height)
+    plot.on_event("mousemove", event => name(at(event), own))
+    plot.on_event("mouseleave", () => name(null))
+    plot.on_event("tap", event => {
+      const point = at(event)
+      name(null)
+      if (point) listeners.pick(point.data.row[point.i])
+    })
+  }
+  model("upper").on_event("selectiongeometry", dragged)
+  for (const size of ["inner_width", "inner_height"]) model("upper").properties[size].change.connect(drawOwnLine)
+}
+
+function setData(name, data) {
+  if (Object.values(data)[0].length || model(name).get_length()) model(name).data = data
+}
+
+async function replace(plot) {
+  if (!doc) await embed()
+  name(null)
+  current = {...plot, sources: mapped(plot.sources, columns => mapped(columns, unpacked))}
+  // A change of layout paints at once, and must not come while Bokeh is still taking in new data.
+  for (const [name, properties] of Object.entries(plot.properties)) {
+    model(name).setv(mapped(properties, value => value.is ? model(value.is) : value))
+  }
+  for (const [name, data] of Object.entries(current.sources)) {
+    setData(name, name === "used" && plot.images.length ? mapped(data, () => []) : data)
+  }
+  for (const [k, name] of ["upper density", "lower density"].entries()) {
+    const {bytes, shape, box} = plot.images[k] ?? {box: {x: [], y: [], dw: [], dh: []}}
+    setData(name, {image: bytes ? [ndarray(bytesOf(bytes), {dtype: "uint8", shape})] : [], ...box})
+  }
+}
+
+async function fill(plot, ownLine, zooms) {
+  if (plot) await replace(plot)
+  if (!doc) return
+  model("drag").dimensions = zooms ? "both" : "width"
+  if (!isDragging) line = ownLine
+  await view.ready
+  drawOwnLine()
+}
+
+// Embedding takes a while, so drawings wait their turn.
+export const draw = (...what) => queue = queue.then(() => fill(...what)).catch(reportError)

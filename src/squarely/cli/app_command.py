@@ -1,0 +1,32 @@
+"""`squarely app`."""
+
+from typing import Annotated
+
+import typer
+
+_HIGHEST_PORT = 65535
+
+
+def app(
+    data: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="DATA", show_default=False, help="A file to open, - for standard input, or typed points."
+        ),
+    ] = None,
+    port: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=0, max=_HIGHEST_PORT, show_default=False, help="Listen here, and not on any free port."
+        ),
+    ] = 0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Open a page on this machine in which to paste a table and see its fit."""
+    from squarely.api.answers.outputs import require
+
+    for module in ("flask", "waitress", "bokeh"):
+        require(module, "app")
+    from squarely.app.serving import serve
+
+    serve(data, port, opens_browser=not no_browser)
