@@ -4,6 +4,9 @@ from typing import Annotated
 
 import typer
 
+from squarely.cli.flags import flag
+
+_GROUP = "The app"
 _HIGHEST_PORT = 65535
 
 
@@ -17,10 +20,15 @@ def app(
     port: Annotated[
         int,
         typer.Option(
-            metavar="N", min=0, max=_HIGHEST_PORT, show_default=False, help="Listen here, and not on any free port."
+            metavar="N",
+            min=0,
+            max=_HIGHEST_PORT,
+            help="Listen here, and not on any free port.",
+            rich_help_panel=_GROUP,
+            show_default=False,
         ),
     ] = 0,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    no_browser: Annotated[bool, flag("--no-browser", "", "Only print the address.", _GROUP)] = False,
 ) -> None:
     """Open a page on this machine in which to paste a table and see its fit."""
     from squarely.api.answers.outputs import require
