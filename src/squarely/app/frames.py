@@ -14,11 +14,11 @@ from bokeh.layouts import column
 from bokeh.plotting import figure
 
 from squarely.api.interactive.charting import ACCENT, WARNING
-from squarely.app.page.plot import COLOURS, SHADES
+from squarely.app.page.plot import COLOURS, PLAIN_DECADES, SHADES
 
 OWN_LINE = WARNING  # the colour of a line that the user drags
 _FAINTEST = 0.4  # the opacity of a density's cell that holds one point
-_MUTED, _GRID = "#5b6672", "#eceef1"
+_MUTED, _GRID, _PAPER = "#5b6672", "#eceef1", "#f8f9fa"
 _AXIS_STYLE = {
     "axis_line_color": None,
     "major_tick_line_color": None,
@@ -30,6 +30,7 @@ _AXIS_STYLE = {
 }
 _LEFT = 58  # pixels for the labels of the ticks, the same in both plots so that they line up
 _RESIDUALS_HEIGHT = 118
+_DAY = 86_400_000  # ms
 _DASHES = {"fit": "solid", "doubtful": "dotted", "extrapolated": "dashed", "part": "solid", "background": "dotted"}
 _BAND_OPACITIES = {"pi": 0.07, "ci": 0.18}
 _MARK = ("x", "y", "residual", "row", "series", "colour")
@@ -44,6 +45,24 @@ def _by_place(colours: Sequence[str]) -> Any:
     return models.LinearColorMapper(palette=colours, low=-0.5, high=len(colours) - 0.5)
 
 
+def _date_ticks() -> Any:
+    """Bokeh's own ticks of days start again with each month, which spaces them unevenly."""
+    others = [each for each in models.DatetimeTicker().tickers if not isinstance(each, models.DaysTicker)]
+    short = [each for each in others if isinstance(each, models.AdaptiveTicker)]
+    days = [models.SingleIntervalTicker(interval=count * _DAY) for count in (1, 2, 4, 7, 14)]
+    return models.CompositeTicker(
+        name="dates ticks", desired_num_ticks=4, num_minor_ticks=0, tickers=[*short, *days, *others[len(short) :]]
+    )
+
+
+def _date_labels() -> Any:
+    """Under the first label goes whatever of the date the labels leave out."""
+    times = ("microseconds", "milliseconds", "seconds", "minsec", "minutes", "hourmin", "hours")
+    rest: dict[str, Any] = dict.fromkeys(times, "%d %b %Y") | {"days": "%Y", "months": "", "years": ""}
+    context = models.DatetimeTickFormatter(**rest)
+    return models.DatetimeTickFormatter(name="dates labels", days="%d %b", months="%b %Y", context=context)
+
+
 def _spares() -> list[Any]:
     """Return the parts of each kind of axis, for the page to put in place."""
     return [
@@ -51,10 +70,11 @@ def _spares() -> list[Any]:
         models.LogScale(name="log scale"),
         models.BasicTicker(name="linear ticks", desired_num_ticks=5),
         models.LogTicker(name="log ticks", desired_num_ticks=5),
-        models.DatetimeTicker(name="dates ticks", desired_num_ticks=4),
+        _date_ticks(),
         models.BasicTickFormatter(name="linear labels", power_limit_high=6, power_limit_low=-5),
-        models.LogTickFormatter(name="log labels", min_exponent=4),
-        models.DatetimeTickFormatter(name="dates labels", days="%d %b", months="%b %Y", context="%Y-%m-%d"),
+        models.LogTickFormatter(name="log labels", min_exponent=PLAIN_DECADES + 1),
+        models.LogTickFormatter(name="powers labels"),
+        _date_labels(),
     ]
 
 
@@ -111,6 +131,7 @@ def empty_plot() -> str:
     upper = _axes("upper", x_range, sizing_mode="stretch_both")
     lower = _axes("lower", x_range, sizing_mode="stretch_width", height=_RESIDUALS_HEIGHT)
     upper.xaxis.visible = False
+    lower.update(background_fill_color=_PAPER, min_border_top=10)
     lower.yaxis.ticker.desired_num_ticks = 3
     lower.add_layout(models.Span(location=0, dimension="width", line_color=ACCENT, line_width=1))
     colour = {"field": "colour", "transform": _by_place(COLOURS)}
@@ -120,7 +141,6 @@ def empty_plot() -> str:
     _add_marks(lower, "residual", sources, colour)
     _add_curves(upper, colour)
     _add_own_line(upper)
-    upper.text("x", "y", text={"value": "0"}, source=_source("zero", "x", "y"), color=_MUTED, text_align="center")
     select = models.BoxSelectTool(renderers=[], dimensions="width", name="drag")
     select.overlay.update(fill_color=ACCENT, fill_alpha=0.12, line_color=ACCENT, line_width=1, line_dash="solid")
     upper.add_tools(select)

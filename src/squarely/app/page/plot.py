@@ -12,6 +12,7 @@ from squarely.api.interactive.charting import INK, PALETTE, Axis, Band, Chart, D
 _LINES = ("fit", "doubtful", "extrapolated", "part", "background")
 COLOURS = (*PALETTE, INK)  # A source gives each mark's colour by its place here.
 SHADES = 16  # of each colour, in a density
+PLAIN_DECADES = 5  # either side of 1, within which a log axis is labelled in plain numbers
 _INK = COLOURS.index(INK)
 # The size in pixels and the opacity of the marks, up to each number of them.
 _CROWDS = {60: (9, 0.9), 500: (6, 0.7), np.inf: (4, 0.5)}
@@ -111,13 +112,19 @@ def _ends(span: Span) -> dict[str, float]:
     return {"start": span[0], "end": span[1]}
 
 
+def _labels(kind: str, span: Span) -> dict[str, Any]:
+    """A log axis is labelled all in plain numbers or all in powers of ten."""
+    in_powers = kind == "log" and np.abs(np.log10(span)).max() >= PLAIN_DECADES + 1
+    return {"formatter": {"is": f"{'powers' if in_powers else kind} labels"}}
+
+
 def _properties(chart: Chart, with_residuals: bool) -> dict[str, Any]:
     """Return the frame's properties by the name of their model. One that is another model is given as {"is": name}."""
     x = "dates" if chart.times == "dates" else "log" if chart.x.is_log else "linear"
     y = "log" if chart.y.is_log else "linear"
     x_scale, y_scale = ({"is": "log scale" if axis.is_log else "linear scale"} for axis in (chart.x, chart.y))
     x_ticks, y_ticks = ({"ticker": {"is": f"{kind} ticks"}} for kind in (x, y))
-    x_axis = x_ticks | {"formatter": {"is": f"{x} labels"}}
+    x_axis = x_ticks | _labels(x, chart.window[0])
     ticked = {"bounds": [chart.x.start, chart.window[0][1]] if chart.x.is_broken else "auto"}
     size, opacity = next(style for most, style in _CROWDS.items() if _count(chart) <= most)
     return {
@@ -128,7 +135,7 @@ def _properties(chart: Chart, with_residuals: bool) -> dict[str, Any]:
         "lower": {"x_scale": x_scale, "visible": with_residuals},
         "upper x axis": {**x_axis, **ticked, "visible": not with_residuals},
         "lower x axis": {**x_axis, **ticked},
-        "upper y axis": y_ticks | {"formatter": {"is": f"{y} labels"}},
+        "upper y axis": y_ticks | _labels(y, chart.window[1]),
         "upper y grid": y_ticks,
         **{f"{plot} x grid": x_ticks for plot in ("upper", "lower")},
         **{f"{plot} marks": {"size": size, "fill_alpha": opacity} for plot in ("upper", "lower")},
@@ -139,7 +146,6 @@ def plot_of(chart: Chart, *, with_curves: bool, with_residuals: bool) -> dict[st
     """Return what `plot.js` needs. Columns are float64 in base64."""
     zeros = [chart.x.zero] if chart.x.is_broken else []
     sources = dict(_marks(chart)) | dict(_curves(chart, with_curves)) | {"bars": _bars(chart)}
-    sources["zero"] = {"x": _packed(zeros), "y": _packed([chart.window[1][0]] * len(zeros))}
     heights = chart.window[1], chart.residual_span
     return {
         "sources": sources,

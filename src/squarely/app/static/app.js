@@ -5,24 +5,36 @@ import {listeners} from "./plot.js"
 import {cancel, change, notify, outdate, post, record, redo, refresh, state, undo, work} from "./session.js"
 
 const PAUSE = 90  // ms after a key, before its change is sent
-const MOST_PASTED_IN_GRID = 200  // lines. More are taken for a new table.
 const OF_A_FILE = {sheet: null, table: null, lines: null}
 const $ = id => document.getElementById(id)
 const page = $("page")
 
-let pause, edits = 0
+let pause
 function afterPause(act) {
   outdate()
   clearTimeout(pause)
   pause = setTimeout(act, PAUSE)
 }
 
-async function load(path, body) {
+// Send data, and return their fields unless newer data were sent meanwhile. Until then no page overwrites what was typed.
+let uploads = 0
+async function upload(path, body) {
+  const own = ++uploads
   outdate()
   const fields = await post(`data/${path}`, body)
-  if (fields) record({...(state.view === "learn" && !path.startsWith("example") && {view: "learn"}), ...fields})
-  await refresh()
+  if (own !== uploads) return null
+  if (!fields) page.ariaBusy = "false"
   return fields
+}
+
+// Start afresh with other data. Whoever is learning with data of their own stays in that view.
+async function load(path, body) {
+  const fields = await upload(path, body)
+  if (!fields) return false
+  const staysInView = state.view === "learn" && !path.startsWith("example")
+  record(staysInView ? {view: state.view, ...fields} : fields)
+  await refresh()
+  return true
 }
 
 function open(file) {
@@ -30,12 +42,9 @@ function open(file) {
   notify(`The app takes up to ${document.body.dataset.mostBytes / 1e9} GB at a time. The command squarely fit streams a file of any length.`)
 }
 
-// Send data that were edited in place. Until the newest edit has its answer, no page may overwrite what was typed.
 async function edit(path, body, changes) {
-  const own = ++edits
-  outdate()
-  const fields = await post(`data/${path}`, body)
-  if (fields && own === edits) change({...fields, ...changes}, path)
+  const fields = await upload(path, body)
+  if (fields) change({...fields, ...changes}, path)
 }
 
 function editGrid() {
@@ -84,10 +93,16 @@ async function copy(button) {
 const ACTIONS = {
   undo, redo, cancel,
   open: () => $("file").click(),
-  paste: () => $("pasting").showModal(),
+  paste() {
+    $("pasting").showModal()
+    $("pasted").select()
+  },
   dismiss: () => notify(""),
   "close-pasted": () => $("pasting").close(),
-  "add-column": () => (grid.addColumn().select(), editGrid()),
+  "add-column"() {
+    grid.addColumn().select()
+    editGrid()
+  },
   "use-pasted"() {
     $("pasting").close()
     if ($("pasted").value.trim()) load("text", $("pasted").value)
@@ -108,28 +123,34 @@ document.addEventListener("click", ({target}) => {
 
 const isText = target => target.matches?.("textarea, input:not([type])")
 
+const isCell = target => isText(target) && Boolean(target.closest("#grid"))
+
 document.addEventListener("keydown", event => {
-  const {target, key} = event, step = {Enter: 1, ArrowDown: 1, ArrowUp: -1}[key]
-  if (isText(target) && step && target.closest("#grid")) {
-    const [row, column] = grid.place(target), width = grid.cells()[0].length
-    const startsRow = key === "Enter" && column === width - 1 && !grid.cells()[row + 1]?.some(Boolean)
-    grid.focus(row + step, startsRow ? 0 : column)
+  const {target, key} = event
+  if (isCell(target) && grid.moveOn(target, key)) return event.preventDefault()
+  const travel = {z: event.shiftKey ? redo : undo, y: redo}[key?.toLowerCase()]
+  const hasOwnUndo = isText(target) && !isCell(target)
+  if (travel && (event.ctrlKey || event.metaKey) && !hasOwnUndo) {
     event.preventDefault()
-  } else if ((event.ctrlKey || event.metaKey) && key.toLowerCase() === "z" && !isText(target)) {
-    (event.shiftKey ? redo : undo)()
-    event.preventDefault()
+    travel()
   }
 })
 
 document.addEventListener("paste", event => {
-  const {target, clipboardData: {files}} = event, text = event.clipboardData.getData("text/plain")
-  const isInGrid = isText(target) && target.closest("#grid")
-  if (isText(target) && !(isInGrid && /[\t\n]|\d[)\]]\D+\d/.test(text.trim()))) return
+  const {target, clipboardData} = event
+  const text = clipboardData.getData("text/plain")
+  if (isCell(target) ? grid.isOneValue(text) : isText(target)) return
   event.preventDefault()
-  const isBlock = isInGrid && grid.cells().slice(1).flat().some(Boolean) && grid.place(target).some(Boolean)
-  if (isBlock && text.split("\n").length <= MOST_PASTED_IN_GRID) grid.write(target, text), editGrid()
-  else if (text.trim()) target.blur?.(), load("text", text)
-  else if (files.length) open(files[0])
+  $("pasting").close()
+  if (isCell(target) && grid.takes(target, text)) {
+    grid.write(target, text)
+    editGrid()
+  } else if (text.trim()) {
+    target.blur?.()
+    load("text", text)
+  } else if (clipboardData.files.length) {
+    open(clipboardData.files[0])
+  }
 })
 
 for (const kind of ["dragover", "dragleave", "drop"]) {
@@ -163,6 +184,7 @@ async function sendLine() {
 
 Object.assign(listeners, {
   pick: toggle,
+  isMoving: () => moved !== null,
   zoom: window => change({window}),
   select: range => range ? change({range}) : notify("This axis is not a column of numbers or dates. Choose rows under Which rows."),
   move(intercept, slope) {

@@ -9,7 +9,8 @@ function copyAttributes(old, fresh) {
 }
 
 function update(old, fresh, isTyping) {
-  if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue === fresh.nodeValue || (old.nodeValue = fresh.nodeValue))
+  if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue
+  if (old.nodeType !== Node.ELEMENT_NODE) return
   if (fresh.hasAttribute("data-keep") || (isTyping && old.id === "grid" && old.contains(document.activeElement))) return
   const [value, checked] = [fresh.value, fresh.checked]
   copyAttributes(old, fresh)

@@ -1,19 +1,25 @@
 // Filling Bokeh's frame with what the server sends, and the pointer's work on it: naming, picking and dragging.
 
-const REACH = 14  // pixels, within which the pointer is on a point
+const REACH = matchMedia("(pointer: coarse)").matches ? 22 : 14  // pixels, within which the pointer is on a point
 const HANDLES = [0.15, 0.85]  // the places of a line's handles, as shares of the plot's width
 const MARKS = ["used", "downweighted", "left out"]
 const frame = fetch("frame").then(response => response.json())
 const {ndarray} = Bokeh.require("core/util/ndarray")
 const host = () => document.getElementById("plot")
 
-export const listeners = {}  // pick(row), select(condition), zoom(window) and move(intercept, slope)
+export const listeners = {}  // pick(row), select(condition), zoom(window), move(intercept, slope) and isMoving()
 let doc, view, current, line, overlay
-let isDragging = false, queue = Promise.resolve()
+let queue = Promise.resolve()
 
 const model = name => doc.get_model_by_name(name)
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties)
-const rounded = (value, step) => +value.toPrecision(Math.min(Math.max(Math.ceil(Math.log10(Math.abs(value) / step)) + 1, 1), 17))
+const clamped = (value, low, high) => Math.min(Math.max(value, low), high)
+
+// Keep only the digits that tell a value from one a step away.
+function rounded(value, step) {
+  const digits = Math.ceil(Math.log10(Math.abs(value) / step)) + 1
+  return +value.toPrecision(clamped(digits, 1, 17))
+}
 
 function bytesOf(packed) {
   const text = atob(packed), bytes = new Uint8Array(text.length)
@@ -24,11 +30,11 @@ function bytesOf(packed) {
 const unpacked = column => Array.isArray(column) ? column.map(unpacked) : new Float64Array(bytesOf(column).buffer)
 const mapped = (object, change) => Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]))
 
-function nearest({sx, sy}, frame, height) {
+function nearest({sx, sy}, frame, column) {
   let best = null, least = REACH
   for (const name of MARKS) {
     const data = current.sources[name]
-    const xs = frame.x_scale.v_compute(data.x), ys = frame.y_scale.v_compute(data[height])
+    const xs = frame.x_scale.v_compute(data.x), ys = frame.y_scale.v_compute(data[column])
     for (let i = 0; i < xs.length; i++) {
       const distance = Math.hypot(xs[i] - sx, ys[i] - sy)
       if (distance < least) [least, best] = [distance, {name, data, i, sx: xs[i], sy: ys[i]}]
@@ -69,29 +75,48 @@ function dragged({geometry: {sx0, sx1, sy0, sy1, x0, x1, y0, y1}, final}) {
 
 const handleXs = () => HANDLES.map(share => model("x").start + share * (model("x").end - model("x").start))
 
-// Draw the user's line, its handles, and on each residual a square that is square on the screen.
+const height = x => line[0] + line[1] * x
+
+// Return the far side of a residual's square, which is square on the screen. It lies clear of the line if it fits there.
+function farSide(x, y) {
+  const {x_scale, y_scale, bbox} = view.frame
+  const near = x_scale.compute(x), side = Math.abs(y_scale.compute(y) - y_scale.compute(height(x)))
+  const clear = (y > height(x)) === (line[1] > 0) ? -side : side
+  const overhang = far => Math.max(bbox.left - far, far - bbox.right, 0)
+  return x_scale.invert(overhang(near + clear) <= overhang(near - clear) ? near + clear : near - clear)
+}
+
 function drawOwnLine() {
-  const {x_scale, y_scale} = view.frame, height = x => line[0] + line[1] * x, used = model("used").data
   const ends = line ? [model("x").start, model("x").end] : []
-  const xs = line ? [...used.x] : []
-  const toward = (x, i) => (used.y[i] > height(x)) === (line[1] > 0) ? -1 : 1  // the side that is clear of the line
-  const side = (x, i) => Math.abs(y_scale.compute(used.y[i]) - y_scale.compute(height(x)))
-  const right = xs.map((x, i) => x_scale.invert(x_scale.compute(x) + toward(x, i) * side(x, i)))
-  if (line || model("own line").data.x.length) {
-    model("own line").data = {x: ends, y: ends.map(height)}
-    model("squares").data = {left: xs, right, bottom: xs.map(height), top: xs.map((_, i) => used.y[i])}
-  }
+  const [xs, ys] = ["x", "y"].map(column => line ? [...model("used").data[column]] : [])
+  setData("own line", {x: ends, y: ends.map(height)})
+  setData("squares", {left: xs, right: xs.map((x, i) => farSide(x, ys[i])), bottom: xs.map(height), top: ys})
+  const {x_scale, y_scale, bbox} = view.frame
   overlay.querySelectorAll(".handle").forEach((handle, k) => {
-    const x = handleXs()[k], {top, bottom} = view.frame.bbox
     handle.hidden = !line
-    if (line) handle.style.cssText = `left: ${x_scale.compute(x)}px; top: ${Math.min(Math.max(y_scale.compute(height(x)), top), bottom)}px`
+    if (!line) return
+    const x = handleXs()[k]
+    handle.style.left = `${x_scale.compute(x)}px`
+    handle.style.top = `${clamped(y_scale.compute(height(x)), bbox.top, bbox.bottom)}px`
   })
 }
 
+// A log axis has no tick for the zero that is drawn beside its break.
+function drawZero() {
+  const label = overlay.querySelector(".zero"), zero = current?.zero
+  label.hidden = !(zero >= model("x").start && zero <= model("x").end && zero > 0)
+  if (!label.hidden) label.style.left = `${view.frame.x_scale.compute(zero)}px`
+}
+
+function drawOverlay() {
+  drawOwnLine()
+  drawZero()
+}
+
 function moveHandle(k, sy) {
-  const xs = handleXs(), ys = xs.map(x => line[0] + line[1] * x), {y_scale, bbox} = view.frame
+  const xs = handleXs(), ys = xs.map(height), {y_scale, bbox} = view.frame
   const pixel = y_scale.invert(0) - y_scale.invert(1)
-  ys[k] = y_scale.invert(Math.min(Math.max(sy, bbox.top), bbox.bottom))
+  ys[k] = y_scale.invert(clamped(sy, bbox.top, bbox.bottom))
   const slope = rounded((ys[1] - ys[0]) / (xs[1] - xs[0]), pixel / (xs[1] - xs[0]))
   line = [rounded(ys[1 - k] - slope * xs[1 - k], pixel), slope]
   drawOwnLine()
@@ -101,9 +126,9 @@ function moveHandle(k, sy) {
 function handle(label, k) {
   const button = element("button", {className: "handle", ariaLabel: `${label} end of your line. The arrow keys move it.`})
   button.onpointerdown = event => button.setPointerCapture(event.pointerId)
-  button.ongotpointercapture = () => isDragging = true
-  button.onlostpointercapture = () => isDragging = false
-  button.onpointermove = event => button.hasPointerCapture(event.pointerId) && moveHandle(k, event.clientY - host().getBoundingClientRect().top)
+  button.onpointermove = event => {
+    if (button.hasPointerCapture(event.pointerId)) moveHandle(k, event.clientY - host().getBoundingClientRect().top)
+  }
   button.onkeydown = event => {
     const step = {ArrowUp: -3, ArrowDown: 3, PageUp: -30, PageDown: 30}[event.key]
     if (!step) return
@@ -118,12 +143,13 @@ async function embed() {
   const target = element("div", {className: "bokeh"})
   overlay = element("div", {className: "overlay"})
   overlay.append(element("div", {className: "tip", hidden: true}), ...["Left", "Right"].map(handle))
+  overlay.append(element("div", {className: "zero", textContent: "0", hidden: true}))
   host().replaceChildren(target, overlay)
   const views = await Bokeh.embed.embed_item(await frame, target)
   doc = Bokeh.documents[0]
   view = views.get_one(model("upper"))
-  for (const [plot, height] of [[model("upper"), "y"], [model("lower"), "residual"]]) {
-    const own = views.get_one(plot), at = event => nearest(event, own.frame, height)
+  for (const [plot, column] of [[model("upper"), "y"], [model("lower"), "residual"]]) {
+    const own = views.get_one(plot), at = event => nearest(event, own.frame, column)
     plot.on_event("mousemove", event => name(at(event), own))
     plot.on_event("mouseleave", () => name(null))
     plot.on_event("tap", event => {
@@ -133,7 +159,7 @@ async function embed() {
     })
   }
   model("upper").on_event("selectiongeometry", dragged)
-  for (const size of ["inner_width", "inner_height"]) model("upper").properties[size].change.connect(drawOwnLine)
+  for (const size of ["inner_width", "inner_height"]) model("upper").properties[size].change.connect(drawOverlay)
 }
 
 function setData(name, data) {
@@ -157,13 +183,19 @@ async function replace(plot) {
   }
 }
 
+// Bokeh's promise is never kept once it drops a repaint for a newer one, as in a drag. Two frames are enough for any repaint.
+function painted() {
+  const twoFrames = new Promise(resolve => requestAnimationFrame(() => requestAnimationFrame(resolve)))
+  return Promise.race([view.ready, twoFrames])
+}
+
 async function fill(plot, ownLine, zooms) {
   if (plot) await replace(plot)
   if (!doc) return
   model("drag").dimensions = zooms ? "both" : "width"
-  if (!isDragging) line = ownLine
-  await view.ready
-  drawOwnLine()
+  if (!listeners.isMoving()) line = ownLine  // Otherwise the user has moved on since this answer.
+  await painted()
+  drawOverlay()
 }
 
 // Embedding takes a while, so drawings wait their turn.

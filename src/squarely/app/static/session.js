@@ -19,7 +19,7 @@ const running = new Set()  // tickets
 
 export function notify(message) {
   $("notice").hidden = !message
-  $("notice").firstChild.textContent = message
+  $("notice").firstChild.textContent = message.replaceAll("`", "")
 }
 
 export async function post(path, body) {
@@ -48,7 +48,8 @@ export async function work(path, kind = "page") {
     if (!running.has(ticket)) return
     $("working").hidden = false
     $("elapsed").textContent = `Working, ${Math.round((Date.now() - began) / 1000)} s`
-    share == null || share >= 1 ? bar.removeAttribute("value") : (bar.value = share)
+    if (share == null || share >= 1) bar.removeAttribute("value")
+    else bar.value = share
   }, PATIENCE)
   const answer = await post(path, {ticket, state, drawn})
   clearInterval(timer)
@@ -86,7 +87,9 @@ async function show(task, isNewest, isTyping) {
 // Draw what is quick, which is when this resolves, and then complete the page.
 export async function refresh(isTyping = false, completes = true) {
   const isNewest = outdate()
-  const finish = () => isNewest() && ($("page").ariaBusy = "false")
+  const finish = () => {
+    if (isNewest()) $("page").ariaBusy = "false"
+  }
   saved.state = state
   $("undo").disabled = !saved.past.length
   $("redo").disabled = !saved.future.length
@@ -101,7 +104,8 @@ export function record(fresh, edit = null) {
   if (!isSameEdit && !isOfView) saved.past = [...saved.past, state].slice(-MOST_UNDONE)
   if (!isOfView) saved.future = []
   lastEdit = {edit, time: Date.now()}
-  saved.state = state = Object.fromEntries(Object.entries(fresh).filter(([, value]) => value && value.length !== 0))
+  state = Object.fromEntries(Object.entries(fresh).filter(([, value]) => value && value.length !== 0))
+  saved.state = state
   sessionStorage.setItem(KEY, JSON.stringify(saved))
   notify("")
 }
