@@ -14,7 +14,7 @@ from squarely.present.blocks import Prose, Verbatim
 from squarely.present.command import flags_of
 from squarely.present.document import Document, Section
 from squarely.present.equation import leading_equation
-from squarely.present.figures.look import look_of
+from squarely.present.figures.look import Look, look_of
 from squarely.present.sections import one_fit, predictions
 from squarely.present.text import counted
 from squarely.table.reading import reading_of
@@ -51,10 +51,10 @@ class Answers:
         """Return the equation that a summary opens with."""
         return leading_equation(self.fitted)
 
-    def subject(self) -> "Subject":
+    def subject(self, look: Look) -> "Subject":
         from squarely.present.figures.plots import of_fit
 
-        return of_fit(self.fitted, self.look)
+        return of_fit(self.fitted, look)
 
     def plot(self, path: Path) -> None:
         self.fit.plot(path, at=self.points, level=self.level, **self.drawing)

@@ -6,7 +6,7 @@ from squarely.api.groups import Groups, write_report
 from squarely.api.many import questions as asked
 from squarely.api.options import USUAL_LEVEL, Drawing, Options, Path, Questions
 from squarely.present.document import Document, Section
-from squarely.present.figures.look import look_of
+from squarely.present.figures.look import Look, look_of
 from squarely.present.sections import predictions
 from squarely.table.reading import reading_of
 
@@ -44,8 +44,8 @@ class GroupAnswers:
     def document(self, *names: str) -> Document:
         return Document([self.sections[name] for name in names or self.sections], self.groups._set.inputs)
 
-    def subject(self) -> "Subject":
-        return self.groups._subject(self.look)
+    def subject(self, look: Look) -> "Subject":
+        return self.groups._subject(look)
 
     def plot(self, path: Path) -> None:
         self.groups.plot(path, level=self.questions.level, **self.drawing)

@@ -19,10 +19,11 @@ def are_apart(options: Options, by: list[str] | None, questions: Questions) -> b
 
 
 def answers_to(
-    options: Options, by: list[str] | None, questions: Questions, drawing: Drawing | None = None
+    options: Options, by: list[str] | None, questions: Questions, drawing: Drawing | None = None, *, apart: bool | None = None
 ) -> "Answers | GroupAnswers":
+    """Give `apart` where the questions that decide it are to be put later."""
     keyed = cast(Options, {**options, "by": by}) if by else options
-    if are_apart(options, by, questions):
+    if are_apart(options, by, questions) if apart is None else apart:
         from squarely.api.answers.of_groups import GroupAnswers
 
         return GroupAnswers(keyed, questions, drawing)

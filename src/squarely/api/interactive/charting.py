@@ -4,19 +4,24 @@ import numpy as np
 
 from squarely.api.answers.describing import Answers
 from squarely.api.answers.of_groups import GroupAnswers
+from squarely.api.options import Drawing
 from squarely.present.figures.canvas import ACCENT, INK, PALETTE, WARNING
 from squarely.present.figures.chart import Band, Chart, Density, Span, Trace, Window, chart_of
+from squarely.present.figures.look import look_of
 from squarely.present.figures.scales import Axis
 
 __all__ = ["ACCENT", "INK", "PALETTE", "WARNING", "Axis", "Band", "Chart", "Density", "Span", "Trace", "Window"]
 
 
-def chart(answers: Answers | GroupAnswers, response: str | None = None, window: Window | None = None) -> Chart:
+def chart(
+    answers: Answers | GroupAnswers, level: float, drawing: Drawing, response: str | None, window: Window | None
+) -> Chart:
     """Of several responses, one is drawn: the first, unless another is named."""
-    subject, names = answers.subject(), answers.problem.model.responses
+    look = look_of(level, drawing)
+    subject, names = answers.subject(look), answers.problem.model.responses
     if subject.parts:
         subject = subject.parts[names.index(response) if response in names else 0]
-    return chart_of(subject, answers.look, answers.points if isinstance(answers, Answers) else None, window)
+    return chart_of(subject, look, answers.points if isinstance(answers, Answers) else None, window)
 
 
 def is_plain_line(answers: Answers | GroupAnswers) -> bool:

@@ -3,12 +3,13 @@
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import squarely as sq
 from squarely.api.answers.describing import Answers, fill_file
 from squarely.api.answers.of_groups import GroupAnswers
 from squarely.api.interactive import reproducing
+from squarely.app.page.attempts import granted
 from squarely.app.page.study import Study
 from squarely.app.state import drawing_of, questions_of
 
@@ -24,9 +25,7 @@ class Code(NamedTuple):
 
 def fully_asked(study: Study) -> Answers | GroupAnswers:
     """Return the answers to every question on the page."""
-    if isinstance(answers := study.answers, Exception):
-        raise answers
-    state = study.state
+    answers, state = granted(study.answers), study.state
     questions = questions_of(state) if isinstance(answers, Answers) else questions_of(state, _ASKED_OF_GROUPS)
     return answers.asking(questions, drawing_of(state))
 
@@ -64,7 +63,7 @@ def _residuals(study: Study, path: Path) -> None:
 
 
 def _filled(study: Study, path: Path) -> None:
-    fill_file(study.options(), path, study.by, cast(float, questions_of(study.state, ["level"]).level))
+    fill_file(study.options(), path, study.by, questions_of(study.state, ["level"]).level)
 
 
 # By the stem of the file's name. Its suffix chooses the format.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import squarely as sq
 from squarely.api.answers.outputs import ExpressionError, printable
+from squarely.app.page.wording import reworded
 from squarely.app.state import Changes, FieldError, State, changes_for
 
 
@@ -41,7 +42,8 @@ def _mistake(error: sq.SquarelyError, state: State, fields: Sequence[str]) -> tu
     for field, text in texts.items():
         if isinstance(error, ExpressionError) and (start := text.find(error.text)) >= 0:
             place = start + error.place
-            return field, (place, place + len(re.match(r"\w*", text[place:])[0] or " "))  # type: ignore[index]
+            word = re.split(r"\W", text[place:])[0]
+            return field, (place, place + max(len(word), 1))
     for name in re.findall(r"`([^`]+)`", error.cause):
         for field, text in texts.items():
             if name == field:
@@ -59,4 +61,4 @@ def refusal_of(error: sq.SquarelyError, state: State, fields: Sequence[str]) -> 
     ]
     field, span = _mistake(error, state, fields)
     message = f"{error.problem}." if isinstance(error, ExpressionError) and span else error.cause
-    return Refusal(printable(message), buttons, field, span)
+    return Refusal(reworded(printable(message)), buttons, field, span)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from squarely.api.answers.describing import Answers
 from squarely.api.answers.of_groups import GroupAnswers
 from squarely.app.page.refusals import Button, described
+from squarely.app.page.wording import reworded
 from squarely.app.state import State, changes_for
 
 _HEADLINES = {
@@ -38,14 +39,13 @@ def verdict_of(answers: Answers | GroupAnswers, state: State) -> Verdict:
     if isinstance(answers, GroupAnswers):
         return _of_groups(answers)
     checks = answers.fit.checks()
-    details = answers.asking(answers.questions._replace(check=True)).document("check").html()
+    details = reworded(answers.asking(answers.questions._replace(check=True)).document("check").html())
     if failed := [check for check in checks if check.passed is False]:
         first = failed[0]
         tone, headline = next(words for affects, words in _HEADLINES.items() if affects in {c.affects for c in failed})
         remedy = Button("Apply the remedy", described(first.remedy), changes_for(first.remedy, state))
-        return Verdict(
-            tone, headline, list(filter(None, [first.message, first.advice])), remedy if first.remedy else None, details
-        )
+        reasons = [reworded(words) for words in (first.message, first.advice) if words]
+        return Verdict(tone, headline, reasons, remedy if first.remedy else None, details)
     passed = sum(bool(check.passed) for check in checks)
     if passed == len(checks):
         return Verdict("good", "No problem found", [f"The fit passes all {passed} checks."], details=details)
