@@ -19,7 +19,12 @@ def are_apart(options: Options, by: list[str] | None, questions: Questions) -> b
 
 
 def answers_to(
-    options: Options, by: list[str] | None, questions: Questions, drawing: Drawing | None = None, *, apart: bool | None = None
+    options: Options,
+    by: list[str] | None,
+    questions: Questions,
+    drawing: Drawing | None = None,
+    *,
+    apart: bool | None = None,
 ) -> "Answers | GroupAnswers":
     """Give `apart` where the questions that decide it are to be put later."""
     keyed = cast(Options, {**options, "by": by}) if by else options

@@ -83,6 +83,8 @@ class Study:
             for role, chosen in self.roles._asdict().items()
             if chosen and (not is_written or any(_mentions(model, name) for name in (role, *chosen)))
         }
+        if all(str(self.state.get(role)).isdecimal() for role in "xy"):  # Some files are read by position alone.
+            columns = {role: [self.state[role], *chosen[1:]] for role, chosen in columns.items()}
         return {role: chosen if len(chosen) > 1 else chosen[0] for role, chosen in columns.items()}
 
     @property

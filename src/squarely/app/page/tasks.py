@@ -36,7 +36,10 @@ def _template() -> jinja2.Template:
 def _page(job: Job, study: Study) -> bytes:
     page = Page(study, is_complete=job.task == "complete")
     html, chart, line = _template().render(page=page, state=page.state), page.chart.value, page.own_line.value
-    answer: dict[str, Any] = {"html": html, "drawn": hashlib.sha256(page.plot_key.encode()).hexdigest() if chart else ""}
+    answer: dict[str, Any] = {
+        "html": html,
+        "drawn": hashlib.sha256(page.plot_key.encode()).hexdigest() if chart else "",
+    }
     if chart and answer["drawn"] != job.drawn:
         with_residuals = page.has_curves and "residuals" not in page.state
         answer["plot"] = plot.plot_of(chart, with_curves=page.has_curves, with_residuals=with_residuals)

@@ -131,7 +131,8 @@ def _names(table: Table, reading: Reading) -> tuple[list[str], dict[str, int]]:
 
 def _refuse_misfit(table: Table, reading: Reading, word: str) -> None:
     line, wanted = table.header.misfit, asked_names(reading, table.shape.width)
-    if line is None or (reading.asked and not wanted):
+    is_by_position = not wanted or all(name.removeprefix("column ").isdecimal() for name in reading.asked)
+    if line is None or (reading.asked and is_by_position):
         return
     places = [str(j + 1) for j in table.shape.values]
     named = {folded(cell): str(j) for j, cell in enumerate(line.cells[: table.shape.width], 1)}
