@@ -71,7 +71,7 @@ def _order(source: Source, name: str, cells: Sequence[str]) -> str:
 
 
 def _settled(source: Source, kinds: Mapping[str, str], columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    settled = {}
+    settled: dict[str, str] = {}
     for name, cells in columns.items():
         if kinds[name] == "numbers" and any(map(_EITHER_MARK.search, cells)):
             _, mark = source.dialect() or ("", ".")

@@ -50,7 +50,7 @@ async function edit(path, body, changes) {
 function editGrid() {
   grid.keepSpareRow()
   grid.renumber()
-  edit("grid", {rows: grid.cells()}, {...OF_A_FILE, header: "1", exclude: grid.unticked().join(", "), window: null})
+  edit("grid", {rows: grid.cells()}, {...OF_A_FILE, ...JSON.parse($("grid").dataset.settled), header: "1", exclude: grid.unticked().join(", "), window: null})
 }
 
 function toggle(row) {

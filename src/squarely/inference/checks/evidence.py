@@ -147,7 +147,7 @@ def _kept(solution: Solution, residuals: Array, without: Sequence[int]) -> Array
     """Return the places of the rows to check: not those asked to be left out, nor those a resistant fit set aside."""
     if len(without):
         return np.delete(np.arange(len(residuals)), without)
-    if solution.method.is_resistant:
+    if solution.method.is_resistant and solution.sigma:
         return np.flatnonzero(np.abs(residuals) < _SET_ASIDE * solution.sigma)
     return slice(None)
 
