@@ -4,6 +4,7 @@ Every address begins with a secret token. A page of another site can reach loopb
 """
 
 import hmac
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +42,10 @@ def _check_caller(token: str) -> None:
 
 def _body() -> dict[str, Any]:
     flask.request.max_content_length = _MOST_JSON
-    if not isinstance(body := flask.request.get_json(), dict):
-        flask.abort(400)
-    return body
+    with suppress(RecursionError):
+        if isinstance(body := flask.request.get_json(), dict):
+            return body
+    flask.abort(400)
 
 
 def _assets(opening: State) -> flask.Blueprint:
@@ -99,7 +101,8 @@ def _work(store: Store, workers: Workers) -> flask.Blueprint:
         body = _body()
         state = checked(body.get("state"))
         job = Job(task, store.get(str(state.get("data"))), state, str(body.get("drawn", "")))
-        return workers.run(str(body.get("ticket")), job)
+        has_left = flask.request.environ.get("waitress.client_disconnected", lambda: False)
+        return workers.run(str(body.get("ticket")), job, has_left)
 
     @routes.post("/<any(draw, complete):task>")
     def page(task: str) -> Any:

@@ -59,11 +59,13 @@ class Store:
     def add_file(self, name: str, stream: IO[bytes], kind: Kind = "file") -> str:
         key = secrets.token_hex(8)
         path = self._folder / key / (_UNSAFE.sub("_", name[-_LONGEST_NAME:]) or "data")
-        path.parent.mkdir()
         try:
+            path.parent.mkdir()
             self._copy(stream, path)
-        except (sq.DataError, OSError):
-            shutil.rmtree(path.parent)
+        except (sq.DataError, OSError) as error:
+            shutil.rmtree(path.parent, ignore_errors=True)
+            if isinstance(error, OSError):
+                raise sq.DataError(f"Cannot copy the data to the temporary folder: {error.strerror}.") from error
             raise
         self._stored[key] = Stored(path, kind)
         return key

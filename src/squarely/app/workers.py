@@ -5,11 +5,15 @@ A job that is no longer wanted is given a moment to end by itself, since a new p
 
 import multiprocessing
 import os
+import shutil
 import signal
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from queue import Empty, LifoQueue
 from typing import NamedTuple
@@ -20,6 +24,7 @@ from squarely.app.jobs import Job
 _LEAST, _MOST = 2, 8  # processes. With two, a change need not wait for the checks of the one before.
 _GRACE = 1.0  # seconds
 _GLANCE = 0.05  # seconds between looks at whether a job is still wanted
+_MOST_CANCELLED = 1000  # tickets that are remembered, since a cancellation may overtake its job
 _DIED = "The fit stopped without an answer, perhaps for want of memory. Try fewer rows, or `squarely fit`."
 
 
@@ -35,14 +40,23 @@ class Refused(NamedTuple):
     message: str
 
 
+def _end_with_server(folder: str) -> None:
+    """A server that is killed outright can neither stop its workers nor remove its folder, so they do both."""
+    if server := multiprocessing.parent_process():
+        server.join()
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)
+
+
 def _work(connection: Connection, folder: str) -> None:
     """Do jobs until the server has gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then stops its workers.
+    threading.Thread(target=_end_with_server, args=[folder], daemon=True).start()
     tempfile.tempdir = folder
     from squarely.app.page import tasks
 
     tasks.warm_up()
-    with suppress(EOFError, OSError):
+    with connection, suppress(EOFError, OSError):
         connection.send(None)
         while True:
             job = connection.recv()
@@ -51,6 +65,21 @@ def _work(connection: Connection, folder: str) -> None:
                 connection.send(tasks.do(job, lambda done, total: connection.send(Progress(done / max(total, 1)))))
             except sq.SquarelyError as error:
                 connection.send(Refused(str(error)))
+    _end_with_server(folder)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A process that is started meanwhile is deaf to Ctrl-C from the first, and not only once it has imported us."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # Its own start would lift the mask.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class Worker:
@@ -58,7 +87,8 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_work, args=(theirs, folder), daemon=True)
-        self.process.start()
+        with _interrupts_held():
+            self.process.start()
         theirs.close()
 
 
@@ -70,7 +100,9 @@ class Workers:
         self._all: set[Worker] = set()
         self._idle: LifoQueue[Worker] = LifoQueue()  # The last to work is the likeliest to hold the fit.
         self._starting = 0
-        self._wanted: dict[str, float | None] = {}  # each job's progress
+        self._progress: dict[str, float] = {}
+        self._cancelled: deque[str] = deque(maxlen=_MOST_CANCELLED)
+        self._is_closed = False
         for _ in range(_LEAST):
             self._start()
 
@@ -85,6 +117,8 @@ class Workers:
                 self._starting -= 1
 
         with self._lock:
+            if self._is_closed:
+                return
             self._all.add(worker := Worker(self._folder))
             self._starting += 1
         threading.Thread(target=await_ready, daemon=True).start()
@@ -96,58 +130,59 @@ class Workers:
 
     def _replace(self, worker: Worker) -> None:
         with self._lock:
-            is_open = worker in self._all
             self._stop(worker)
-            if is_open and len(self._all) < _LEAST:
+            if len(self._all) < _LEAST:
                 self._start()
 
-    def _take(self, ticket: str) -> Worker:
+    def _take(self, is_wanted: Callable[[], bool]) -> Worker:
         """Wait for an idle worker. If all stay busy, start another."""
-        while ticket in self._wanted:
+        began = time.monotonic()
+        while is_wanted():
             with suppress(Empty):
-                return self._idle.get(timeout=_GRACE)
+                return self._idle.get(timeout=_GLANCE)
             with self._lock:
-                if not self._starting and len(self._all) < _MOST:
+                if time.monotonic() > began + _GRACE and not self._starting and len(self._all) < _MOST:
                     self._start()
         raise Superseded
 
-    def _answer(self, worker: Worker, ticket: str, job: Job) -> bytes | Refused:
+    def _answer(self, worker: Worker, ticket: str, job: Job, is_wanted: Callable[[], bool]) -> bytes | Refused:
         worker.connection.send(job)
         began = time.monotonic()
-        while ticket in self._wanted or time.monotonic() < began + _GRACE:
+        while is_wanted() or time.monotonic() < began + _GRACE:
             if not worker.connection.poll(_GLANCE):
                 continue
             if not isinstance(message := worker.connection.recv(), Progress):
                 return message
-            with self._lock:
-                if ticket in self._wanted:
-                    self._wanted[ticket] = message.share
+            self._progress[ticket] = message.share
         raise Superseded
 
-    def run(self, ticket: str, job: Job) -> bytes:
-        self._wanted[ticket] = None
-        worker = self._take(ticket)
+    def run(self, ticket: str, job: Job, has_left: Callable[[], bool]) -> bytes:
+        """`has_left` says whether the tab has been closed or reloaded, which cancels its job too."""
+
+        def is_wanted() -> bool:
+            return not (self._is_closed or ticket in self._cancelled or has_left())
+
+        worker = self._take(is_wanted)
         try:
-            answer = self._answer(worker, ticket, job)
-        except (Superseded, EOFError, OSError) as error:
+            answer = self._answer(worker, ticket, job, is_wanted)
+        except (Superseded, EOFError, OSError):
             self._replace(worker)
-            raise (error if isinstance(error, Superseded) else sq.FitError(_DIED)) from None
+            raise (sq.FitError(_DIED) if is_wanted() else Superseded()) from None
         finally:
-            self.cancel(ticket)
+            self._progress.pop(ticket, None)
         self._idle.put(worker)
         if isinstance(answer, Refused):
             raise sq.SquarelyError(answer.message)
         return answer
 
     def progress(self, ticket: str) -> float | None:
-        return self._wanted.get(ticket)
+        return self._progress.get(ticket)
 
     def cancel(self, ticket: str) -> None:
-        with self._lock:
-            self._wanted.pop(ticket, None)
+        self._cancelled.append(ticket)
 
     def close(self) -> None:
         with self._lock:
-            self._wanted.clear()
+            self._is_closed = True
             for worker in list(self._all):
                 self._stop(worker)
