@@ -150,6 +150,9 @@ async function embed() {
   view = views.get_one(model("upper"))
   for (const [plot, column] of [[model("upper"), "y"], [model("lower"), "residual"]]) {
     const own = views.get_one(plot), at = event => nearest(event, own.frame, column)
+    const surface = own.canvas_view.events_el
+    surface.tabIndex = -1  // The keyboard has the table's ticks and the buttons instead.
+    Object.assign(surface.style, {outline: "none", touchAction: "pan-y"})  // A finger can still scroll the page.
     plot.on_event("mousemove", event => name(at(event), own))
     plot.on_event("mouseleave", () => name(null))
     plot.on_event("tap", event => {
