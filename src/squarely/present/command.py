@@ -42,10 +42,15 @@ def _simple(value: Any) -> bool:
     return all(isinstance(item, str | Real | os.PathLike | Mapping) for item in items)
 
 
+def _quoted(word: str) -> str:
+    """Quote for a shell. Double quotes read better around single ones, where they are as safe."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`!\\') else shlex.quote(word)
+
+
 def command_of(paths: Sequence[str], options: Mapping[str, Any]) -> str:
     words = [word for name, value in options.items() for word in _words(name, value)]
     paths = [f"./{path}" if path.startswith("-") and path != "-" else path for path in paths]
-    return shlex.join(["squarely", "fit", *paths, *words])
+    return " ".join(map(_quoted, ["squarely", "fit", *paths, *words]))
 
 
 def flags_of(asked: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import datetime
 import html
 import json
 import re
+import shlex
 
 import polars as pl
 import pytest
@@ -126,3 +127,16 @@ def test_a_step_between_tied_values_gets_a_verdict(file):
     """A resistant fit, tried as a remedy, passes through most rows exactly and so has no scatter."""
     rows = "".join(f"{k},{8 if k < 14 else 6 if k in (14, 15, 17) else 4}\n" for k in range(1, 31))
     assert page_of(file(f"t,c\n{rows}"), {"model": "dose-response", "method": "robust"}).verdict().value
+
+
+def test_the_first_choice_of_y_has_values_beside_x(file):
+    plate = "conc,factor,od\n1,,0.1\n2,,0.2\n3,,0.4\n,10,0.3\n"
+    assert page_of(file(plate), {}).study.roles == (["conc"], ["od"])
+
+
+def test_the_code_gives_the_fit_of_a_range_of_dates(file):
+    data = file("t,c\n" + "".join(f"2024-02-{k:02},{k * k}\n" for k in range(1, 9)))
+    code = page_of(data, {"range": "'2024-02-02' <= t <= '2024-02-04'"}).code().value
+    assert shlex.split(code.command)[-1] == "'2024-02-02' <= t <= '2024-02-04'"
+    exec(code.python.partition("print(")[0], names := {})
+    assert names["fit"].slope == pytest.approx(6)

@@ -31,7 +31,7 @@ def points(problem: Problem, at: Sequence[str], reading: Reading) -> Source:
             Memory(columns).resolve(key.strip()) if key else name: value for name, (key, _, value) in zip(names, pieces)
         }
         if len(pieces) != len(names) or len(found) != len(names):
-            example = ",".join(f"{name}=1" for name in names[:3])
+            example = ",".join(f"{name}={problem.model.levels.get(name, [1])[0]}" for name in names[:3])
             raise DataError(f"--at {point} must give one value for each of {listing(names)}, as in {example}.")
         for name, value in found.items():
             clock = problem.clocks.get(name)

@@ -85,13 +85,16 @@ def _settled(source: Source, kinds: Mapping[str, str], columns: Mapping[str, Seq
 def _roles(
     arguments: Arguments, kinds: Mapping[str, str], columns: Mapping[str, Sequence[str]]
 ) -> tuple[str | None, str | None]:
+    """Where a fit would ask, pass over a column that is constant, or that is empty wherever x is not."""
     with suppress(DataError):
         xs, y = arguments.roles()
         return xs[0], y
     usable = [name for name in arguments.usable_columns() if name not in (*arguments.xs, arguments.y)]
     usable.sort(key=lambda name: (len(set(columns.get(name, ()))) == 1, kinds.get(name) != "times"))
     x = next(iter([*arguments.xs, *usable]), None)
-    return x, arguments.y or next((name for name in usable if name != x and kinds.get(name) != "times"), None)
+    ys = [name for name in usable if name != x and kinds.get(name) != "times"]
+    beside_x = [name for name in ys if any(map(all, zip(columns.get(str(x), ()), columns.get(name, ()))))]
+    return x, next(filter(None, [arguments.y, *beside_x, *ys]), None)
 
 
 def preview(options: Options, most_rows: int, most_columns: int) -> Preview:

@@ -16,6 +16,7 @@ from squarely.present.text import printable
 from squarely.table.reading import reading_of
 
 _FIGURE = "fit.png"
+_WIDTH = 72  # of a call on one line
 _LONGEST_INLINE = 1000  # characters of typed data that are written into the code
 
 
@@ -44,7 +45,9 @@ def command(answers: Answers | GroupAnswers, data: str) -> str:
 
 def _call(function: str, *arguments: Any, **keywords: Any) -> str:
     given = [*map(repr, arguments), *(f"{name}={value!r}" for name, value in keywords.items())]
-    return f"{function}({', '.join(given)})"
+    if len(line := f"{function}({', '.join(given)})") <= _WIDTH:
+        return line
+    return "\n".join([f"{function}(", *(f"    {each}," for each in given), ")"])
 
 
 def _readings_and_points(answers: Answers | GroupAnswers, level: Mapping[str, float]) -> Iterator[str]:

@@ -26,6 +26,7 @@ _NEEDS: dict[str, Callable[[State], bool]] = {
     "corr": lambda state: "xerr" in state,
     "variance_ratio": lambda state: state.get("method") == "deming",
     "lags": lambda state: state.get("cov") == "hac",
+    "fill": lambda state: "more:y" not in state,
     "dilution": lambda state: "unknowns" in state,
 }
 

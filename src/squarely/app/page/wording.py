@@ -14,6 +14,7 @@ _CONTROLS = {
     "`where`": "the choice of rows",
     "`exclude`": "“Leave out”",
     "`fixed`": "“fixed at”",
+    "both `xerr` and `yerr`": "the errors of both x and y",
     "`xerr`": "“Errors in x”",
     "`yerr`": "“Errors in y”",
 }

@@ -86,7 +86,7 @@ def _ranked_row(row: Mapping[str, Any]) -> list[str]:
         str(row["parameters"]),
         share(row["r_squared"]),
         against(row["aicc"], 1),
-        figure(row["delta_aicc"], 3),
+        figure(round(row["delta_aicc"], 6), 3),  # Two forms of one curve differ by rounding alone.
         f"{row['weight']:.2f}".replace("nan", UNDEFINED),
         f"p {p_value(row['p'], True)} vs {row['contains']}" if row["contains"] else "",
     ]
