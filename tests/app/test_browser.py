@@ -284,3 +284,91 @@ def test_many_rows_are_drawn_as_a_density(tab, tmp_path):
     assert one_line(sq.fit(data=path).equation) in tab.text("#equation")
     assert tab.source("used")["x"] == []
     assert any(tab.source("upper density")["image"][0])
+
+
+def _cells(tab):
+    rows = tab.page.locator("#grid tr").all()[1:-1]
+    return [[box.input_value() for box in row.locator("td input").all()] for row in rows]
+
+
+def _paste_in_cell(tab, row, column, text):
+    tab.page.locator("#grid tr").nth(row).locator("td input").nth(column).evaluate(
+        """(box, text) => {
+            const clipboardData = new DataTransfer()
+            clipboardData.setData("text/plain", text)
+            box.focus()
+            box.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true, cancelable: true}))
+        }""",
+        text,
+    )
+    tab.settle()
+
+
+def _blank(tab):
+    tab.click("#blank")
+    tab.page.wait_for_selector("#grid input:focus")
+
+
+def test_keys_typed_fast_all_land_in_rows_that_have_ticks(tab):
+    _blank(tab)
+    for key in ["1", "Tab", "3", "Enter", "2", "Tab", "-", "4", "Tab", "4", "Tab", "8"]:
+        tab.page.keyboard.press(key)
+    tab.settle()
+    assert _cells(tab) == [["1", "3"], ["2", "-4"], ["4", "8"]]
+    assert tab.page.locator("#grid [data-row]:checked").count() == 3
+    assert tab.page.get_attribute("#reading", "data-wanted") is None
+
+
+def test_columns_paste_one_at_a_time_and_points_paste_as_a_table(tab):
+    _blank(tab)
+    _paste_in_cell(tab, 1, 0, "1\n2\n4\n")
+    _paste_in_cell(tab, 1, 1, "3\n4\n8\n")
+    assert _cells(tab) == [["1", "3"], ["2", "4"], ["4", "8"]]
+    _paste_in_cell(tab, 2, 0, "(5, 6), (7, 9)")
+    assert _cells(tab) == [["5", "6"], ["7", "9"]]
+
+
+def test_data_that_arrive_late_do_not_replace_newer_data(tab):
+    held = []
+    tab.page.route("**/data/text", lambda route: held.append(route), times=1)
+    tab.page.click("#paste")
+    tab.page.fill("#pasted", "(5, 6), (7, 9)")
+    tab.page.click("#use-pasted")
+    tab.example("five")
+    with tab.page.expect_request_finished(lambda request: request.url.endswith("data/text")):
+        held[0].continue_()
+    tab.view("results")
+    assert tab.text("#data-name") == "five.csv"
+
+
+def test_the_squares_and_their_sums_are_in_sight_on_a_small_screen(tab):
+    tab.page.set_viewport_size({"width": 1280, "height": 720})
+    tab.example("five")
+    tab.page.evaluate("scrollTo(0, 0)")
+    sums = tab.page.locator(".sums").bounding_box()
+    assert sums["y"] + sums["height"] < 720
+    squares, (left, right) = tab.source("squares"), tab.source("own line")["x"]
+    assert len(squares["right"]) == 5
+    assert all(left <= side <= right for side in squares["right"])
+
+
+def test_every_key_moves_the_line_though_bokeh_drops_a_repaint(tab):
+    tab.example("five")
+    upper = 'Bokeh.index.get_one(Bokeh.documents[0].get_model_by_name("upper"))'
+    tab.page.evaluate(f"() => {{ {upper}._ready = new Promise(() => {{}}) }}")
+    ring = tab.page.locator(".handle").last
+    before = ring.bounding_box()["y"]
+    ring.focus()
+    for _ in range(10):
+        tab.page.keyboard.press("ArrowUp")
+    tab.settle()
+    moved = before - ring.bounding_box()["y"]
+    tab.page.evaluate(f"() => {{ {upper}._ready = Promise.resolve() }}")
+    assert moved == pytest.approx(30, abs=2)
+
+
+def test_three_columns_fit_and_a_broken_axis_has_its_zero(tab):
+    tab.example("screen")
+    assert tab.page.locator("#grid").evaluate("grid => grid.scrollWidth <= grid.clientWidth")
+    assert tab.page.is_visible("#plot .zero")
+    assert "`" not in tab.text("#verdict")
