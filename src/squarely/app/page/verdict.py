@@ -49,5 +49,5 @@ def verdict_of(answers: Answers | GroupAnswers, state: State) -> Verdict:
     passed = sum(bool(check.passed) for check in checks)
     if passed == len(checks):
         return Verdict("good", "No problem found", [f"The fit passes all {passed} checks."], details=details)
-    reason = f"The fit passes {passed} checks. These data cannot settle the other {len(checks) - passed}."
+    reason = f"The fit passes {passed} of {len(checks)} checks. These data cannot settle the rest."
     return Verdict("unsure", "No problem found, so far as can be told", [reason], details=details)
