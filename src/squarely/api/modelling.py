@@ -98,7 +98,7 @@ def _shared_names(share: Iterable[str], model: Model) -> list[str]:
     names: list[str] = []
     for item in [share] if isinstance(share, str) else share:
         names += [item] if item in model.names else [name.strip() for name in str(item).split(",")]
-    return names
+    return list(filter(None, names))
 
 
 def model_of(options: Mapping[str, Any], arguments: Arguments, index_by: str | None = None) -> Model:

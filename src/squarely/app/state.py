@@ -90,7 +90,8 @@ def fitting_of(state: State) -> dict[str, Any]:
     options = values_of(state, _FITTING) | {"bounds": bounds, "fixed": fixed, "start": start}
     if span := state.get("range"):
         options["where"] = f"({options['where']}) and {span}" if "where" in options else str(span)
-    return {name: value for name, value in options.items() if value not in ({}, [])}
+    joined = {"share": [""]} if "together" in state else {}  # as a command asks for one fit that shares nothing
+    return joined | {name: value for name, value in options.items() if value not in ({}, [])}
 
 
 def questions_of(state: State, names: Collection[str] = tuple(_QUESTIONS)) -> Questions:

@@ -140,3 +140,9 @@ def test_the_code_gives_the_fit_of_a_range_of_dates(file):
     assert shlex.split(code.command)[-1] == "'2024-02-02' <= t <= '2024-02-04'"
     exec(code.python.partition("print(")[0], names := {})
     assert names["fit"].slope == pytest.approx(6)
+
+
+def test_groups_that_are_fitted_as_one_are_the_librarys_fit_by_group(file):
+    data = file(BENT)
+    page = page_of(data, {"by": "run", "together": True})
+    assert page.answers.fit.stderr == sq.fit(data=data.path, x="t", y="c", by="run").stderr

@@ -23,6 +23,7 @@ _NEEDS: dict[str, Callable[[State], bool]] = {
     "replicates": lambda state: "more:y" in state,
     "more:by": lambda state: "by" in state,
     "share": lambda state: "by" in state or ("more:y" in state and "replicates" not in state),
+    "together": lambda state: "by" in state and "share" not in state,
     "corr": lambda state: "xerr" in state,
     "variance_ratio": lambda state: state.get("method") == "deming",
     "lags": lambda state: state.get("cov") == "hac",

@@ -29,7 +29,7 @@ def _of_groups(answers: GroupAnswers) -> Verdict:
     table, keys = answers.groups.table(), answers.keys
     faulty = [row for row in table.iter_rows(named=True) if row["status"] != "ok"]
     reasons = [f"{', '.join(str(row[key]) for key in keys)}: {row['status']}" for row in faulty[:_MOST_NAMED]]
-    unchecked = "Groups that are fitted apart get no checks of their residuals. Share a parameter to check them as one."
+    unchecked = "Groups that are fitted apart get no checks of their residuals. Fit them as one to check them."
     if faulty:
         return Verdict("doubtful", f"{len(faulty):,} of {len(table):,} groups have no sound fit", [*reasons, unchecked])
     return Verdict("unsure", f"All {len(table):,} groups were fitted", [unchecked])
@@ -43,7 +43,8 @@ def verdict_of(answers: Answers | GroupAnswers, state: State) -> Verdict:
     if failed := [check for check in checks if check.passed is False]:
         first = failed[0]
         tone, headline = next(words for affects, words in _HEADLINES.items() if affects in {c.affects for c in failed})
-        remedy = Button("Apply the remedy", described(first.remedy), changes_for(first.remedy, state))
+        changes = changes_for(first.remedy, state) | ({"together": True} if "by" in first.remedy else {})
+        remedy = Button("Apply the remedy", described(first.remedy), changes)
         reasons = [reworded(words) for words in (first.message, first.advice) if words]
         return Verdict(tone, headline, reasons, remedy if first.remedy else None, details)
     passed = sum(bool(check.passed) for check in checks)
