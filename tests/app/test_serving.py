@@ -55,7 +55,7 @@ def busy_worker(server):
     return busy()[0]
 
 
-@pytest.mark.parametrize("stop", ["SIGTERM", "SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_nothing_is_left_of_a_server_that_is_stopped_while_busy(running, tmp_path, stop):
     with running(tmp_path) as server:
         waiting = long_fit(server.stdout.readline().strip(), "1")
@@ -80,7 +80,7 @@ def test_ctrl_c_is_quiet_while_the_workers_start(running, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_server_opens_its_data_guards_its_port_and_drops_work_that_nobody_awaits(running, tmp_path):
+def test_a_server_opens_its_data_drops_work_that_nobody_awaits_and_ends_on_sigterm(running, tmp_path):
     with running(tmp_path, EXAMPLES / "heights.csv") as server:
         address = server.stdout.readline().strip()
         assert {each.laddr.ip for each in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
@@ -98,6 +98,9 @@ def test_a_server_opens_its_data_guards_its_port_and_drops_work_that_nobody_awai
         opening = json.loads(send(address, "").getresponse().read().decode().split("data-opening='")[1].split("'")[0])
         data = send(address, "export/data", {"ticket": "data", "state": opening}).getresponse().read()
         assert data == (EXAMPLES / "heights.csv").read_bytes()
+        children = psutil.Process(server.pid).children()
+    await_that(lambda: all(map(has_ended, children)))
+    assert (server.returncode, list(tmp_path.iterdir())) == (0, [])
 
 
 def test_a_busy_port_or_a_missing_file_is_explained(running, tmp_path):
