@@ -85,6 +85,12 @@ def test_the_plot_names_drops_and_selects_points(tab):
     tab.settle()
     assert_shows(tab, fit)
 
+    for place in [tab.pixel(2, 4), tab.pixel(6, 10)]:  # in quick succession
+        page.mouse.click(*place)
+    tab.settle()
+    assert tab.source("left out")["x"] == [2, 6]
+    tab.click("#clear-exclude")
+
     tab.drag(tab.pixel(1.5, 12), tab.pixel(7, 12))
     page.wait_for_selector("#clear-range")
     tab.settle()

@@ -155,7 +155,8 @@ async function embed() {
     Object.assign(surface.style, {outline: "none", touchAction: "pan-y"})  // A finger can still scroll the page.
     plot.on_event("mousemove", event => name(at(event), own))
     plot.on_event("mouseleave", () => name(null))
-    plot.on_event("tap", event => {
+    // Bokeh takes a click that soon follows another, wherever it is, for a double.
+    for (const kind of ["tap", "doubletap"]) plot.on_event(kind, event => {
       const point = at(event)
       name(null)
       if (point) listeners.pick(point.data.row[point.i])
