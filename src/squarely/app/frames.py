@@ -69,7 +69,7 @@ def _spares() -> list[Any]:
         models.LinearScale(name="linear scale"),
         models.LogScale(name="log scale"),
         models.BasicTicker(name="linear ticks", desired_num_ticks=5),
-        models.LogTicker(name="log ticks", desired_num_ticks=5),
+        *(models.FixedTicker(name=f"{letter} log ticks") for letter in "xy"),
         _date_ticks(),
         models.BasicTickFormatter(name="linear labels", power_limit_high=6, power_limit_low=-5),
         models.LogTickFormatter(name="log labels", min_exponent=PLAIN_DECADES + 1),

@@ -20,14 +20,14 @@ COLUMNS = ("x", "y", "by")
 OF_PARAMETER = ("low", "high", "fixed", "start")
 _NAME_PLACES = ("ycov", "scheduler")  # on the machine or the network, which a page must not do
 _BY_PARAMETER = ("bounds", "fixed", "start")
-_QUESTIONS = {name: option for name, option in options_of(Questions).items() if name not in ("check", "sketch")}
+QUESTIONS = {name: option for name, option in options_of(Questions).items() if name not in ("check", "sketch")}
 _DRAWING = {name: option for name, option in options_of(Drawing).items() if option.group}
 _FITTING = {
     name: option
     for name, option in options_of(Options).items()
     if option.group and name not in (*COLUMNS, *_NAME_PLACES, *_BY_PARAMETER)
 }
-FIELDS = _FITTING | _QUESTIONS | _DRAWING
+FIELDS = _FITTING | QUESTIONS | _DRAWING
 # What parts the items of a list. A comma and a space do too in lists of values, and spaces part replicates.
 _SEPARATORS = {"at": r"[\n;]|,\s(?![^,]*=)", "inverse": r"[\n;]|,\s", "missing": r"[\n;]|,\s", "exclude": r"[\s,;]"}
 
@@ -94,7 +94,7 @@ def fitting_of(state: State) -> dict[str, Any]:
     return joined | {name: value for name, value in options.items() if value not in ({}, [])}
 
 
-def questions_of(state: State, names: Collection[str] = tuple(_QUESTIONS)) -> Questions:
+def questions_of(state: State, names: Collection[str] = tuple(QUESTIONS)) -> Questions:
     return Questions(check=False, sketch=False, **values_of(state, names))
 
 

@@ -27,7 +27,9 @@ def _words(name: str, value: Any) -> list[str]:
 
 def remedy_flags(remedy: Mapping[str, Any]) -> str:
     """Write a remedy as flags to add, and flags to leave off."""
-    added = shlex.join(word for name, value in remedy.items() if value is not None for word in _words(name, value))
+    # Without --share, --by would fit the groups apart, and the remedy was tried as one fit.
+    flags = {**remedy, "share": ""} if remedy.get("by") else remedy
+    added = shlex.join(word for name, value in flags.items() if value is not None for word in _words(name, value))
     gone = [
         "--no-intercept" if name == "intercept" else _words(name, "")[0]
         for name, value in remedy.items()

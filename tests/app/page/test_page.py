@@ -146,3 +146,8 @@ def test_groups_that_are_fitted_as_one_are_the_librarys_fit_by_group(file):
     data = file(BENT)
     page = page_of(data, {"by": "run", "together": True})
     assert page.answers.fit.stderr == sq.fit(data=data.path, x="t", y="c", by="run").stderr
+
+
+def test_a_question_that_is_refused_is_left_out_of_the_code(file):
+    code = page_of(file(BENT), {"answer": "y = 2x +", "at": "3"}).code().value
+    assert "--at 3" in code.command and "--answer" not in code.command

@@ -9,8 +9,22 @@ from squarely.present.figures.canvas import ACCENT, INK, PALETTE, WARNING
 from squarely.present.figures.chart import Band, Chart, Density, Span, Trace, Window, chart_of
 from squarely.present.figures.look import look_of
 from squarely.present.figures.scales import Axis
+from squarely.present.figures.ticks import log_ticks
 
-__all__ = ["ACCENT", "INK", "PALETTE", "WARNING", "Axis", "Band", "Chart", "Density", "Span", "Trace", "Window"]
+__all__ = [
+    "ACCENT",
+    "INK",
+    "PALETTE",
+    "WARNING",
+    "Axis",
+    "Band",
+    "Chart",
+    "Density",
+    "Span",
+    "Trace",
+    "Window",
+    "log_ticks",
+]
 
 
 def chart(

@@ -1,7 +1,8 @@
 """The files that a page offers, and the code that would make the same fit."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ import squarely as sq
 from squarely.api.answers.describing import Answers, fill_file
 from squarely.api.answers.of_groups import GroupAnswers
 from squarely.api.interactive import reproducing
-from squarely.app.page.attempts import granted
+from squarely.app.page.attempts import attempt, granted, or_none
 from squarely.app.page.study import Study
-from squarely.app.state import drawing_of, questions_of
+from squarely.app.state import QUESTIONS, drawing_of, questions_of
 
-_ASKED_OF_GROUPS = ("level", "scale", "at", "inverse", "unknowns", "dilution", "derive")
+_HOW_ASKED = ("level", "scale", "dilution")
+_OF_GROUPS = ("at", "inverse", "unknowns", "derive")
+_OF_ONE_FIT = [name for name in QUESTIONS if name not in _HOW_ASKED]
 _FILLED_AS_THEY_ARE = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
 
@@ -24,10 +27,16 @@ class Code(NamedTuple):
 
 
 def fully_asked(study: Study) -> Answers | GroupAnswers:
-    """Return the answers to every question on the page."""
+    """Return the answers to the questions on the page, but for any that are refused, as they are on screen."""
     answers, state = granted(study.answers), study.state
-    questions = questions_of(state) if isinstance(answers, Answers) else questions_of(state, _ASKED_OF_GROUPS)
-    return answers.asking(questions, drawing_of(state))
+
+    def asked(fields: Sequence[str]) -> Answers | GroupAnswers:
+        return answers.asking(questions_of(state, [*_HOW_ASKED, *fields]), drawing_of(state))
+
+    fields = [name for name in (_OF_ONE_FIT if isinstance(answers, Answers) else _OF_GROUPS) if name in state]
+    if every := or_none(attempt(partial(asked, fields))):
+        return every
+    return asked([name for name in fields if or_none(attempt(partial(asked, [name])))])
 
 
 def code_of(study: Study) -> Code:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.api.interactive.charting import INK, PALETTE, Axis, Band, Chart, Density, Span, Trace, Window
+from squarely.api.interactive.charting import INK, PALETTE, Axis, Band, Chart, Density, Span, Trace, Window, log_ticks
 
 _LINES = ("fit", "doubtful", "extrapolated", "part", "background")
 COLOURS = (*PALETTE, INK)  # A source gives each mark's colour by its place here.
@@ -17,6 +17,7 @@ _INK = COLOURS.index(INK)
 # The size in pixels and the opacity of the marks, up to each number of them.
 _CROWDS = {60: (9, 0.9), 500: (6, 0.7), np.inf: (4, 0.5)}
 _MOST_POINTED_AT = 50_000  # Among more points than this, none is told apart by the pointer.
+_TICKS = 7  # the most on a log axis
 _ZOOM = 2  # for each press of a button
 _FAR = 100  # A band is cut off this many windows away, where a canvas still draws it truly.
 
@@ -123,18 +124,24 @@ def _properties(chart: Chart, with_residuals: bool) -> dict[str, Any]:
     x = "dates" if chart.times == "dates" else "log" if chart.x.is_log else "linear"
     y = "log" if chart.y.is_log else "linear"
     x_scale, y_scale = ({"is": "log scale" if axis.is_log else "linear scale"} for axis in (chart.x, chart.y))
-    x_ticks, y_ticks = ({"ticker": {"is": f"{kind} ticks"}} for kind in (x, y))
+    x_ticks, y_ticks = (
+        {"ticker": {"is": f"{kind} ticks".replace("log", f"{letter} log")}} for letter, kind in (("x", x), ("y", y))
+    )
     x_axis = x_ticks | _labels(x, chart.window[0])
-    ticked = {"bounds": [chart.x.start, chart.window[0][1]] if chart.x.is_broken else "auto"}
+    left, right = chart.window[0]
+    left = max(left, chart.x.start) if chart.x.is_broken else left  # No tick falls in the break.
     size, opacity = next(style for most, style in _CROWDS.items() if _count(chart) <= most)
     return {
+        "x log ticks": {"ticks": log_ticks(left, right, _TICKS) if chart.x.is_log else []},
+        "y log ticks": {"ticks": log_ticks(*chart.window[1], _TICKS) if chart.y.is_log else []},
         "x": _ends(chart.window[0]),
         "upper y": _ends(chart.window[1]),
         "lower y": _ends(chart.residual_span),
         "upper": {"x_scale": x_scale, "y_scale": y_scale},
         "lower": {"x_scale": x_scale, "visible": with_residuals},
-        "upper x axis": {**x_axis, **ticked, "visible": not with_residuals},
-        "lower x axis": {**x_axis, **ticked},
+        "upper x axis": {**x_axis, "visible": not with_residuals},
+        "lower x axis": x_axis,
+        "lower y axis": _labels("linear", chart.residual_span),
         "upper y axis": y_ticks | _labels(y, chart.window[1]),
         "upper y grid": y_ticks,
         **{f"{plot} x grid": x_ticks for plot in ("upper", "lower")},

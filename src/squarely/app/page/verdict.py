@@ -43,6 +43,8 @@ def verdict_of(answers: Answers | GroupAnswers, state: State) -> Verdict:
     if failed := [check for check in checks if check.passed is False]:
         first = failed[0]
         tone, headline = next(words for affects, words in _HEADLINES.items() if affects in {c.affects for c in failed})
+        if [check.name for check in failed] == ["correlation"]:
+            tone, headline = "doubtful", "The trend could be chance"
         changes = changes_for(first.remedy, state) | ({"together": True} if "by" in first.remedy else {})
         remedy = Button("Apply the remedy", described(first.remedy), changes)
         reasons = [reworded(words) for words in (first.message, first.advice) if words]

@@ -22,7 +22,7 @@ def _multiples(steps: Sequence[int], low: float, high: float) -> list[float]:
     return [tick for power in powers for step in steps if low <= (tick := float(f"{step}e{power}")) <= high]
 
 
-def _labelled(low: float, high: float, room: int) -> list[float]:
+def log_ticks(low: float, high: float, room: int) -> list[float]:
     decades = _multiples([1], low, high)
     if len(decades) >= _FEWEST:
         return sorted(decades[:: -math.ceil(len(decades) / room)])
@@ -52,7 +52,7 @@ class LogTicks(Locator):
         room = int(np.clip(self.axis.get_tick_space(), _FEWEST, _MOST))  # type: ignore[union-attr]
         if self.scale.is_broken:
             low = max(low, self.scale.zero * (vmax / vmin) ** (_CLEARANCE / room))
-        ticks = _labelled(low, vmax, room)
+        ticks = log_ticks(low, vmax, room)
         return [self.scale.zero, *ticks] if self.scale.is_broken else ticks
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
