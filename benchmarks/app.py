@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from playwright.sync_api import sync_playwright
 
-REPEATS = 5
+REPEATS = 3
 PAUSE = 400  # ms between changes, as a person would leave
 # Click an element, and wait for the page that answers and for the frame after its plot is filled.
 TIMED_CLICK = """selector => new Promise(resolve => {
