@@ -19,7 +19,7 @@ from squarely.kernels.twice import add, multiply, subtract_product
 
 # Rows in a block: compiled, what stays in cache; uncompiled, enough to hide NumPy's cost per call.
 _BLOCK = {True: 1024, False: 8192}
-_NO_CURVES = np.zeros((0, CURVE_ROWS, 1))
+NO_CURVES = np.zeros((0, CURVE_ROWS, 1))
 _UNUSABLE = -1
 _SECONDS_A_PRODUCT, _SECONDS_A_SUM, _SECONDS_A_TERM = 1e-8, 5e-5, 5e-8  # uncompiled
 _scratch = threading.local()
@@ -33,7 +33,7 @@ class _Room(NamedTuple):
 
 
 @helper
-def _subtract_curve(curve: Array, degrees: Array, count: int, buffer: Array) -> None:
+def subtract_curve(curve: Array, degrees: Array, count: int, buffer: Array) -> None:
     """Replace y in a staged block by its residual, in twice precision."""
     size, y, view = len(buffer) // 2, len(degrees) - 1, lanes(buffer, count)
     for step in range(steps(count)):
@@ -56,7 +56,7 @@ def _sum_staged(design: Design, count: int, gappy: bool, curves: Array, k: int, 
     """Sum a staged block of segment k into `room.part`. Return how many rows were kept, or _UNUSABLE."""
     kept = drop_gaps(design, count, room.buffer, room.marks) if gappy else count
     if kept and len(curves):
-        _subtract_curve(curves[k], design.degrees, kept, room.buffer)
+        subtract_curve(curves[k], design.degrees, kept, room.buffer)
     return kept if not kept or sum_block(design, kept, room.buffer, room.norms, room.part) else _UNUSABLE
 
 
@@ -95,7 +95,7 @@ def _residuals(columns: Inputs, degrees: Array, curve: Array, buffer: Array, out
     for start in range(0, len(out), block):
         count = min(block, len(out) - start)
         stage(columns, design, start, count, buffer)
-        _subtract_curve(curve, degrees, count, buffer)
+        subtract_curve(curve, degrees, count, buffer)
         for i in range(count):
             out[start + i] = buffer[last, i]
 
@@ -126,6 +126,11 @@ def addresses(columns: Columns) -> Array:
     return table
 
 
+def uncompiled_seconds(size: int, rows: int, segments: int) -> float:
+    """Estimate how long NumPy takes to sum so many columns."""
+    return size * size * (rows * _SECONDS_A_PRODUCT + segments * _SECONDS_A_SUM)
+
+
 def accumulate(
     columns: Columns, degrees: Array, centred: bool, weighting: int, edges: Array, curves: Array | None = None
 ) -> Array | None:
@@ -134,9 +139,7 @@ def accumulate(
     Rows with a NaN are left out. With `curves`, one for each state, the residuals from them stand in for y.
     """
     size = sum(degrees.tolist())
-    compiled = compiling(0.0) or compiling(
-        size * size * (int(np.diff(edges).sum()) * _SECONDS_A_PRODUCT + len(edges) * _SECONDS_A_SUM)
-    )
+    compiled = compiling(0.0) or compiling(uncompiled_seconds(size, int(np.diff(edges).sum()), len(edges)))
     with_low = weighting != UNWEIGHTED or size > len(degrees) or curves is not None
     with_low = with_low or any(low is not None for low in columns[1::2])
     design = Design(degrees=degrees, centred=centred, weighting=weighting, with_low=with_low)
@@ -146,7 +149,7 @@ def accumulate(
         inputs = addresses(columns)
         is_line = size == Y + 1 and not with_low and bool(inputs[2 * X, 1] == inputs[2 * Y, 1] == FLOAT_BYTES)
     states = empty_states(len(edges), size)
-    curves = _NO_CURVES if curves is None else curves
+    curves = NO_CURVES if curves is None else curves
     clean = _accumulate(compiled, inputs, design, is_line, edges, curves, _room(size, compiled), states)
     return states if clean else None
 

@@ -1,6 +1,7 @@
 """A fitted linear model, kept in the shifted and scaled form in which it was solved."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,13 @@ from squarely.kernels.linear.state import SCALE, SHIFT
 from squarely.kernels.threads import in_parallel, spans
 from squarely.models.expressions.evaluation import evaluate_twice
 from squarely.models.model import Terms
+from squarely.solvers.linear.factors import Sparse, sparse_form
 from squarely.table.rows import Numbers, Rows
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_CACHED_ROWS = 2**15  # NumPy's steps in twice precision are several times faster on no more than these.
 
 
 def variables_of(terms: Terms, rows: Rows, y: Numbers | None) -> list[Numbers | None]:
@@ -53,12 +60,19 @@ class LinearCurve(NamedTuple):
     root: Array
 
     def residuals(self, rows: Rows, y: Numbers | None) -> Array:
-        columns, out = kernel_columns([None, *variables_of(self.terms, rows, y)]), np.empty(rows.size)
+        sparse = sparse_form(self.terms, rows)
+        terms, out = sparse.narrow if sparse else self.terms, np.empty(rows.size)
+        variables, places = variables_of(terms, rows, y), sparse.places(rows) if sparse else out
 
         def fill(span: slice) -> None:
-            sums.residuals([None if c is None else c[span] for c in columns], self.terms.layout, self.frame, out[span])
+            frame, own = self.frame, [variable and variable.take(span) for variable in variables]
+            if sparse:
+                frame, own[-1] = sparse.narrowed(frame, own, places[span])
+            sums.residuals(kernel_columns([None, *own]), terms.layout, frame, out[span])
 
-        in_parallel(fill, spans(rows.size, rows.size // 2**19))
+        in_parallel(fill, spans(rows.size, rows.size // (_CACHED_ROWS if sparse else 2**19)))
+        for gaps in sparse.unlabelled(rows) if sparse else ():
+            out[gaps] = np.nan
         return out
 
     def values(self, rows: Rows) -> Array:
@@ -71,9 +85,34 @@ class LinearCurve(NamedTuple):
         return values
 
     def basis(self, rows: Rows) -> Array:
+        if sparse := sparse_form(self.terms, rows):
+            columns, whitening = self.sparse_basis(sparse, rows)
+            return columns @ whitening
         variables = variables_of(self.terms, rows, None)
         with np.errstate(all="ignore"):
             return (self.whitening @ design(self.terms, variables, self.frame[SHIFT], self.frame[SCALE], rows.size)).T
+
+    @np.errstate(all="ignore")
+    def sparse_basis(self, sparse: Sparse, rows: Rows) -> tuple["csr_array", Array]:
+        """Return the basis as the product of a sparse matrix, with a row for each row, and a square one."""
+        from scipy.sparse import csr_array
+
+        first, frame, (column, v, _) = 1 - self.terms.intercept, self.frame, sparse.widening.sparse.T
+        whitening = np.pad(self.whitening.T, ((first, 0), (0, 0)))
+        whitening[column] *= frame[SCALE, v, None]
+        whitening[0] -= frame[SHIFT, v] @ whitening[column]
+        (own, whole), narrow = sparse.widening.variables.T, replace(sparse.narrow, intercept=True)
+        shifts, scales = np.zeros(len(narrow.layout)), np.ones(len(narrow.layout))
+        shifts[own], scales[own] = frame[SHIFT, whole], frame[SCALE, whole]
+        values = design(narrow, variables_of(narrow, rows, None), shifts, scales, rows.size)
+        for gaps in sparse.unlabelled(rows):
+            values[:, gaps] = np.nan
+        (own, whole), places = sparse.widening.columns[:-1].T, sparse.places(rows)
+        values = np.column_stack([values[own].T, values[sparse.widening.slots].T * (places > 0)])
+        places = np.column_stack([np.broadcast_to(whole.astype(np.int32), (rows.size, len(whole))), places])
+        starts = np.arange(rows.size + 1) * places.shape[1]
+        columns = csr_array((values.ravel(), places.ravel(), starts), (rows.size, len(whitening)))
+        return columns, np.ascontiguousarray(whitening)
 
     def moved(self, step: Array) -> "LinearCurve":
         """Return the curve a step away in its coordinates."""

@@ -12,12 +12,14 @@ from squarely.kernels import twice
 from squarely.kernels.lanes import Array
 from squarely.kernels.linear import solve as solved
 from squarely.kernels.linear import state as summed
-from squarely.kernels.linear.blocks import FLOAT_ROUNDING
-from squarely.kernels.linear.sums import accumulate
+from squarely.kernels.linear.blocks import FLOAT_ROUNDING, Design
+from squarely.kernels.linear.sparse import widen
+from squarely.kernels.linear.sums import NO_CURVES, accumulate
 from squarely.models.model import Origin, Terms
 from squarely.noise.base import Observed
 from squarely.solvers.linear.curve import LinearCurve, kernel_columns, variables_of
 from squarely.solvers.linear.dependence import dependence
+from squarely.solvers.linear.factors import Sparse, sparse_form
 from squarely.solvers.problem import Problem, check_defined
 from squarely.solvers.solution import Counts, Details, Estimates, Solution, Uncertainty, ranges_of
 from squarely.solvers.solving import Settings
@@ -61,10 +63,42 @@ def sum_segments(
     return states
 
 
+def _sum_sparse(
+    sparse: Sparse, variables: list[Numbers | None], places: Array, weighting: int, edges: Array, curves: Array | None
+) -> Array | None:
+    """Sum the dense columns, and then widen their states. `curves` are of the narrow terms."""
+    narrows = sum_segments(sparse.narrow, variables, weighting, edges, curves)
+    if narrows is None:
+        return None
+    design = Design(degrees=sparse.narrow.layout, centred=sparse.narrow.intercept, weighting=weighting, with_low=True)
+    curves = NO_CURVES if curves is None else curves
+    return widen(narrows, kernel_columns(variables), design, places, sparse.widening, edges, curves)
+
+
+def summing(terms: Terms, observed: Observed) -> Callable[[Array, Array | None], Array | None]:
+    """Return a function that sums stretches of sound rows, or their residuals from a curve for each stretch."""
+    weighting, sparse = observed.noise.weighting, sparse_form(terms, observed.rows)
+    if sparse is None:
+        return partial(sum_segments, terms, checked_variables(terms, observed), weighting)
+    variables, places = checked_variables(sparse.narrow, observed), sparse.places(observed.rows)
+
+    def of_residuals(span: slice, curve: Array) -> Array | None:
+        weights, *own = (variable and variable.take(span) for variable in variables)
+        narrow, own[-1] = sparse.narrowed(curve, own, places[span])
+        edges = np.array([[0, span.stop - span.start]])
+        return _sum_sparse(sparse, [weights, *own], places[span], weighting, edges, narrow[None])
+
+    def of_stretches(edges: Array, curves: Array | None) -> Array | None:
+        if curves is None:
+            return _sum_sparse(sparse, variables, places, weighting, edges, None)
+        found = [each for edge, curve in zip(edges, curves) if (each := of_residuals(slice(*edge), curve)) is not None]
+        return np.concatenate(found) if len(found) == len(edges) else None
+
+    return of_stretches
+
+
 def sum_observed(problem: Problem, observed: Observed, curves: Array | None = None) -> Sums:
-    terms = terms_of(problem)
-    edges = np.array([[0, observed.rows.size]])
-    states = sum_segments(terms, checked_variables(terms, observed), observed.noise.weighting, edges, curves)
+    states = summing(terms_of(problem), observed)(np.array([[0, observed.rows.size]]), curves)
     if states is None:
         raise FitError("The residuals are too large for float64. Rescale y.")
     return Sums(states, observed.incomplete, observed.weightless, ranges_of(observed.rows, problem.model.inner_inputs))

@@ -15,7 +15,7 @@ from squarely.kernels.threads import in_parallel, spans
 from squarely.models.model import Equation, Function
 from squarely.models.sums import peaks_in
 from squarely.noise.base import Observed
-from squarely.solvers.linear.sums import checked_variables, sum_segments, terms_of
+from squarely.solvers.linear.sums import summing, terms_of
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution
 from squarely.solvers.solving import Settings, solve
@@ -77,11 +77,11 @@ def judge(problem: Problem, n: Array, figures: Array, dependent: Array) -> Array
 
 def segment_states(problem: Problem, observed: Observed, edges: Array, curves: Array | None = None) -> Array:
     terms = terms_of(problem)
-    variables, weighting = checked_variables(terms, observed), observed.noise.weighting
+    states_of = summing(terms, observed)
     states = summed.empty_states(len(edges), int(terms.layout.sum()))
 
     def piece(span: slice) -> None:
-        found = sum_segments(terms, variables, weighting, edges[span], None if curves is None else curves[span])
+        found = states_of(edges[span], None if curves is None else curves[span])
         states[span] = np.nan if found is None else found
 
     in_parallel(piece, spans(len(edges), max(len(edges) // _PIECE, min(observed.rows.size // 2**17, 16))))
