@@ -233,6 +233,12 @@ class Questions(NamedTuple):
         Sequence[str],
         Option("CLAIM", "Test 'slope = 1', 'a = b, c = 0', a factor or an indexed name. Repeatable.", OUTPUT, list),
     ] = ()
+    anova: Annotated[int | None, Option("TYPE", "The analysis of variance of type 1, 2 or 3.", OUTPUT, int)] = None
+    means: Annotated[
+        Sequence[str],
+        Option("FACTOR", "Least-squares means by a factor, or by several as a,b. Repeatable.", OUTPUT, list),
+    ] = ()
+    pairs: Annotated[bool, Option("", "For --means: their differences, by Tukey's method.", OUTPUT, bool)] = False
     calibration: Annotated[
         bool, Option("", "Read the standards back, and give the limits of detection.", OUTPUT, bool)
     ] = False

@@ -1,5 +1,6 @@
 """`Fit`, the result of every method. Its members are calls into the layers that do the work."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 
 import numpy as np
@@ -330,9 +331,29 @@ class Fit:
         index = self._fitted.dataset.source.index()
         return as_kind(table, self._fitted.frame_kind, None if index is None else index[table["row"]])
 
-    def anova(self) -> Any:
-        """Return the sequential analysis of variance: term, df, sum_sq, mean_sq, f and p."""
-        return as_kind(statistics.anova(self._fitted.solution), self._fitted.frame_kind)
+    def anova(self, type: int = 1) -> Any:
+        """Return the analysis of variance: term, df, sum_sq, mean_sq, f and p.
+
+        Type 1 is sequential. Type 2 tests each term after all that do not contain it, and type 3 after all the others,
+        with sum contrasts. Those two use the fit's own covariance.
+        """
+        from squarely.inference.terms.anova import anova
+
+        return as_kind(anova(self._fitted.solution, type), self._fitted.frame_kind)
+
+    def means(
+        self, *factors: str | Sequence[str], pairs: bool = False, level: float = 0.95, scale: str = "fitted"
+    ) -> Any:
+        """Return least-squares means: the levels of the factors, mean, stderr, df, ci_low and ci_high.
+
+        Other factors' levels count equally, and covariates are at their means. `pairs=True` gives pair, difference,
+        stderr, df, t, p, ci_low and ci_high, by Tukey's method. For a fit of log(y) or the like, `scale="original"`
+        gives each median in y's own units, or each pair's ratio.
+        """
+        from squarely.inference.terms.means import means_by, tabulate
+
+        table = tabulate(self._fitted, means_by(self._fitted, factors), level, pairs=pairs, scale=scale)
+        return as_kind(table.columns(), self._fitted.frame_kind)
 
     def checks(self) -> "list[Check]":
         """Return a verdict on each assumption: failures first, led by the likeliest cause."""

@@ -143,5 +143,5 @@ def changes_for(options: Mapping[str, Any], state: State) -> Changes:
 
 def for_model(model: str, state: State) -> Changes:
     """Return the changes for another model, whose parameters have other names."""
-    of_parameters = ("share", "derive", "test", "answer", "degree", "intercept", "window")
+    of_parameters = ("share", "derive", "test", "means", "answer", "degree", "intercept", "window")
     return changes_for(dict.fromkeys(_BY_PARAMETER), state) | dict.fromkeys(of_parameters) | {"model": model}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from squarely.api.answers.describing import Answers
 
 _FORMS = ("text", "markdown", "latex", "html")
-_ONE_FIT_ONLY = ("test", "calibration", "steps", "steps_format", "answer", "diagnostics")
+_ONE_FIT_ONLY = ("test", "anova", "means", "calibration", "steps", "steps_format", "answer", "diagnostics")
 _NOT_FOR_WINDOWS = ("inverse", "unknowns", "derive", *_ONE_FIT_ONLY, "report", "save", "at", "plot")
 
 
@@ -81,12 +81,11 @@ def fit(
     options: Options, splitting: Splitting, questions: Questions, outputs: Outputs, drawing: Drawing, data: Data = None
 ) -> None:
     """Fit a line or a curve, and check whether to trust it."""
-    from squarely.api.answers.outputs import check_level, check_outputs, check_scale, look_of
+    from squarely.api.answers.outputs import check_level, check_outputs, check_questions, check_scale, look_of
 
     check_data(options, data)
     _check_usage(options, splitting, questions, outputs)
-    if questions.dilution and not questions.unknowns:
-        raise sq.DataError("--dilution belongs to --unknowns. Add that, or leave it out.")
+    check_questions(questions)
     check_level(questions.level)
     check_scale(questions.scale)
     look_of(questions.level, drawing)

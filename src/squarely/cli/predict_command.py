@@ -10,7 +10,9 @@ from squarely.cli.flags import READING, Outputs, flag, with_flags
 
 
 @with_flags(
-    options=READING, questions=("at", "inverse", "derive", "test", "level", "scale"), outputs=("output", "json")
+    options=READING,
+    questions=("at", "inverse", "derive", "test", "anova", "means", "pairs", "level", "scale"),
+    outputs=("output", "json"),
 )
 def predict(
     saved: Annotated[str, typer.Argument(metavar="FIT.json", help="A fit written by --save.")],
@@ -27,9 +29,10 @@ def predict(
     yerr: Annotated[float | None, flag("--yerr", "SD", "Their standard deviation, likewise.")] = None,
 ) -> None:
     """Predict y from x, or read x from y, with a saved fit."""
-    from squarely.api.answers.outputs import check_outputs, check_scale
+    from squarely.api.answers.outputs import check_outputs, check_questions, check_scale
     from squarely.api.answers.predicting import describe_saved
 
+    check_questions(questions)
     check_scale(questions.scale)
     check_outputs([saved, data], others=[outputs.output])
     options["data"] = data

@@ -1,13 +1,11 @@
 """Figures for the fit as a whole, as R defines them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from squarely.errors import FitError
 from squarely.inference.distributions import chi_square_pvalue, f_pvalue
-from squarely.models.model import Origin
 from squarely.noise.responses import OwnScatter
 from squarely.solvers.solution import Solution, norm
 
@@ -97,29 +95,3 @@ def aic(solution: Solution) -> float:
 
 def bic(solution: Solution) -> float:
     return math.log(solution.n) * estimated_count(solution) - 2 * log_likelihood(solution)
-
-
-@np.errstate(all="ignore")
-def anova(solution: Solution) -> dict[str, Any]:
-    """Return the sequential analysis of variance: what each term takes off the sum of squares, in order."""
-    model = solution.problem.model
-    if not model.terms or solution.estimates.effects is None or solution.uncertainty.cov_type != "classical":
-        raise FitError(
-            "An analysis of variance is for linear least squares with classical errors. "
-            "To test other models, use compare()."
-        )
-    first = int(model.terms.intercept)
-    names = model.inputs if model.is_line and model.origin is Origin.PLAIN else model.free[first:]
-    groups = model.terms.groups or tuple((name, 1) for name in names)
-    dfs = np.array([*(width for _, width in groups), solution.df])
-    lengths = np.array([norm(part) for part in np.split(solution.estimates.effects[first:], np.cumsum(dfs[:-1]))[:-1]])
-    squares = np.append(lengths**2, solution.estimates.rss)
-    f = np.append((lengths / np.float64(solution.sigma)) ** 2 / dfs[:-1], np.nan)
-    return {
-        "term": [*(name for name, _ in groups), "Residuals"],
-        "df": dfs,
-        "sum_sq": squares,
-        "mean_sq": squares / dfs,
-        "f": f,
-        "p": [f_pvalue(value, df, solution.df) for value, df in zip(f, dfs)],
-    }

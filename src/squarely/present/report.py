@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from squarely.errors import FitError
-from squarely.inference import prediction, statistics
+from squarely.inference import prediction
 from squarely.inference.fitted import Fitted
 from squarely.inference.many.group_set import GroupSet
 from squarely.io.writing import atomic
@@ -23,10 +23,10 @@ from squarely.present.figures import diagnostics, plots
 from squarely.present.figures.canvas import rendered
 from squarely.present.figures.look import Look
 from squarely.present.figures.series import can_be_drawn
-from squarely.present.sections import many_fits, one_fit
+from squarely.present.sections import many_fits, one_fit, terms
 from squarely.present.sections.predictions import predictions
 from squarely.present.summary import summary_blocks
-from squarely.present.text import cell, printable
+from squarely.present.text import printable
 from squarely.solvers.solution import Solution
 from squarely.table.rows import Rows
 
@@ -45,16 +45,6 @@ def _five_points(solution: Solution, x: str) -> Rows:
     inner = [low + float(f"{(high - low) * quarter / 4:.3g}") for quarter in (1, 2, 3)]
     rows = prediction.rows_along(x, np.array([low, *inner, high]))
     return prediction.for_each_response(solution.problem.model, rows)
-
-
-def _anova(solution: Solution) -> Section:
-    table = statistics.anova(solution)
-    rows = [
-        [cell(value.item() if hasattr(value, "item") else value, name) for name, value in zip(table, row)]
-        for row in zip(*table.values())
-    ]
-    rows[-1][-2:] = "", ""  # The residuals have no F or p.
-    return Section.of(Title("Analysis of variance"), Table(["", "df", "sum of squares", "mean square", "F", "p"], rows))
 
 
 def _opening(fitted: Fitted, at: Any, look: Look, checked: bool) -> Iterator[Section]:
@@ -77,8 +67,9 @@ def _opening(fitted: Fitted, at: Any, look: Look, checked: bool) -> Iterator[Sec
 
 
 def _closing(fitted: Fitted, flags: Mapping[str, object]) -> Iterator[Section]:
-    with suppress(FitError):
-        yield _anova(fitted.solution)
+    if "anova" not in flags:
+        with suppress(FitError):
+            yield terms.anova(fitted.solution)
     if fitted.has_rows and fitted.solution.n <= _MOST_STEP_ROWS:
         with suppress(FitError):
             yield one_fit.steps(fitted)

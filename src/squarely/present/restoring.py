@@ -12,6 +12,7 @@ from squarely.errors import DataError
 from squarely.inference.checks.evidence import Check
 from squarely.inference.derived import Quantity
 from squarely.inference.fitted import Fitted
+from squarely.inference.terms.grid import COVARIATES
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.functions import OPERATORS
 from squarely.models.expressions.parser import MAX_DEPTH
@@ -241,6 +242,8 @@ def _fitted(saved: Any) -> Fitted:
     }
     readers: dict[str, Callable[[Any], object]] = {"log_jacobian": _float, "positive_roots": bool}
     fitted.cache |= {name: readers[name](value) for name, value in saved.get("scale", {}).items()}
+    if held := saved.get(COVARIATES):
+        fitted.cache[COVARIATES] = {name: list(map(_float, held[name])) for name in fitted.solution.ranges}
     if saved["checks"] is not None:
         fitted.cache["checks"] = [
             Check(**check | {name: _float(check[name]) for name in ("statistic", "p")}) for check in saved["checks"]

@@ -13,10 +13,11 @@ from squarely.inference.checks.ranking import checks
 from squarely.inference.fitted import Fitted
 from squarely.inference.scales.jacobian import log_jacobian
 from squarely.inference.scales.original import has_positive_roots
+from squarely.inference.terms.grid import COVARIATES, covariates
 from squarely.io.writing import atomic
 from squarely.models.expressions.tree import Node
 from squarely.models.indexing import template_of
-from squarely.models.model import Function, Model, Terms
+from squarely.models.model import Function, Model, Origin, Terms
 from squarely.noise.kinds import NOISE_OPTIONS
 from squarely.noise.responses import OwnScatter
 from squarely.present.document import strict
@@ -45,6 +46,7 @@ def digest(document: dict[str, Any]) -> str:
 
 def _from_rows(fitted: Fitted) -> dict[str, Any]:
     """Work out what cannot be had later. Checking a very long table again is left to the caller."""
+    model = fitted.solution.problem.model
     if fitted.has_rows:
         with suppress(DataError):
             if estimates.interval_kind(fitted.solution) != "wald":
@@ -55,12 +57,15 @@ def _from_rows(fitted: Fitted) -> dict[str, Any]:
                 checks(fitted)
             log_jacobian(fitted)
             has_positive_roots(fitted)
+            if model.terms and model.origin is Origin.FORMULA:
+                covariates(fitted)
     defined = {key[1]: value for key, value in fitted.cache.items() if key[0] == "quantities"}
     return {
         "quantities": [each._asdict() for level in sorted(defined) for each in defined[level]],
         "intervals": [[key[1], value] for key, value in fitted.cache.items() if key[0] == "intervals"],
         "checks": list(map(asdict, fitted.cache["checks"])) if "checks" in fitted.cache else None,
         "scale": {name: fitted.cache[name] for name in ("log_jacobian", "positive_roots") if name in fitted.cache},
+        COVARIATES: fitted.cache.get(COVARIATES),
         "reading": fitted.reading_notes(),
         "numbering": [fitted.numbering.word, [os.path.basename(name) for name in fitted.numbering.files]],
     }

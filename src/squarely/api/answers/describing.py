@@ -80,7 +80,7 @@ class Answers:
         flags: dict[str, Any] = {
             name: value
             for name, value in self.questions._asdict().items()
-            if name in ("at", "level", "scale", "dilution", *_ADDED_TO_REPORT)
+            if name in ("at", "level", "scale", "dilution", "pairs", *_ADDED_TO_REPORT)
             and value != Questions._field_defaults[name]
         }
         flags |= flags_of(self.drawing)
@@ -97,6 +97,19 @@ def _samples(answers: Answers) -> Section:
     return predictions.samples(table, fitted.solution.problem.model, answers.level)
 
 
+def _anova(answers: Answers) -> Section:
+    from squarely.present.sections.terms import anova
+
+    return anova(answers.fitted.solution, answers.questions.anova or 1)
+
+
+def _means(answers: Answers) -> Section:
+    from squarely.present.sections.terms import means
+
+    questions = answers.questions
+    return means(answers.fitted, questions.means, answers.level, pairs=questions.pairs, scale=answers.scale)
+
+
 # The section for each field of `Questions`, in the order in which they follow the summary.
 SECTIONS: dict[str, Callable[[Answers], Section]] = {
     "sketch": lambda a: one_fit.sketch(a.fitted, look=a.look),
@@ -105,6 +118,8 @@ SECTIONS: dict[str, Callable[[Answers], Section]] = {
     "answer": lambda a: one_fit.marked_answer(a.fitted, a.questions.answer),
     "derive": lambda a: one_fit.derived(a.fitted, a.questions.derive, a.level),
     "test": lambda a: one_fit.tests(a.fitted, a.questions.test),
+    "anova": _anova,
+    "means": _means,
     "at": lambda a: predictions.predictions(
         a.fitted, new_rows(a.fitted.solution.problem, a.points), a.level, scale=a.scale
     ),
@@ -114,7 +129,7 @@ SECTIONS: dict[str, Callable[[Answers], Section]] = {
     "unknowns": _samples,
     "calibration": lambda a: predictions.calibration(a.fitted),
 }
-_ADDED_TO_REPORT = ("derive", "test", "inverse", "unknowns", "calibration")
+_ADDED_TO_REPORT = ("derive", "test", "anova", "means", "inverse", "unknowns", "calibration")
 
 
 def describe_windows(options: Options, splitting: Splitting) -> Document:

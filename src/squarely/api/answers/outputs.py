@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from squarely.api.options import Questions
 from squarely.errors import DataError, ExpressionError, require
 from squarely.inference.distributions import check_level
 from squarely.inference.scales.original import check_scale
@@ -18,6 +19,7 @@ __all__ = [
     "against",
     "check_level",
     "check_outputs",
+    "check_questions",
     "check_scale",
     "figure",
     "look_of",
@@ -27,6 +29,15 @@ __all__ = [
 ]
 
 Names = Sequence[str | None]  # None stands for one that was not asked for
+
+
+def check_questions(questions: Questions) -> None:
+    """Refuse a flag that would otherwise be passed over in silence."""
+    for name, owner in (("dilution", "unknowns"), ("pairs", "means")):
+        if getattr(questions, name) and not getattr(questions, owner):
+            raise DataError(f"--{name} belongs to --{owner}. Add that, or leave it out.")
+    if questions.anova == 0:
+        raise DataError("The type of an analysis of variance is 1, 2 or 3, not 0.")
 
 
 def check_outputs(inputs: Names | None, *, figures: Names = (), tables: Names = (), others: Names = ()) -> None:

@@ -1,5 +1,6 @@
 """Questions put to a saved fit, typed or in a table."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,7 @@ from squarely.models.expressions.evaluation import evaluate
 from squarely.models.expressions.tree import column, leaves
 from squarely.present.document import Document, Section
 from squarely.present.restoring import restore
-from squarely.present.sections import one_fit, predictions
+from squarely.present.sections import one_fit, predictions, terms
 from squarely.present.tables import unused
 from squarely.solvers.problem import Problem
 from squarely.table.added_columns import with_columns
@@ -56,6 +57,17 @@ def _beside_own_columns(section: Section, source: Source, problem: Problem, out:
     return kept.hstack(frame) if kept.width else frame
 
 
+def _of_parameters(fitted: Fitted, questions: Questions) -> Iterator[Section]:
+    if questions.derive:
+        yield one_fit.derived(fitted, questions.derive, questions.level)
+    if questions.test:
+        yield one_fit.tests(fitted, questions.test)
+    if questions.anova:
+        yield terms.anova(fitted.solution, questions.anova)
+    if questions.means:
+        yield terms.means(fitted, questions.means, questions.level, pairs=questions.pairs, scale=questions.scale)
+
+
 def describe_saved(
     path: Path,
     options: Options,
@@ -65,7 +77,7 @@ def describe_saved(
     yerr: float | None = None,
     out: Path | None = None,
 ) -> Document:
-    """Answer `at`, `inverse`, `derive` and `test`, or each row of the `data` in `options`; or else give the summary.
+    """Answer the questions, or each row of the `data` in `options`; or else give the summary.
 
     `weights` and `yerr` are those of the new points. `out` is where the document's table is to be written.
     """
@@ -84,8 +96,7 @@ def describe_saved(
     if table and readings is None and (readings := _readings_in(table, problem, questions.scale)) is not None:
         points = None
 
-    answers = [one_fit.derived(fitted, questions.derive, level)] if questions.derive else []
-    answers += [one_fit.tests(fitted, questions.test)] if questions.test else []
+    answers = list(_of_parameters(fitted, questions))
     if points:
         answers.append(
             predictions.predictions(

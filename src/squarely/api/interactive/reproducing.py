@@ -67,6 +67,10 @@ def _of_one_fit(questions: Questions, level: Mapping[str, float]) -> Iterator[st
     yield _call("summary", **level)
     yield from (_call("derive", text, **level) for text in questions.derive)
     yield from (_call("test", text) for text in questions.test)
+    yield from [_call("anova", type=questions.anova)] if questions.anova else []
+    for text in questions.means:
+        yield _call("means", text, **level)
+        yield from [_call("means", text, pairs=True, **level)] if questions.pairs else []
     yield from ["standards()", "detection_limits()"] if questions.calibration else []
     yield from ["steps()"] if questions.steps else []
     yield from [_call("check_answer", questions.answer)] if questions.answer else []

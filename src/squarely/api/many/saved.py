@@ -57,6 +57,8 @@ def _derived(groups: GroupSet, questions: Questions) -> Section:
 
 def describe_saved_groups(groups: GroupSet, options: Options, questions: Questions, **stated: float | None) -> Document:
     """Answer `derive`, `at` and `inverse`, and predict at each row of the `data` in `options`; or give the table."""
+    if questions.anova or questions.means:
+        raise DataError("--anova and --means are for one fit, but these groups were fitted apart. Fit y ~ x*group.")
     if questions.test:
         raise DataError("--test is for one fit, and these are separate fits. Give --test to `squarely fit` with --by.")
     reading, level, scale = reading_for(groups.problem, reading_of(options)), questions.level, questions.scale

@@ -29,6 +29,7 @@ _NEEDS: dict[str, Callable[[State], bool]] = {
     "lags": lambda state: state.get("cov") == "hac",
     "fill": lambda state: "more:y" not in state,
     "dilution": lambda state: "unknowns" in state,
+    "pairs": lambda state: "means" in state,
 }
 
 

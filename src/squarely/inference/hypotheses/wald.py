@@ -91,10 +91,29 @@ def changes_in(solution: Solution, restrictions: list[Node], point: Point) -> Ar
 
 
 @np.errstate(all="ignore")
-def wald_statistic(solution: Solution, restrictions: list[Node], point: Point) -> float:
-    """Return the statistic on the scale of chi-square. It is NaN if the covariance cannot judge the restrictions."""
+def standardised(gaps: Array, changes: Array, mix: float | Array) -> Array:
+    """Return each restriction's gap in standard errors, given those before it. All are NaN if they cannot be judged.
+
+    The squares of the first k add up to Wald's statistic for the first k restrictions.
+    """
     from scipy.linalg import solve_triangular
 
+    lengths = norm(changes, axis=0)
+    if not (np.isfinite(changes := changes / lengths).all() and np.isfinite(mix).all()):
+        return np.full(len(gaps), np.nan)
+    if not isinstance(mix, np.ndarray):
+        return solve_triangular(np.linalg.qr(changes, "r"), gaps / lengths, "T") / mix
+    q, r = np.linalg.qr(changes)
+    root = np.linalg.qr(mix @ q, "r")
+    sizes = np.linalg.svd(root, compute_uv=False)
+    if not sizes[-1] > _SINGULAR * sizes[0]:
+        return np.full(len(gaps), np.nan)
+    return solve_triangular(root, solve_triangular(r, gaps / lengths, "T"), "T")
+
+
+@np.errstate(all="ignore")
+def wald_statistic(solution: Solution, restrictions: list[Node], point: Point) -> float:
+    """Return the statistic on the scale of chi-square. It is NaN if the covariance cannot judge the restrictions."""
     tangents, mix = [Tangent.of(tree, point) for tree in restrictions], solution.uncertainty.mix
     errors = estimates.errors(solution)
     if any(math.isnan(errors[name]) for tangent in tangents for name in tangent.slopes):
@@ -102,13 +121,4 @@ def wald_statistic(solution: Solution, restrictions: list[Node], point: Point) -
     if not np.any(mix):
         return math.nan if all(tangent.is_met for tangent in tangents) else math.inf
     gaps, changes = _gaps_and_changes(solution, tangents)
-    lengths = norm(changes, axis=0)
-    if len(gaps) < len(restrictions) or not np.isfinite(changes := changes / lengths).all():
-        return math.nan
-    if not isinstance(mix, np.ndarray):
-        return float(norm(solve_triangular(np.linalg.qr(changes, "r"), gaps / lengths, "T") / mix) ** 2)
-    q, r = np.linalg.qr(changes)
-    _, sizes, directions = np.linalg.svd(mix @ q, full_matrices=False)
-    if not sizes[-1] > _SINGULAR * sizes[0]:
-        return math.nan
-    return float(norm(directions @ solve_triangular(r, gaps / lengths, "T") / sizes) ** 2)
+    return math.nan if len(gaps) < len(restrictions) else float(norm(standardised(gaps, changes, mix)) ** 2)

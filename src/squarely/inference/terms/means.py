@@ -1,0 +1,144 @@
+"""Least-squares means, and their differences: the fit's average over a reference grid, in each level of some factors.
+
+Each is found as the fit at one corner of the grid, plus a combination of the coefficients. A covariate that is in no
+interaction drops out of that combination, so no digits are lost however far it lies from zero.
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from squarely.errors import DataError, FitError
+from squarely.inference.distributions import t_quantile
+from squarely.inference.fitted import Fitted
+from squarely.inference.scales import original
+from squarely.inference.terms import grid
+from squarely.inference.terms.tukey import Tukey
+from squarely.kernels.lanes import Array
+from squarely.models.expressions.tree import ZERO, leaves
+from squarely.models.model import Model
+from squarely.solvers.solution import norm
+from squarely.table.names import listing
+
+MOST_MEANS = 10_000  # Each has a row of as many numbers as there are coefficients.
+MOST_PAIRED = 500  # means, which have 124,750 pairs
+_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
+
+
+class Means(NamedTuple):
+    """The means in the cells of some axes, as departures from the fit at the grid's corner."""
+
+    axes: grid.Axes
+    cells: dict[str, Array]
+    values: Array
+    changes: Array  # a column for each, of its change for a step in each of the curve's coordinates
+
+
+class Table(NamedTuple):
+    keys: dict[str, Array]  # the levels of each row, by factor; or the name of each pair
+    figures: dict[str, Array]
+
+    def columns(self) -> dict[str, Array]:
+        return {
+            name + "_key" if name in self.figures else name: each for name, each in self.keys.items()
+        } | self.figures
+
+
+def _named(given: Iterable[object], axes: grid.Axes) -> list[str]:
+    """Read the names of factors. One text may hold several, parted by commas, colons or stars."""
+    names: list[str] = []
+    for text in (str(one) for each in given for one in (each if isinstance(each, list | tuple) else [each])):
+        names += [text] if text in axes else [part.strip(" `") for part in re.split("[,:*]", text)]
+    factors = [name for name, values in axes.items() if len(values) > 1]
+    if unknown := [name for name in names or [""] if name not in factors]:
+        choice = f"Choose from {listing(factors)}." if factors else "It has none: write one in a formula, as y ~ C(g)."
+        raise DataError(f"Means are for the levels of a factor of the model, and {unknown[0]!r} is not one. {choice}")
+    return list(dict.fromkeys(names))
+
+
+def means_by(fitted: Fitted, factors: Iterable[object]) -> Means:
+    solution, model = fitted.solution, fitted.solution.problem.model
+    if not model.terms or model.responses:
+        raise FitError(
+            "Least-squares means are for a linear model of one response with a factor, such as y ~ x + group. "
+            "For other models, use predict() at the values that you want."
+        )
+    if both := [name for name in model.levels if name in model.inputs]:
+        raise FitError(
+            f"`{both[0]}` is both a factor and a number in this model, so it has no one mean. Use predict()."
+        )
+    axes: grid.Axes = {**model.levels, **grid.covariates(fitted)}
+    kept = _named(factors, axes)
+    if (count := math.prod(len(axes[name]) for name in kept)) > MOST_MEANS:
+        raise DataError(f"{listing(kept)} make {count:,} means, and the limit is {MOST_MEANS:,}. Name fewer factors.")
+    steps = np.array([grid.departures(column, axes, kept) for column in model.terms.columns])
+    values = solution.params @ steps + grid.departures(model.terms.offset or ZERO, axes, kept)
+    return Means(axes, grid.cells(axes, kept), values, solution.curve.root @ steps)
+
+
+def is_of_one_column(model: Model) -> bool:
+    return leaves(model.response, "column") == [model.measured]
+
+
+def _in_own_units(fitted: Fitted, means: Means, figures: dict[str, Array]) -> dict[str, Array]:
+    model = fitted.solution.problem.model
+    if not is_of_one_column(model):
+        raise DataError(f"{model.response_name} holds several columns, so a mean of it cannot be undone. Omit `scale`.")
+    stack = np.array([figures[name] for name in ("mean", "ci_low", "ci_high")])
+    median, *ends = original.medians(fitted, stack, grid.corner(means.axes, list(model.levels)))
+    return {"median": median, "df": figures["df"], "ci_low": np.minimum(*ends), "ci_high": np.maximum(*ends)}
+
+
+@np.errstate(invalid="ignore")
+def _each(fitted: Fitted, means: Means, level: float, undone: bool) -> Table:
+    solution, df = fitted.solution, float(fitted.solution.uncertainty.test_df)
+    corner = grid.corner(means.axes, list(solution.problem.model.levels))
+    values = solution.curve.values(corner) + means.values
+    errors = norm(solution.mixed(solution.curve.basis(corner).T + means.changes), axis=0)
+    reach = t_quantile(level, df) * errors
+    figures = {"mean": values, "stderr": errors, "df": np.full(len(values), df)}
+    figures |= {"ci_low": values - reach, "ci_high": values + reach}
+    return Table(means.cells, _in_own_units(fitted, means, figures) if undone else figures)
+
+
+def log_base(model: Model) -> float | None:
+    """Return the base, if the response is the logarithm of a column. Differences are then ratios."""
+    return _BASES.get(model.response.op) if model.response.args and model.response.args[0].op == "column" else None
+
+
+def _as_ratios(model: Model, figures: dict[str, Array]) -> dict[str, Array]:
+    if not (base := log_base(model)):
+        raise DataError(
+            f"Only a difference of logs has a meaning in the units of `{model.measured}`, as a ratio, but the response "
+            f"is {model.response_name}. Omit `scale`."
+        )
+    tests = {name: figures[name] for name in ("df", "t", "p")}
+    ends = {name: base ** figures[name] for name in ("ci_low", "ci_high")}
+    return {"ratio": base ** figures["difference"], **tests, **ends}
+
+
+@np.errstate(all="ignore")
+def _pairs(fitted: Fitted, means: Means, level: float, undone: bool) -> Table:
+    solution, count = fitted.solution, len(means.values)
+    if count > MOST_PAIRED:
+        raise DataError(f"Pairs are for at most {MOST_PAIRED} means, but there are {count:,}. Test some with test().")
+    mixed, df = solution.mixed(means.changes), float(solution.uncertainty.test_df)
+    first, second = np.triu_indices(count, 1)
+    values = means.values[first] - means.values[second]
+    errors = np.concatenate([norm(mixed[:, i + 1 :] - mixed[:, [i]], axis=0) for i in range(count)])
+    tukey = Tukey(count, df)
+    reach, t = tukey.quantile(level) * errors, values / errors
+    figures = {"difference": values, "stderr": errors, "df": np.full(len(t), df), "t": t, "p": tukey.pvalues(t)}
+    figures |= {"ci_low": values - reach, "ci_high": values + reach}
+    labels = [" ".join(v if isinstance(v, str) else f"{v:g}" for v in cell) for cell in zip(*means.cells.values())]
+    names = np.array([f"{labels[i]} {'/' if undone else '-'} {labels[j]}" for i, j in zip(first, second)])
+    return Table({"pair": names}, _as_ratios(solution.problem.model, figures) if undone else figures)
+
+
+def tabulate(fitted: Fitted, means: Means, level: float, *, pairs: bool, scale: str = original.FITTED) -> Table:
+    """Return each mean with its interval, or each difference with Tukey's test and interval."""
+    undone = original.is_original(scale) and fitted.solution.problem.model.response.op != "column"
+    return (_pairs if pairs else _each)(fitted, means, level, undone)
