@@ -67,7 +67,7 @@ def _how_averaged(fitted: Fitted, found: least_squares.Means) -> Iterator[str]:
         yield f"The levels of {', '.join(averaged)} count equally."
     clocks = fitted.solution.problem.clocks
     held = [
-        f"{name} = {cell(clocks[name].times(np.array(values)).astype('M8[s]')[0] if name in clocks else values[0])}"
+        f"{name} = {cell(clocks[name].times(np.array(values)).tolist()[0] if name in clocks else values[0])}"
         for name, values in others.items()
         if len(values) == 1
     ]
