@@ -21,6 +21,7 @@ from squarely.models.named import POLYNOMIALS
 from squarely.present.document import Document
 from squarely.present.figures.look import look_of
 from squarely.present.sections import many_fits, one_fit
+from squarely.present.sections.side_by_side import side_by_side
 from squarely.table.added_columns import Counted, Remembered
 from squarely.table.frames import as_kind
 from squarely.table.lazy_polars import pl
@@ -49,27 +50,37 @@ def label_of(fitted: Fitted) -> str:
     return name if model.terms.intercept else f"{name} through the origin"
 
 
-def comparison_frame(fits: Mapping[str, Fit] | Iterable[Fit]) -> "pl.DataFrame":
+def _labelled(fits: Mapping[str, Fit] | Iterable[Fit]) -> tuple[list[Fitted], list[str]]:
     given = list(fits.values() if isinstance(fits, Mapping) else fits)
     if not given or not all(isinstance(fit, Fit) for fit in given):
         raise DataError("`compare` takes fits, as in compare(line, curve), or one list or dict of them.")
     inner = [fit._fitted for fit in given]
-    return pl.DataFrame(
-        comparison.compare(inner, list(map(str, fits)) if isinstance(fits, Mapping) else list(map(label_of, inner))),
-        schema_overrides={"contains": pl.String},
-    )
+    return inner, list(map(str, fits)) if isinstance(fits, Mapping) else list(map(label_of, inner))
 
 
-def compare(*fits: Any) -> Any:
+def comparison_frame(fits: Mapping[str, Fit] | Iterable[Fit]) -> "pl.DataFrame":
+    texts = dict.fromkeys(("contains", "loo_note"), pl.String)
+    return pl.DataFrame(comparison.compare(*_labelled(fits)), schema_overrides=texts)
+
+
+def compare(*fits: Any, coefficients: bool = False) -> Any:
     """Rank fits of the same rows by AICc, best first.
 
     The table holds model, index (among the arguments), parameters, rss, r_squared, aicc, delta_aicc and Akaike's
     weight. Where a model contains another, it also holds that one's name and the F test against it: contains, f, p.
+    For a linear fit, loo_rmse is the typical error in y of predicting each row from the others. Where that is NaN,
+    loo_note says why.
 
     The fits may be of different functions of one column, such as y and log(y). Then aicc includes the Jacobian, and
     rss and r_squared are in y's own units.
+
+    `coefficients=True` instead sets any fits' coefficients side by side, in a document that has `text()`,
+    `markdown()`, `latex()` and `html()`.
     """
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
+    if coefficients:
+        inner, labels = _labelled(given)
+        return Document([side_by_side(inner, labels)], [path for fitted in inner for path in fitted.inputs])
     frame = comparison_frame(given)
     return as_kind(frame, next(iter(given.values() if isinstance(given, Mapping) else given))._fitted.frame_kind)
 

@@ -3,8 +3,6 @@
 import sys
 from typing import TYPE_CHECKING, cast
 
-import typer
-
 import squarely as sq
 from squarely.api.answers.splitting import answers_to, are_apart
 from squarely.api.options import Drawing, Options, Questions, Splitting
@@ -14,7 +12,6 @@ from squarely.cli.flags import Data, Outputs, check_data, flag_name, with_data, 
 if TYPE_CHECKING:
     from squarely.api.answers.describing import Answers
 
-_FORMS = ("text", "markdown", "latex", "html")
 _ONE_FIT_ONLY = ("test", "anova", "means", "calibration", "steps", "steps_format", "answer", "diagnostics")
 _NOT_FOR_WINDOWS = ("inverse", "unknowns", "derive", *_ONE_FIT_ONLY, "report", "save", "at", "plot")
 
@@ -33,14 +30,10 @@ def _check_usage(options: Options, splitting: Splitting, questions: Questions, o
         )
     if not splitting.window and (splitting.on or splitting.min_rows is not None):
         raise sq.DataError("--on and --min-rows belong to --window. Add that, or leave them out.")
-    for name in ("format", "steps_format"):
-        if values[name] and values[name] not in _FORMS:
-            raise typer.BadParameter("choose text, markdown, latex or html", param_hint=flag_name(name))
+    outputs.check_forms()
     others = [flag for flag in used(*_NOT_FOR_WINDOWS, "output", "format") if "steps" not in flag]
     if outputs.steps_format and others:
         raise sq.DataError(f"--steps-format prints the steps alone, so it cannot go with {others[0]}.")
-    if outputs.format and outputs.json:
-        raise sq.DataError("--format and --json both say how to print the results. Give one of them.")
 
 
 def _windows(options: Options, splitting: Splitting, outputs: Outputs) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple, cast
 
 import typer
 
+import squarely as sq
 from squarely.api.options import OUTPUT, Option, Options, options_of
 
 Command = Callable[..., None]
@@ -19,6 +20,7 @@ Data = Annotated[
         "Or type the points: '(1,3), (2,4), (4,8)'.",
     ),
 ]
+_FORMS = ("text", "markdown", "latex", "html")
 READING = ("sheet", "table", "lines", "missing", "header", "decimal", "dates")
 
 
@@ -39,6 +41,13 @@ class Outputs(NamedTuple):
     @property
     def form(self) -> str:
         return "json" if self.json else self.format or "text"
+
+    def check_forms(self) -> None:
+        for name, form in (("format", self.format), ("steps_format", self.steps_format)):
+            if form and form not in _FORMS:
+                raise typer.BadParameter("choose text, markdown, latex or html", param_hint=flag_name(name))
+        if self.format and self.json:
+            raise sq.DataError("--format and --json both say how to print the results. Give one of them.")
 
 
 def flag(names: str, metavar: str, words: str, group: str | None = OUTPUT) -> Any:

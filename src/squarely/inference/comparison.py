@@ -15,6 +15,7 @@ from squarely.inference import statistics
 from squarely.inference.distributions import f_pvalue
 from squarely.inference.fitted import Fitted
 from squarely.inference.influence import orthonormal
+from squarely.inference.leave_one_out import leave_one_out
 from squarely.inference.sample import sample_of
 from squarely.inference.scales.jacobian import log_jacobian
 from squarely.inference.scales.squares import as_measured, squares_of_y
@@ -184,4 +185,5 @@ def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, list[obj
         "weight": np.exp(-delta / 2) / np.nansum(np.exp(-delta / 2)),
     }
     table |= zip(("contains", "f", "p"), zip(*(_nesting(fitted, fits, labels) for fitted in fits)))
+    table |= zip(("loo_rmse", "loo_note"), zip(*map(leave_one_out, fits)))
     return {name: [column[k] for k in order] for name, column in table.items()}

@@ -58,7 +58,7 @@ def _escaped(words: str) -> str:
 
 def _numbers(words: str) -> str:
     """Escape some words, and set the numbers among them with true minus signs and powers of ten."""
-    number = r"(?<![^ ])-?\d+(\.\d+)?(e-?\d+)?(?![^ )])"
+    number = r"(?:(?<![^ ])|(?<=^\())-?\d+(\.\d+)?(e-?\d+)?(?![^ )])"
     return re.sub(number, lambda match: f"${mathematics(match[0])}$", _escaped(words))
 
 

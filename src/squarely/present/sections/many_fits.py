@@ -88,15 +88,25 @@ def _ranked_row(row: Mapping[str, Any]) -> list[str]:
         against(row["aicc"], 1),
         figure(round(row["delta_aicc"], 6), 3),  # Two forms of one curve differ by rounding alone.
         f"{row['weight']:.2f}".replace("nan", UNDEFINED),
+        "" if row["loo_note"] else figure(row["loo_rmse"]),
         f"p {p_value(row['p'], True)} vs {row['contains']}" if row["contains"] else "",
     ]
 
 
+def _on_leaving_out(frame: "pl.DataFrame") -> list[Prose]:
+    lacking = frame.drop_nulls("loo_note").group_by("loo_note", maintain_order=True).agg("model").iter_rows()
+    reasons = [
+        f" A model has none where {reason}{'' if len(models) > 1 else f' ({models[0]})'}." for reason, models in lacking
+    ]
+    return [Prose("LOO error is the root mean square miss in y when each row is left out in turn." + "".join(reasons))]
+
+
 def ranking(frame: "pl.DataFrame", equations: Sequence[str], left_out: Sequence[str], common_y: str | None) -> Section:
     """`common_y` is the column that the models are measured on, if they fit different functions of it."""
-    header = ["model", "parameters", "R²", "AICc", "ΔAICc", "weight", "F test"]
+    header = ["model", "parameters", "R²", "AICc", "ΔAICc", "weight", "LOO error", "F test"]
     table = Table(header, list(map(_ranked_row, frame.iter_rows(named=True))), left=(0, header.index("F test")))
     remarks = [Prose(f"Could not be fitted to these rows: {', '.join(left_out)}.")] if left_out else []
+    remarks += _on_leaving_out(frame)
     if common_y:
         across = (
             f"The scales differ, so AICc and R² are all of {common_y} itself. AICc judges the scatter as well as the "
