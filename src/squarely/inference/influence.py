@@ -8,6 +8,7 @@ from squarely.inference.responses.parts import response_column
 from squarely.inference.sample import linearised, weighted_residuals
 from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
+from squarely.solvers.linear.basis import sparse_basis
 from squarely.solvers.linear.sums import solve_observed
 from squarely.solvers.solution import Solution
 from squarely.table.rows import FILE_STEP
@@ -35,11 +36,19 @@ def weighted_basis(solution: Solution, observed: Observed) -> Array:
     return observed.noise.decorrelate(observed, solution.curve.basis(observed.rows))
 
 
+def leverages(solution: Solution, observed: Observed) -> Array:
+    """Return the diagonal of the hat matrix. Of a sample of the rows, it is on the scale of them all."""
+    is_orthonormal = solution.estimates.effects is not None and not solution.problem.noise.follows_curve
+    if is_orthonormal and (sparse := sparse_basis(solution.curve, observed.rows)):
+        return sparse.scaled(observed.roots).lengths() ** 2
+    basis = orthonormal(weighted_basis(solution, observed))
+    return np.einsum("ij,ij->i", basis, basis) * (observed.rows.size / solution.n)
+
+
 @np.errstate(all="ignore")
 def influence(solution: Solution, observed: Observed) -> dict[str, Any]:
     """Return R's hatvalues, rstandard, rstudent and cooks.distance. A curve is taken as linear near its fit."""
-    basis, df = orthonormal(weighted_basis(solution, observed)), solution.df
-    leverage = np.einsum("ij,ij->i", basis, basis) * (observed.rows.size / solution.n)
+    leverage, df = leverages(solution, observed), solution.df
     leverage[leverage > _WHOLE_LEVERAGE] = 1
     scaled = weighted_residuals(solution, observed) / (solution.sigma or np.nan)
     student = standard = np.where(leverage < 1, scaled / np.sqrt(1 - leverage), np.nan)

@@ -23,6 +23,7 @@ from squarely.models.expressions.tree import Node, column, leaves
 from squarely.models.model import Function, Model
 from squarely.noise.following import Following
 from squarely.noise.weights import Weights
+from squarely.solvers.linear.basis import sparse_basis
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution, norm
 from squarely.table.added_columns import with_columns
@@ -229,6 +230,8 @@ def _stated_by_rule(rule: Node | None, problem: Problem, rows: Rows, values: Arr
 
 def standard_errors(solution: Solution, rows: Rows) -> Array:
     """Return the standard error of the fitted value at each row."""
+    if basis := sparse_basis(solution.curve, rows):
+        return basis.mixed(solution.uncertainty.mix).lengths()
     is_opaque = isinstance(solution.problem.model.body, Function)  # It may mix rows, and be unsafe on threads.
     pieces = spans(rows.size, 1 if is_opaque else rows.size * len(solution.params) // _PIECE)
     return np.concatenate(

@@ -1,7 +1,7 @@
 """A fitted linear model, kept in the shifted and scaled form in which it was solved."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,8 @@ from squarely.kernels.linear.state import SCALE, SHIFT
 from squarely.kernels.threads import in_parallel, spans
 from squarely.models.expressions.evaluation import evaluate_twice
 from squarely.models.model import Terms
-from squarely.solvers.linear.factors import Sparse, sparse_form
+from squarely.solvers.linear.factors import Sparse, sparse_form, sparse_matrix
 from squarely.table.rows import Numbers, Rows
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _CACHED_ROWS = 2**15  # NumPy's steps in twice precision are several times faster on no more than these.
 
@@ -86,17 +83,15 @@ class LinearCurve(NamedTuple):
 
     def basis(self, rows: Rows) -> Array:
         if sparse := sparse_form(self.terms, rows):
-            columns, whitening = self.sparse_basis(sparse, rows)
-            return columns @ whitening
+            values, places, whitening = self.factored_basis(sparse, rows)
+            return sparse_matrix(values, places, len(whitening)) @ whitening
         variables = variables_of(self.terms, rows, None)
         with np.errstate(all="ignore"):
             return (self.whitening @ design(self.terms, variables, self.frame[SHIFT], self.frame[SCALE], rows.size)).T
 
     @np.errstate(all="ignore")
-    def sparse_basis(self, sparse: Sparse, rows: Rows) -> tuple["csr_array", Array]:
-        """Return the basis as the product of a sparse matrix, with a row for each row, and a square one."""
-        from scipy.sparse import csr_array
-
+    def factored_basis(self, sparse: Sparse, rows: Rows) -> tuple[Array, Array, Array]:
+        """Return the values and places of a sparse matrix, and a dense one by which to multiply it for the basis."""
         first, frame, (column, v, _) = 1 - self.terms.intercept, self.frame, sparse.widening.sparse.T
         whitening = np.pad(self.whitening.T, ((first, 0), (0, 0)))
         whitening[column] *= frame[SCALE, v, None]
@@ -110,9 +105,7 @@ class LinearCurve(NamedTuple):
         (own, whole), places = sparse.widening.columns[:-1].T, sparse.places(rows)
         values = np.column_stack([values[own].T, values[sparse.widening.slots].T * (places > 0)])
         places = np.column_stack([np.broadcast_to(whole.astype(np.int32), (rows.size, len(whole))), places])
-        starts = np.arange(rows.size + 1) * places.shape[1]
-        columns = csr_array((values.ravel(), places.ravel(), starts), (rows.size, len(whitening)))
-        return columns, np.ascontiguousarray(whitening)
+        return values, places, np.ascontiguousarray(whitening)
 
     def moved(self, step: Array) -> "LinearCurve":
         """Return the curve a step away in its coordinates."""

@@ -7,7 +7,7 @@ and the memory go by the number of slots, not of levels. `kernels/linear/sparse.
 
 import math
 from functools import lru_cache, reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from squarely.models.expressions.tree import ONE, Node, times
 from squarely.models.model import Terms
 from squarely.table.levels import level_codes
 from squarely.table.rows import Numbers, Rows
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # A job that NumPy does this quickly with every column in full is done so, since the sparse sums must be compiled.
 SMALL_SECONDS = 0.3
@@ -132,3 +135,11 @@ def sparse_form(terms: Terms, rows: Rows) -> Sparse | None:
     if not rows.labels or uncompiled_seconds(len(terms.columns) + 1, rows.size, 1) <= SMALL_SECONDS:
         return None
     return _split(terms)
+
+
+def sparse_matrix(values: Array, places: Array, width: int) -> "csr_array":
+    """Return the matrix that has each row of `values` in the columns that `places` gives."""
+    from scipy.sparse import csr_array
+
+    starts = np.arange(len(values) + 1) * values.shape[1]
+    return csr_array((values.flatten(), places.flatten(), starts), (len(values), width))
