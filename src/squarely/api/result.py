@@ -437,7 +437,9 @@ class Fit:
         return strict(members(self._fitted))
 
     def __repr__(self) -> str:
-        return f"<Fit: {self.equation}>"
+        from squarely.present.equation import equation
+
+        return f"<Fit: {equation(self._fitted.solution, brief=True)}>"
 
     def __str__(self) -> str:
         return str(self.summary())

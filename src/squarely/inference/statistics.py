@@ -48,23 +48,34 @@ def _wald_f(solution: Solution, tested: slice) -> float:
     """Return t' C⁻¹ t / q, for the q tested coefficients' t values and their correlation matrix C."""
     root = solution.mixed(solution.curve.root)[:, tested] / solution.stderr[tested]  # C = root' root
     t = (solution.params / solution.stderr)[tested]
-    if np.isfinite(root).all() and len(t) <= solution.uncertainty.test_df and np.linalg.matrix_rank(root) == len(t):
-        return float(np.sum(np.linalg.lstsq(root.T, t)[0] ** 2) / len(t))
+    if np.isfinite(root).all() and len(t) <= solution.uncertainty.test_df:
+        whitened, _, rank, _ = np.linalg.lstsq(root.T, t)
+        if rank == len(t):
+            return float(np.sum(whitened**2) / len(t))
     return math.inf if np.isinf(t).any() else math.nan
+
+
+@np.errstate(all="ignore")
+def joint_f(solution: Solution, tested: slice) -> FTest:
+    """Test that a run of a linear fit's coefficients are all zero."""
+    effects, mix, df = solution.estimates.effects, solution.uncertainty.mix, solution.uncertainty.test_df
+    count = len(solution.params[tested])
+    # The effects are sequential, so they serve only for the last columns.
+    if effects is None or isinstance(mix, np.ndarray) or tested.stop < len(effects):
+        f = _wald_f(solution, tested)
+    else:
+        f = float((norm(effects[tested]) / np.float64(mix)) ** 2 / count)
+    return FTest(f, count, df, f_pvalue(f, count, df))
 
 
 @np.errstate(all="ignore")
 def overall_f(solution: Solution) -> FTest:
     """Test that every coefficient but the intercept is zero. With other than classical errors, it is Wald's test."""
-    terms, effects, mix = solution.problem.model.terms, solution.estimates.effects, solution.uncertainty.mix
+    terms = solution.problem.model.terms
     count, df = len(solution.params) - is_centred(solution), solution.uncertainty.test_df
     if terms is None or not count or not df or solution.problem.model.responses:
         return FTest(math.nan, count, df, math.nan)
-    if effects is None or isinstance(mix, np.ndarray):
-        f = _wald_f(solution, slice(terms.intercept, None))
-    else:
-        f = float((norm(effects[terms.intercept :]) / np.float64(mix)) ** 2 / count)
-    return FTest(f, count, df, f_pvalue(f, count, df))
+    return joint_f(solution, slice(terms.intercept, len(solution.params)))
 
 
 def chi_square(solution: Solution) -> tuple[float, float]:

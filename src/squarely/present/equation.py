@@ -19,6 +19,7 @@ from squarely.models.expressions.tree import (
     Node,
     added,
     column,
+    leaves,
     minus,
     number,
     plus,
@@ -43,6 +44,17 @@ from squarely.table.rows import Numbering, Numbers, Rows
 _LEAST, _TOO_MANY = 6, 9  # significant digits
 _OF_Y = 5e-5  # Rounding a law's b changes y by no more than this share.
 _OF_ERROR, _OF_VALUE = 1e-3, 1e-13  # An opaque function's parameters are rounded by no more than these shares.
+MOST_LEVELS_LISTED = 24
+
+
+def long_factors(terms: Terms | None) -> dict[str, slice]:
+    """Return the terms of a formula that have too many levels to print, each with its place among the columns."""
+    found, start = {}, int(bool(terms and terms.intercept))
+    for label, width in terms.groups if terms else ():
+        if terms and width > MOST_LEVELS_LISTED and leaves(terms.columns[start], "level"):
+            found[label] = slice(start, start + width)
+        start += width
+    return found
 
 
 def _probe(solution: Solution) -> Rows:
@@ -54,7 +66,7 @@ def _probe(solution: Solution) -> Rows:
         columns[name] = Numbers(np.roll(values, 17 * k))
     labels = {}
     for name, levels in model.levels.items():
-        labels[name] = pl.Series([levels[i % len(levels)] for i in range(count)])
+        labels[name] = pl.Series([levels[i % len(levels)] for i in range(count)], dtype=pl.Enum(levels))
     return Rows(columns, labels, range(count), Numbering())
 
 
@@ -93,7 +105,7 @@ def _round_origin(values: np.ndarray) -> float:
     return round(low, -math.floor(math.log10(span))) + 0.0 if 0 < span < abs(low) else 0.0
 
 
-def _linear(solution: Solution, terms: Terms, curve: LinearCurve, rows: Rows, tolerance: float) -> Node:
+def _linear(solution: Solution, terms: Terms, curve: LinearCurve, rows: Rows, tolerance: float, brief: bool) -> Node:
     variables = [np.nan_to_num(evaluate(variable, rows).high) for variable in terms.variables]
 
     def written(coefficients: list[float], origins: list[float]) -> list[tuple[int, float, Node]]:
@@ -114,7 +126,10 @@ def _linear(solution: Solution, terms: Terms, curve: LinearCurve, rows: Rows, to
     if terms.intercept and max(digits for digits, _, _ in parts) >= _TOO_MANY:
         origins = [_round_origin(values) for values in variables]
         parts = written(_about(curve, origins), origins) if any(origins) else parts
-    right = added([times(Node("name", (), figure(value, digits)), node) for digits, value, node in parts])
+    shown = [times(Node("name", (), figure(value, digits)), node) for digits, value, node in parts]
+    for label, own in reversed(long_factors(terms).items()) if brief else ():
+        shown[own] = [Node("level", (), ("effect", label))]
+    right = added(shown)
     return plus(right, terms.offset) if terms.offset else right
 
 
@@ -138,7 +153,7 @@ def _template(solution: Solution) -> Node:
 
 
 @np.errstate(all="ignore")
-def _right(solution: Solution) -> Node:
+def _right(solution: Solution, brief: bool = False) -> Node:
     if isinstance(part := solution.curve, OneResponse):
         return own_part(part.whole.problem.model, _right(part.whole), part.name)
     if isinstance(solution.problem.model.body, Function):
@@ -151,7 +166,7 @@ def _right(solution: Solution) -> Node:
     if model.responses and isinstance(curve, LinearCurve):  # Its terms mix the responses, so keep the user's form.
         curve = NonlinearCurve(model, solution.params, curve.root)
     if model.terms and isinstance(curve, LinearCurve):
-        right = _linear(solution, model.terms, curve, rows, tolerance)
+        right = _linear(solution, model.terms, curve, rows, tolerance, brief)
     else:
         assert isinstance(curve, NonlinearCurve)
         for digits in range(_LEAST, 18):
@@ -163,8 +178,9 @@ def _right(solution: Solution) -> Node:
     return right
 
 
-def equation(solution: Solution) -> str:
-    return show_equations(solution.problem.model, _right(solution))
+def equation(solution: Solution, brief: bool = False) -> str:
+    """Write the fitted equation. If it is `brief`, a long factor g is one term, effect[g]."""
+    return show_equations(solution.problem.model, _right(solution, brief))
 
 
 @np.errstate(all="ignore")
@@ -176,7 +192,7 @@ def _law(solution: Solution, law: Law) -> Node:
     return times(ONE if law.a == 1 else a, power(law.x, b) if law.is_power else power(b, law.x))
 
 
-def original_equation(fitted: Fitted) -> str | None:
+def original_equation(fitted: Fitted, brief: bool = False) -> str | None:
     """Return the equation solved for y, if the fit is of a function of y that can be undone."""
     if not has_own_units(fitted):
         return None
@@ -184,7 +200,7 @@ def original_equation(fitted: Fitted) -> str | None:
         return "; ".join(dict.fromkeys(each for part in parts.values() for each in leading_equation(part).split("; ")))
     solution, model = fitted.solution, fitted.solution.problem.model
     law = law_of(solution)
-    right = _law(solution, law) if law else solved(model.response, model.measured, _right(solution))
+    right = _law(solution, law) if law else solved(model.response, model.measured, _right(solution, brief))
     return show_pairs([(column(model.measured), right)])
 
 
@@ -193,4 +209,4 @@ def leading_equation(fitted: Fitted) -> str:
     model = fitted.solution.problem.model
     if peaks_in(model.parts) and (written := read_sum(str(model.text))):
         return f"{show(model.response)} = {written._replace(asides=())}"
-    return original_equation(fitted) or equation(fitted.solution)
+    return original_equation(fitted, brief=True) or equation(fitted.solution, brief=True)

@@ -14,7 +14,7 @@ from squarely.models.named import CURVES
 from squarely.models.responses import show_each, show_equations
 from squarely.noise.responses import OwnScatter
 from squarely.present.blocks import Block, Equation, Note, Prose, Statistics, Table
-from squarely.present.equation import equation, leading_equation, original_equation
+from squarely.present.equation import MOST_LEVELS_LISTED, equation, leading_equation, long_factors, original_equation
 from squarely.present.sections.peaks import peak_table, sum_note
 from squarely.present.text import UNDEFINED, against, counted, figure, p_value, percent, share
 from squarely.solvers.solution import Solution
@@ -27,7 +27,6 @@ _STRENGTHS = {1: "perfect", 0.9: "very strong", 0.7: "strong", 0.4: "moderate", 
 _IMPLAUSIBLE = 0.001  # A χ² this far into either tail contradicts the error bars.
 _FULL_DIGITS = 14  # Fewer trusted digits than this get a warning.
 _MOST_ROWS_NAMED = 12
-_MOST_LEVELS_LISTED = 24
 
 
 def _explained(solution: Solution) -> str:
@@ -82,8 +81,16 @@ def coefficients(fitted: Fitted, level: float) -> dict[str, list[Any]]:
 
 
 def _unlisted(model: Model) -> set[str]:
-    """Return the parameters of a global fit's later levels, where it has too many for a summary."""
-    return {each for name in model.index for each in names_of(model, name)[_MOST_LEVELS_LISTED:]}
+    """Return the parameters of long factors, and of a global fit's later levels: too many for a summary."""
+    folded = {name for own in long_factors(model.terms).values() for name in model.free[own]}
+    return folded | {each for name in model.index for each in names_of(model, name)[MOST_LEVELS_LISTED:]}
+
+
+def _folded_row(solution: Solution, label: str, own: slice) -> list[str]:
+    """Stand for a long factor's coefficients by the test that all are zero."""
+    test = statistics.joint_f(solution, own)
+    joint = f"F = {figure(test.statistic, 3)}" if not math.isnan(test.statistic) else "no joint test"
+    return [label, f"{test.df1:,} terms", joint, "", p_value(test.p), ""]
 
 
 def _interval(low: float, high: float, error: float) -> str:
@@ -101,7 +108,11 @@ def _rounded_coefficients(fitted: Fitted, level: float) -> Table:
         solution.problem.model.fixed, "fixed"
     )
     rows, unlisted = [], _unlisted(solution.problem.model)
+    model = solution.problem.model
+    folded = {model.free[own.start]: (label, own) for label, own in long_factors(model.terms).items()}
     for name, value, error, p, low, high in zip(*coefficients(fitted, level).values()):
+        if name in folded:
+            rows.append(_folded_row(solution, *folded[name]))
         if name in unlisted:
             continue
         if name in held:
@@ -125,7 +136,7 @@ def quantities(fitted: Fitted, level: float) -> list["Quantity"]:
 
 def _rounded_quantities(fitted: Fitted, level: float) -> list[Block]:
     model = fitted.solution.problem.model
-    later = [each for column in set(model.index.values()) for each in model.levels[column][_MOST_LEVELS_LISTED:]]
+    later = [each for column in set(model.index.values()) for each in model.levels[column][MOST_LEVELS_LISTED:]]
     unlisted = {level_name(name, each) for name in model.definitions for each in later}
     listed = [each for each in quantities(fitted, level) if each.name not in unlisted]
     rows = [
@@ -170,6 +181,13 @@ def _statistics(solution: Solution) -> Iterator[tuple[str, str]]:
         yield "BIC", against(statistics.bic(solution), 1)
 
 
+def _unlisted_notes(model: Model) -> Iterator[str]:
+    if long_factors(model.terms):
+        yield "A long factor has one line, whose F tests that all of its coefficients are zero."
+    if unlisted := _unlisted(model):
+        yield f"{len(unlisted):,} more parameters are in `params`, and in the table that --output writes."
+
+
 def _model_notes(solution: Solution) -> Iterator[str]:
     model, details = solution.problem.model, solution.details
     yield from (clock.note(column) for column, clock in solution.problem.clocks.items())
@@ -182,8 +200,7 @@ def _model_notes(solution: Solution) -> Iterator[str]:
         if "*" not in model.text and "*" in show(model.right):
             yield f"Read as {show_equations(model)}."
     yield from model.remarks
-    if unlisted := _unlisted(model):
-        yield f"{len(unlisted):,} more parameters are in `params`, and in the table that --output writes."
+    yield from _unlisted_notes(model)
     if model.response.op != "column":
         yield (
             f"The squares minimised, the estimates, R² and AIC are on the scale of {model.response_name}: "
@@ -263,12 +280,12 @@ def notes(fitted: Fitted) -> list[str]:
 def summary_blocks(fitted: Fitted, level: float = 0.95, caption: str = "") -> list[Block]:
     return [
         Equation(leading_equation(fitted), caption),
-        *([Note(f"Fitted as {equation(fitted.solution)}")] if original_equation(fitted) else []),
+        *([Note(f"Fitted as {equation(fitted.solution, brief=True)}")] if original_equation(fitted) else []),
         Prose(_sentence(fitted.solution)),
         _rounded_coefficients(fitted, level),
         *_rounded_quantities(fitted, level),
         *_by_response(fitted.solution),
-        *peak_table(fitted, _MOST_LEVELS_LISTED),
+        *peak_table(fitted, MOST_LEVELS_LISTED),
         Statistics(list(_statistics(fitted.solution))),
         *map(Note, notes(fitted)),
     ]

@@ -93,6 +93,15 @@ def _from_zoned(times: Any) -> Series:
     return (instants + offset).dt.to_string("%FT%T%.f") + dt.datetime.now(times.tz).strftime("%z")
 
 
+def _from_pandas_objects(series: Any) -> Any:
+    """Return Python objects, with None for a gap. If they are all text, Polars takes them far faster than we can."""
+    values = series.to_numpy(object)
+    kind_of = sys.modules["pandas"].api.types.infer_dtype
+    if kind_of(values, skipna=False) != "string":
+        values = np.where(np.asarray(series.isna()), None, values)
+    return pl.Series(values.tolist(), dtype=pl.String) if kind_of(values) == "string" else values
+
+
 def _from_pandas(series: Any) -> Any:
     """Return an array, or a Polars series where only that can carry a zone or labels."""
     dtype = series.dtype
@@ -109,7 +118,7 @@ def _from_pandas(series: Any) -> Any:
     if dtype.name == "category" and dtype.categories.dtype.kind not in "iufbmM":
         levels, codes = [str(level) for level in dtype.categories], pl.Series(series.array.codes)
         return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes.set(codes < 0, None))
-    return np.where(np.asarray(series.isna()), None, series.to_numpy(object))
+    return _from_pandas_objects(series)
 
 
 def _unwrapped(column: Any, name: str) -> Any:

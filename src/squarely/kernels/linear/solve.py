@@ -17,7 +17,7 @@ import numpy as np
 from squarely.kernels.jit import Kernel, compiling, helper
 from squarely.kernels.lanes import Array, Lanes, View, if_at_most, larger, root, smaller
 from squarely.kernels.linear.state import COUNT, HIGH, LOW, ROUNDING, SCALE, SHIFT, SUMS, TALLY, copy, load, store
-from squarely.kernels.twice import add, multiply, reciprocal, subtract_product
+from squarely.kernels.twice import Pair, add, multiply, reciprocal, subtract_product
 
 EPSILON = 2e-30  # of a sum, relative to the product of its columns' lengths
 RESIDUAL_EPSILON = 2e-32  # of a residual formed in twice precision, relative to the terms that cancel in it
@@ -44,6 +44,12 @@ MATRICES = SCALARS + 5  # the whitening matrix, then the covariance root
 
 
 @helper
+def _subtract_row(state: View, i: int, factor: Pair, k: int, start: int, stop: int) -> None:
+    for j in range(np.uint64(start), np.uint64(stop)):  # The compiler uses vectors only if no index can be negative.
+        store(state, i, j, subtract_product(load(state, i, j), factor, load(state, k, j)))
+
+
+@helper
 def _eliminate(state: View, first: int, size: int) -> None:
     """Leave T below the diagonal, D on it and D L' above it."""
     for k in range(first, size - 1):
@@ -51,11 +57,9 @@ def _eliminate(state: View, first: int, size: int) -> None:
         for i in range(k + 1, size):
             factor = multiply(load(state, k, i), inverse)
             factor = add(factor, (0.0 * factor[0], 0.0 * factor[0]))  # Adding zero tidies the low part.
-            for j in range(first, k):
-                store(state, i, j, subtract_product(load(state, i, j), factor, load(state, k, j)))
+            _subtract_row(state, i, factor, k, first, k)
             store(state, i, k, (-factor[0], -factor[1]))
-            for j in range(i, size):
-                store(state, i, j, subtract_product(load(state, i, j), factor, load(state, k, j)))
+            _subtract_row(state, i, factor, k, i, size)
 
 
 @helper

@@ -1,6 +1,6 @@
 """What is asked of a curve's basis at many rows, without a number for each row and coordinate if it has factors.
 
-The basis of such a curve is a sparse matrix times a square one, so its sums of squares can be taken from the sparse one.
+The basis of such a curve is a sparse matrix times a square one, so sums of squares can be taken from the sparse one.
 That squares any cancellation in the product, as when a slope by level is of timestamps. So the cancellation is
 measured, and where it is too great the product is formed after all, a piece at a time.
 """
@@ -71,7 +71,7 @@ class SparseBasis(NamedTuple):
 
     def mixed(self, mix: float | Array) -> "SparseBasis":
         """Turn to coordinates in which lengths are standard errors."""
-        return self._replace(whitening=self.whitening @ mix.T if np.ndim(mix) else self.whitening * mix)
+        return self._replace(whitening=self.whitening @ mix.T if isinstance(mix, np.ndarray) else self.whitening * mix)
 
     def _matrix(self, which: slice | Array = slice(None)) -> "csr_array":
         return sparse_matrix(self.values[which], self.places[which], len(self.whitening))
