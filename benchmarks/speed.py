@@ -322,6 +322,18 @@ def shared():
         race(f"{count:,} curves sharing two parameters, no start", ours, ("least_squares, sparse", peer, goal))
 
 
+def factor():
+    """The peer absorbs the factor, which is its faster way, and so has no errors for the levels."""
+    import pyfixest
+
+    g, x = random.integers(200, size=10**6), random.normal(size=10**6)
+    y, names = x + g / 100 + random.normal(size=len(x)), np.array([f"firm {k}" for k in range(200)])[g]
+    for kind, key in (("whole numbers", g), ("text", names), ("categories", pd.Categorical(names))):
+        frame = pd.DataFrame({"x": x, "y": y, "g": key})
+        peer = ("pyfixest", lambda frame=frame: pyfixest.feols("y ~ x | g", frame, vcov="iid").se(), 2)
+        race(f"1,000,000 rows, a factor of 200 levels as {kind}", fitting(data=frame, model="y ~ x + C(g)"), peer)
+
+
 def errors_in_x():
     for n in (20, 1000, 100_000):
         true, sx, sy = np.linspace(0, 5, n), random.uniform(0.02, 0.08, n), random.uniform(0.03, 0.07, n)
@@ -333,7 +345,7 @@ def errors_in_x():
 
 if __name__ == "__main__":
     header("Work", "Squarely", "Peer", "Peer's time", "Ratio", "Goal")
-    linear = (line, small, polynomial, columns, command, csv, wide_csv, groups, rolling)
+    linear = (line, small, polynomial, columns, factor, command, csv, wide_csv, groups, rolling)
     for job in (*linear, theil_sen, robust, curve, small_curve, curves, voigts, rates, shared, errors_in_x):
         if job.__name__ in sys.argv or len(sys.argv) == 1:
             job()
