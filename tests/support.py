@@ -189,3 +189,16 @@ def awkward_tables(draw):
 
 
 LINE_OF_Y = [2.380952380952381, 0.19318510229584262, 0.962000962000962]  # slope, its standard error and R², against i
+
+
+def unbalanced():
+    """Return 48 rows with two factors whose cells hold from 4 to 11 rows, a covariate and a column of 0 and 1."""
+    k = np.arange(48)
+    a, b, x = (k * k + k // 5) % 3, k % 7 > 3, k * 11 % 17 + 1
+    y = 10 + k * k * 7 % 13 / 2 + x * (a == 1) / 4 + 2 * b + (a == 2)
+    columns = {"a": np.array(list("pqr"))[a], "b": np.where(b, "v", "u"), "x": x, "flag": (k % 4 == 0) * 1, "y": y}
+    return pl.DataFrame(columns | {"w": k % 3 + 1, "firm": k % 11})
+
+
+def unbalanced_fit(model="y ~ a*b + a*x + flag", **options):
+    return sq.fit(model=model, **{"data": unbalanced(), "weights": "w"} | options)

@@ -8,6 +8,7 @@ import shlex
 
 import polars as pl
 import pytest
+from support import unbalanced
 
 import squarely as sq
 
@@ -151,3 +152,11 @@ def test_groups_that_are_fitted_as_one_are_the_librarys_fit_by_group(file):
 def test_a_question_that_is_refused_is_left_out_of_the_code(file):
     code = page_of(file(BENT), {"answer": "y = 2x +", "at": "3"}).code().value
     assert "--at 3" in code.command and "--answer" not in code.command
+
+
+def test_the_results_view_answers_with_an_analysis_of_variance_and_means(file):
+    state = {"model": "y ~ a*b + a*x + flag", "weights": "w", "anova": "2", "means": "a", "pairs": True}
+    page = page_of(file(unbalanced().write_csv()), state)
+    assert "110.128" in page.answer("anova").value and "-2.756" in page.answer("means", "pairs").value
+    assert "fit.means('a', pairs=True)" in page.code().value.python
+    assert "q - r" in json.dumps(answer_of(page.study.data, state))

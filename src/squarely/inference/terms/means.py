@@ -15,6 +15,7 @@ from squarely.errors import DataError, FitError
 from squarely.inference.distributions import t_quantile
 from squarely.inference.fitted import Fitted
 from squarely.inference.scales import original
+from squarely.inference.scales.laws import log_of_base
 from squarely.inference.terms import grid
 from squarely.inference.terms.tukey import Tukey
 from squarely.kernels.lanes import Array
@@ -25,7 +26,6 @@ from squarely.table.names import listing
 
 MOST_MEANS = 10_000  # Each has a row of as many numbers as there are coefficients.
 MOST_PAIRED = 500  # means, which have 124,750 pairs
-_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 
 
 class Means(NamedTuple):
@@ -104,20 +104,15 @@ def _each(fitted: Fitted, means: Means, level: float, undone: bool) -> Table:
     return Table(means.cells, _in_own_units(fitted, means, figures) if undone else figures)
 
 
-def log_base(model: Model) -> float | None:
-    """Return the base, if the response is the logarithm of a column. Differences are then ratios."""
-    return _BASES.get(model.response.op) if model.response.args and model.response.args[0].op == "column" else None
-
-
 def _as_ratios(model: Model, figures: dict[str, Array]) -> dict[str, Array]:
-    if not (base := log_base(model)):
+    if not (unit := log_of_base(model)):
         raise DataError(
             f"Only a difference of logs has a meaning in the units of `{model.measured}`, as a ratio, but the response "
             f"is {model.response_name}. Omit `scale`."
         )
     tests = {name: figures[name] for name in ("df", "t", "p")}
-    ends = {name: base ** figures[name] for name in ("ci_low", "ci_high")}
-    return {"ratio": base ** figures["difference"], **tests, **ends}
+    ends = dict(zip(("ci_low", "ci_high"), np.sort(np.exp([unit * figures["ci_low"], unit * figures["ci_high"]]), 0)))
+    return {"ratio": np.exp(unit * figures["difference"]), **tests, **ends}
 
 
 @np.errstate(all="ignore")

@@ -7,6 +7,7 @@ import numpy as np
 
 from squarely.inference.fitted import Fitted
 from squarely.inference.scales import original
+from squarely.inference.scales.laws import log_of_base
 from squarely.inference.terms import means as least_squares
 from squarely.inference.terms.anova import anova as analyse
 from squarely.present.blocks import Block, Heading, Note, Table, Title
@@ -88,7 +89,7 @@ def _blocks(fitted: Fitted, found: least_squares.Means, level: float, pairs: boo
     if remarks := [*back, *_how_averaged(fitted, found)]:
         yield Note(" ".join(remarks))
     if pairs:
-        scale = scale if least_squares.log_base(model) else original.FITTED
+        scale = scale if log_of_base(model) else original.FITTED
         yield _rounded(least_squares.tabulate(fitted, found, level, pairs=True, scale=scale), level)
         of = f" The differences are of {model.response_name}." if undone and scale == original.FITTED else ""
         yield Note(f"By Tukey's method, p and the intervals hold for all the pairs at once.{of}")
