@@ -18,6 +18,7 @@ import odrpack
 import pandas as pd
 import polars as pl
 import polars_ds as pds
+import xarray as xr
 from scipy import integrate, optimize, sparse, special, stats
 from timing import best_of, duration, header, row
 
@@ -334,6 +335,15 @@ def factor():
         race(f"1,000,000 rows, a factor of 200 levels as {kind}", fitting(data=frame, model="y ~ x + C(g)"), peer)
 
 
+def pixels():
+    values, times = random.normal(size=(480, 160, 200)), pd.date_range("1980", periods=480, freq="MS")
+    land, scattered = random.random(values.shape[1:]) < 0.3, random.random(values.shape) < 0.05
+    for kind, gaps in (("no gaps", False), ("a land mask", land), ("scattered gaps", scattered)):
+        cube = xr.DataArray(np.where(gaps, np.nan, values), {"time": times}, ("time", "y", "x"))
+        peer = ("xarray polyfit", partial(cube.polyfit, "time", 1, cov=True), 4)
+        race(f"32,000 pixels of 480 steps, {kind}", partial(sq.fit_groups, "time", cube), peer)
+
+
 def errors_in_x():
     for n in (20, 1000, 100_000):
         true, sx, sy = np.linspace(0, 5, n), random.uniform(0.02, 0.08, n), random.uniform(0.03, 0.07, n)
@@ -345,7 +355,7 @@ def errors_in_x():
 
 if __name__ == "__main__":
     header("Work", "Squarely", "Peer", "Peer's time", "Ratio", "Goal")
-    linear = (line, small, polynomial, columns, factor, command, csv, wide_csv, groups, rolling)
+    linear = (line, small, polynomial, columns, factor, command, csv, wide_csv, groups, pixels, rolling)
     for job in (*linear, theil_sen, robust, curve, small_curve, curves, voigts, rates, shared, errors_in_x):
         if job.__name__ in sys.argv or len(sys.argv) == 1:
             job()

@@ -3,15 +3,18 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from copy import copy
 from itertools import islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from squarely.api.views.matrices import Matrices
 from squarely.api.views.stacked import Stacked
 from squarely.errors import DataError
 from squarely.io.files import is_file, open_files
+from squarely.kernels.lanes import Array
 from squarely.models.model import Model
 from squarely.present.tables import unused
 from squarely.table.added_columns import Beside, Counted, with_columns
@@ -101,6 +104,12 @@ def _is_several(value: Any) -> bool:
     return is_list or is_frame(value) or getattr(value, "ndim", 1) == 2
 
 
+def _is_matrix(value: Any) -> bool:
+    """Say whether a value is a plain array of numbers with several columns."""
+    is_plain = type(value) in (np.ndarray, np.memmap) or (hasattr(value, "mask") and type(value) is np.ma.MaskedArray)
+    return is_plain and value.ndim == 2 and value.shape[1] > 1 and value.dtype.kind in "fiu"
+
+
 def _reading(options: Mapping[str, Any], extras: Mapping[str, Any]) -> Reading:
     data = options.get("data")
     if not is_file(data) and options.keys().isdisjoint(READING_OPTIONS):
@@ -147,24 +156,36 @@ class Arguments:
         if callable(options.get("model")) and _has_row_for_each_predictor(x, y):
             x = np.asanyarray(x).T  # as `curve_fit` takes it
         self.xs = [] if x is None else self._predictors(x, y)
-        ys = [] if y is None else self._responses(y, x, "y")
+        matrices = self._matrices(y, extras)
+        ys = [] if y is None or matrices else self._responses(y, x, "y")
         if len({*self.xs, *ys}) < len(self.xs) + len(ys):
             raise DataError(f"A column is given twice among x ({listing(self.xs)}) and y. Use each column once.")
-        stacks = self._stacks(ys, x, extras) if len(ys) > 1 or (by_series and _is_several(y)) else {}
+        stacks = self._stacks(ys, x, extras) if len(ys) > 1 or (ys and by_series and _is_several(y)) else {}
         extras = _by_response(extras)
         self._extras = {
             option: value if isinstance(value, str) or is_scalar(value) else self._add((None, value), option)
             for option, value in extras.items()
-            if option not in stacks
+            if option not in stacks and option not in matrices
         }
         self.source: Source = self._joined(reading, frame_kind(data, x, y))
         self.source.progress = options.get("progress")
-        self.y, self.series = self._stack(stacks, y) if stacks else (ys[0] if ys else None, None)
+        self.y, self.series = self._stack(stacks, matrices, y) if stacks or matrices else (ys[0] if ys else None, None)
         self._counter = None
         self.roles_were_guessed = False  # from what the columns hold, or from other spellings of their names
         if x is None and len(self._filled_columns()) == 1:
             self._counter = "row" if self.source.find("x") else "x"
             self.source = Counted(self.source, self._counter)
+
+    def _matrices(self, y: Any, extras: Mapping[str, Any]) -> dict[str, Array]:
+        """Return y, and its own errors or weights, if they are matrices that can be read where they lie."""
+        if not (_is_matrix(y) and self.xs) or (self._table and type(self._table) is not Memory):
+            return {}
+        found = {"y": y} | {name: extras[name] for name in ("yerr", "weights") if _is_several(extras.get(name))}
+        columns = self._loose | (self._table.columns if isinstance(self._table, Memory) else {})
+        x = columns[self.xs[0]]
+        is_in_memory = "dask" not in map(library, [*columns.values(), *extras.values()])
+        is_alike = all(_is_matrix(each) and each.shape == y.shape for each in found.values())
+        return found if is_in_memory and is_alike and hasattr(x, "__len__") and len(x) == len(y) else {}
 
     def _stacks(self, ys: list[str], x: Any, extras: Mapping[str, Any]) -> dict[str, list[str]]:
         """Return the columns of y, and those of its errors or weights if each y has its own."""
@@ -177,12 +198,25 @@ class Arguments:
                 )
         return stacks
 
-    def _stack(self, stacks: dict[str, list[str]], given: Any) -> tuple[str | None, str | None]:
+    def _stack(
+        self, stacks: dict[str, list[str]], matrices: dict[str, Array], given: Any
+    ) -> tuple[str | None, str | None]:
         """Make one column of several y. Return its name, and that of the key that tells them apart."""
         is_matrix = getattr(given, "ndim", 1) == 2 and not is_frame(given)
-        self.source = stacked = Stacked(self.source, stacks, numbered=is_matrix)
+        stacked = Matrices(self.source, matrices) if matrices else Stacked(self.source, stacks, numbered=is_matrix)
+        self.source = stacked
         self._extras |= stacked.named
         return stacked.named["y"], stacked.key
+
+    def of_one_series(self, model: Any) -> "Arguments":
+        """Return the arguments from which to read the model of series that are fitted apart."""
+        from squarely.api.views.shared_rows import one_series
+
+        if self.series in _words([model]) or not (source := one_series(self.source)):
+            return self
+        narrowed = copy(self)
+        narrowed.source = source
+        return narrowed
 
     def stack_responses(self, model: Model) -> None:
         """Make the long table of a model of several responses. Any rows that were chosen are chosen from that."""

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from squarely.api.many import questions
 from squarely.api.many.fitted import FittedGroups
 from squarely.api.options import Column, Drawing, Keywords, Path, X, Y, takes_options
 from squarely.api.request import make_request
 from squarely.api.result import Fit
-from squarely.errors import SquarelyError
+from squarely.errors import DataError, SquarelyError
 from squarely.inference import prediction
 from squarely.inference.fitted import Fitted
 from squarely.inference.many.group_set import GroupSet
 from squarely.inference.many.status import FLAT
 from squarely.inference.statistics import FTest
 from squarely.present.text import cell
-from squarely.table.columns import to_labels
+from squarely.table.columns import library, to_labels
 from squarely.table.frames import as_kind
 from squarely.table.grouping import places_in
 from squarely.table.lazy_polars import pl
@@ -27,6 +27,7 @@ from squarely.table.units import in_unit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from xarray import DataArray
 
     from squarely.present.document import Document, Section
     from squarely.present.figures.look import Look
@@ -178,6 +179,15 @@ def write_report(groups: Groups, path: Path, sections: "Sequence[Section]", leve
     write_groups_report(groups._set, figure, sections[1:], path)  # It has the table in full.
 
 
+def _is_cube(x: Any, y: Any, by: Any, data: Any) -> bool:
+    """Say whether something from xarray is to be fitted along a dimension, and is not just a column or a matrix."""
+    if not hasattr(y, "ndim"):
+        raise DataError(f"y is an xarray {type(y).__name__}. Choose one variable, or join them with to_dataarray().")
+    predictors = x if isinstance(x, list | tuple) else [x]
+    is_labelled = all(isinstance(each, str) or library(each) == "xarray" for each in predictors)
+    return y.ndim > 2 or (data is None and is_labelled and (by is None or isinstance(x, str)))
+
+
 @takes_options
 def fit_groups(
     x: X = None,
@@ -193,9 +203,16 @@ def fit_groups(
     A group that cannot be fitted, or whose curve is flat or undetermined, gets a `status` that says so. Rows with a
     missing key form a group of their own. Several columns of y are groups too, with the key `series`.
 
+    If y is an xarray `DataArray`, x names the dimension to fit along, or a coordinate on it. The table's columns then
+    come back as a `Dataset` over the other dimensions, which is lazy if y is.
+
     Args:
         by: One or more columns, or arrays, of keys.
         level: Adds NAME_low and NAME_high, the limits of each interval at this level.
         derive: Functions of the parameters, such as "half = log(2)/b". Each adds columns as a parameter does.
     """
+    if library(y) == "xarray" and _is_cube(x, y, by, options.get("data")):
+        from squarely.api.many.cubes import fit_cube
+
+        return fit_cube(x, cast("DataArray", y), {"by": by, **options}, level, derive or ())
     return Groups(x, y, by=by, level=level, derive=derive, **options).table()

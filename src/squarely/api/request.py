@@ -133,7 +133,9 @@ def make_request(given: Mapping[str, Any], by: Any = None, *, provisional: bool 
         by_series = bool(options.get("replicates")) or (by is not None and not grouping)
         arguments = Arguments(options, by_row | grouping | indexing, by_series=by_series)
         _choose_rows(arguments, options.get("where"))
-        model = model_of(options, arguments, _index_column(options, arguments, indexing, by is not None))
+        is_apart = by is not None and not grouping and arguments.series and not options.get("replicates")
+        each = arguments.of_one_series(options.get("model")) if is_apart else arguments
+        model = model_of(options, each, _index_column(options, arguments, indexing, by is not None))
         settings = suited_to(model, settings, options.get("start"))
         cluster = arguments.column_of("cluster") if "cluster" in options else None
         problem = Problem(model, noise=stated_noise(options, arguments, model, settings.method), cluster=cluster)

@@ -11,7 +11,7 @@ from squarely.solvers.many.segments import Results
 from squarely.solvers.problem import Problem
 from squarely.table.lazy_polars import pl
 
-_SUFFIXES = ("", "_se", "_low", "_high")
+SUFFIXES = ("", "_se", "_low", "_high")
 _RUN = 2**16  # rows in the buffer that a column of one text repeats
 
 
@@ -59,7 +59,7 @@ def results_frame(
     own = ["n", "r_squared", "status", *(["per", "origin"] if clocks else [])]
     columns: dict[str, Any] = {unused(name, own, "_key"): series for name, series in keys.items()}
     columns["n"] = results.n
-    suffixes = _SUFFIXES[: 2 if limits is None else 4]
+    suffixes = SUFFIXES[: 2 if limits is None else 4]
     reserved = {name + suffix for name in model.names for suffix in suffixes[1:]}
     quantities = [(name, _figures(model, name, results, limits)) for name in model.names]
     for name, figures in quantities + [(name, list(figures)) for name, figures in derived]:
@@ -70,7 +70,7 @@ def results_frame(
             or (shown != name and shown in model.names)
         ):
             shown += "_fit"
-        columns |= {shown + suffix: values for suffix, values in zip(_SUFFIXES, figures)}
+        columns |= {shown + suffix: values for suffix, values in zip(SUFFIXES, figures)}
     columns["r_squared"] = results.figures[-1]
     columns["status"] = _status(results)
     if clocks:

@@ -23,7 +23,7 @@ T = TypeVar("T")
 _ALWAYS_FITS = 10**6  # rows, below which the free memory is not looked up
 _MARKED_ROWS = 64
 _MOST_LEFT_OUT = 5000  # rows, which are more than a figure can show apart
-_CHANGED = (
+CHANGED = (
     "The data have changed since they were fitted, so results for each row would be of other data. Fit them again."
 )
 
@@ -98,7 +98,7 @@ class Dataset:
 
     def _check(self) -> None:
         if self._mark and (self._mark != self._fingerprint() or (self._verify and not self._verify())):
-            raise DataError(_CHANGED)
+            raise DataError(CHANGED)
 
     def load(self) -> Observed:
         self._check()

@@ -11,7 +11,8 @@ def _quantity(value: Any) -> Any:
     if kind == "pandas":
         return value.values.quantity if hasattr(getattr(value, "dtype", None), "units") else None
     if kind == "xarray":
-        return _quantity(value.variable._data)
+        # An index, or values that are still in their file, are held by a wrapper that has no variable.
+        return _quantity(value.variable._data) if hasattr(value, "variable") else None
     if kind == "astropy":
         return None if getattr(value, "unit", None) is None else getattr(value, "quantity", value)
     return value if hasattr(value, "magnitude") and hasattr(value, "units") else None

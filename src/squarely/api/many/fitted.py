@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from squarely.api.request import Request
+from squarely.api.views.shared_rows import series_of
 from squarely.errors import DataError
 from squarely.inference.distributions import check_level, t_quantile
 from squarely.inference.estimates import is_quadratic
@@ -16,12 +17,20 @@ from squarely.models.expressions.tree import ZERO, Node, column, leaves, number,
 from squarely.models.model import Equation, Model, Parameter
 from squarely.present.tables import results_frame
 from squarely.solvers.dataset import Dataset
-from squarely.solvers.many.groups import GroupDataset, fit_by
+from squarely.solvers.many.groups import GroupDataset, GroupFits, fit_by
 from squarely.solvers.many.segments import can_batch
+from squarely.solvers.many.series import fit_series
 from squarely.solvers.solution import Solution, ranges_of
 from squarely.solvers.solving import Settings, solve
 from squarely.table.grouping import OneGroup, sorted_keys
 from squarely.table.lazy_polars import pl
+
+
+def _fit(request: Request) -> GroupFits:
+    """Fit each group. Where the groups are series with one linear design, no long table is made."""
+    problem, source, settings, _, keys = request
+    series = series_of(problem, source, keys) if settings.sums_suffice(problem) else None
+    return fit_series(problem, series) if series else fit_by(problem, source, keys, settings)
 
 
 class FittedGroups:
@@ -34,7 +43,7 @@ class FittedGroups:
         if level is not None:
             check_level(level)
         self.problem, self.level, self.frame_kind = problem, level, source.frame_kind
-        self.fits = fit_by(problem, source, keys, settings)
+        self.fits = _fit(request)
         self.notes: Sequence[str] = source.notes()
         self.inputs, self._order = request.files(), sorted_keys(self.fits.keys)
         self.keys = pl.DataFrame([series.gather(self._order) for series in self.fits.keys])

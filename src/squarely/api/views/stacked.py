@@ -4,14 +4,18 @@ Each row of the table becomes as many rows as there are columns. They stay side 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from squarely.errors import DataError
 from squarely.kernels.lanes import Array
 from squarely.present.tables import unused
+from squarely.solvers.many.series import Places, Reader
+from squarely.table.clock import Clock
 from squarely.table.columns import to_labels
 from squarely.table.lazy_polars import pl
+from squarely.table.rows import Numbers
 from squarely.table.source import Batch, Column, Names, Source, View
 from squarely.table.units import unit_of
 
@@ -21,7 +25,35 @@ def _interleaved(columns: Sequence[Array]) -> Array:
     return (np.ma.stack(columns, axis=1) if is_masked else np.stack(columns, axis=1)).ravel()
 
 
-class Stacked(View):
+def _tile(whole: Batch, columns: Sequence[str], rows: Places, series: Places) -> Numbers:
+    names = columns[series] if isinstance(series, slice) else [columns[k] for k in series]
+    part = whole._replace(columns={name: whole.columns[name] for name in names}).part(rows)
+    found = part.unexcluded().rows({}).columns
+    high, low = _interleaved([found[name].high for name in names]), None
+    if any(each.low is not None for each in found.values()):
+        low = _interleaved([np.broadcast_to(found[name].pair()[1], len(part.numbers)) for name in names])
+    return Numbers(high, low)
+
+
+class SeriesView(View):
+    """A long table of several series, which all have the rows of one table."""
+
+    key: str  # the column that tells them apart
+    keys: "pl.Series"  # and its value for each
+    named: dict[str, str]  # the long column of y, and of anything else that each series has its own of
+
+    def readers(self, numeric: Names) -> dict[str, Reader]:
+        """Return a way to read part of each such column in `numeric`. The table must be in memory."""
+        raise NotImplementedError
+
+    def clock(self, name: str, per: str | None, *, thorough: bool, keys: Names = (), dated: bool = False) -> Clock:
+        if name in self.table.names and (self.key in keys or not self.describe(name).written):
+            own = [key for key in keys if key in self.table.names]
+            return self.table.clock(name, per, thorough=thorough, keys=own, dated=dated)
+        return super().clock(name, per, thorough=thorough, keys=keys, dated=dated)
+
+
+class Stacked(SeriesView):
     """`stacks` has the columns of "y", and then of anything that has one for each, such as "yerr".
 
     `named` gives the new column of each stack. The `key` holds y's columns' names or, if `numbered`, their places.
@@ -40,7 +72,7 @@ class Stacked(View):
         self.names = [*table.names, *self._stacks, self.key]
         self.length = table.length and table.length * len(columns)
         self._levels = tuple(map(str, range(len(columns))) if numbered else columns)
-        self._keys = pl.Series(range(len(columns))) if numbered else pl.Series(columns, dtype=pl.Enum(columns))
+        self.keys = pl.Series(range(len(columns))) if numbered else pl.Series(columns, dtype=pl.Enum(columns))
         for names in stacks.values():
             self._check_alike(names)
 
@@ -64,6 +96,10 @@ class Stacked(View):
     def changeable(self, names: Names) -> list[Array]:
         return self.table.changeable(self._own(names))
 
+    def readers(self, numeric: Names) -> dict[str, Reader]:
+        (whole,) = self.table.batches(self._own(numeric))
+        return {name: partial(_tile, whole, columns) for name, columns in self._stacks.items() if name in numeric}
+
     def batches(self, numeric: Names, labels: Names = ()) -> Iterator[Batch]:
         width, stacks = len(self.columns), [name for name in self._stacks if name in (*numeric, *labels)]
         own_numeric, own_labels = self._own([*numeric, *stacks]), self._own([n for n in labels if n not in stacks])
@@ -75,7 +111,7 @@ class Stacked(View):
             columns |= {name: _interleaved([batch.columns[own] for own in self._stacks[name]]) for name in stacks}
             series |= {name: to_labels(columns[name]) for name in stacks if name in labels}
             if self.key in (*numeric, *labels):
-                columns[self.key], series[self.key] = places, self._keys.gather(places)
+                columns[self.key], series[self.key] = places, self.keys.gather(places)
             yield long._replace(
                 columns={name: columns[name] for name in numeric}, labels={name: series[name] for name in labels}
             )

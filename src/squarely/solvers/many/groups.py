@@ -69,6 +69,15 @@ def roots_of(solution: Callable[[int], Solution], which: Array) -> Array:
     return np.array([each.mixed(each.curve.root) for each in map(solution, which.tolist())])
 
 
+def covariance_roots(problem: Problem, states: Array, first_errors: Array) -> Array:
+    """Return a root of each linear fit's covariance. Its first standard error, from any second pass, sets the scale."""
+    terms = terms_of(problem)
+    answers = solved.solve(states, terms.layout, terms.intercept, problem.noise.is_absolute)
+    own = slice(1 - terms.intercept, -1)
+    unscaled = answers[:, solved.MATRICES + states.shape[2] :][:, own, own] / np.array(terms.factors or 1.0)
+    return unscaled * (first_errors / norm(unscaled[:, :, 0]))[:, None, None]
+
+
 def observe_in_place(problem: Problem, rows: Rows) -> tuple[Observed, Array | None]:
     """Sift rows, and say where those that are left stood: None if all are."""
     if not isinstance(problem.noise, Weights) and rows.usable() is None:
@@ -134,14 +143,7 @@ def _streamed(problem: Problem, source: Source, keys: Sequence[str]) -> GroupFit
         return solve_sums(problem, Sums(states[k : k + 1], 0, 0, {}), second)
 
     def roots(which: Array) -> Array:
-        terms, is_absolute = terms_of(problem), problem.noise.is_absolute
-        answers, own = (
-            solved.solve(states[which], terms.layout, terms.intercept, is_absolute),
-            slice(1 - terms.intercept, -1),
-        )
-        unscaled = answers[:, solved.MATRICES + states.shape[2] :][:, own, own] / np.array(terms.factors or 1.0)
-        # The standard errors have the scale, from a second pass if one was needed.
-        return unscaled * (results.figures[ERRORS][0, which] / norm(unscaled[:, :, 0]))[:, None, None]
+        return covariance_roots(problem, states[which], results.figures[ERRORS][0, which])
 
     @cache
     def rows() -> tuple[Observed, Array]:

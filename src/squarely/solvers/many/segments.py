@@ -88,19 +88,24 @@ def segment_states(problem: Problem, observed: Observed, edges: Array, curves: A
     return states
 
 
+def figures_of(problem: Problem, answers: Array) -> Array:
+    own = slice(1 - terms_of(problem).intercept, -1)  # the model's columns
+    figures = np.empty((2 * len(problem.model.free) + 1, len(answers)))
+    figures[ESTIMATES] = answers[:, solved.PARAM, own].T
+    figures[ERRORS] = answers[:, solved.STDERR, own].T
+    figures[R_SQUARED] = answers[:, solved.R_SQUARED, 0]
+    return figures
+
+
 def solve_states(
     problem: Problem, states: Array, again: Callable[[Array, Array], Array]
 ) -> tuple[Results, dict[int, Array]]:
     """Solve every state. `again` sums some of their residuals from their curves; those sums are returned too."""
     terms, absolute = terms_of(problem), problem.noise.is_absolute
     results = blank_results(problem, np.nan_to_num(states[:, summed.TALLY, summed.COUNT]).astype(np.int64))
-    own = slice(1 - terms.intercept, -1)  # the model's columns
 
     def record(which: Array | slice, answers: Array) -> None:
-        figures = np.empty((len(results.figures), len(answers)))
-        figures[ESTIMATES] = answers[:, solved.PARAM, own].T
-        figures[ERRORS] = answers[:, solved.STDERR, own].T
-        figures[R_SQUARED] = answers[:, solved.R_SQUARED, 0]
+        figures = figures_of(problem, answers)
         results.status[which] = judge(problem, results.n[which], figures, answers[:, solved.DEPENDENT, 0])
         results.figures[:, which] = figures
 
