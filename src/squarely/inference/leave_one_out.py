@@ -15,15 +15,14 @@ from squarely.inference.fitted import Fitted
 from squarely.inference.scales.original import has_own_units, has_positive_roots
 from squarely.inference.scales.squares import as_measured
 from squarely.kernels.lanes import Array
-from squarely.kernels.threads import spans
 from squarely.models.expressions.inverse import undone
 from squarely.noise.base import Observed
+from squarely.solvers.linear.basis import basis_of, pieces
 from squarely.solvers.solution import Solution, norm
 
 MOST_ROWS = 10**6  # With more, the error is all but the residual SD, and the pass would cost more than the fit.
 MOST_PRODUCTS = 10**10  # rows times coefficients squared, which is about a second's work
 _NO_ROOM = 1e-10  # A leverage this near 1 is 1 but for rounding.
-_PIECE = 2**17  # values of the basis that fit in cache
 
 
 class LeftOut(NamedTuple):
@@ -41,8 +40,8 @@ def _why_none(fitted: Fitted) -> str | None:
     solution, model, noise = fitted.solution, fitted.solution.problem.model, fitted.solution.problem.noise
     obstacles = {
         "it has several responses": model.responses,
-        "it is not linear in its parameters, or has bounds": not is_quadratic(solution.problem) or model.bounds,
         "its weights follow the fit": noise.follows_curve,
+        "it is not linear in its parameters, or has bounds": not is_quadratic(solution.problem) or model.bounds,
         "its method or its errors tie the rows together": not (
             solution.method.is_least_squares and noise.rows_separate
         ),
@@ -56,9 +55,9 @@ def _why_none(fitted: Fitted) -> str | None:
 
 def _leverages(solution: Solution, observed: Observed) -> Array:
     """The weighted columns are orthonormal in the curve's coordinates, so a row's leverage is its squared length."""
-    pieces = spans(observed.rows.size, observed.rows.size * len(solution.params) // _PIECE)
-    bases = (part.whiten(solution.curve.basis(part.rows)) for part in map(observed.take, pieces))
-    return np.concatenate([np.einsum("ij,ij->i", basis, basis) for basis in bases])
+    parts = pieces(observed.rows.size, len(solution.params))
+    bases = (basis_of(solution.curve, part.rows).scaled(part.roots) for part in map(observed.take, parts))
+    return np.concatenate([basis.lengths() for basis in bases]) ** 2
 
 
 @np.errstate(all="ignore")

@@ -75,3 +75,9 @@ def test_the_studentized_range_matches_scipy(k, df):
 def test_the_range_of_two_is_students_t_far_into_the_tail(df):
     t = np.array([0, 1, 8, 30.0])
     assert Tukey(2, df).pvalues(t) == close(2 * stats.t.sf(t, df), 1e-9)
+
+
+def test_a_column_of_two_values_has_means_even_in_an_equation():
+    fit = unbalanced_fit("y = c + 3*d*flag + x/4")
+    expected = fit({"flag": [0, 1], "x": unbalanced()["x"].mean()})
+    assert fit.means("flag")["mean"].to_list() == close(list(expected), 1e-14)

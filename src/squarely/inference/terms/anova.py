@@ -17,6 +17,7 @@ from squarely.inference.hypotheses.wald import standardised
 from squarely.inference.terms.contrasts import sum_contrasts
 from squarely.inference.terms.structure import Term, terms_in
 from squarely.kernels.lanes import Array
+from squarely.models.model import Model
 from squarely.solvers.solution import Solution, norm
 
 TYPES = (1, 2, 3)
@@ -79,16 +80,22 @@ def _in_sequence(solution: Solution) -> Iterator[_Row]:
         yield _Row(term.name, df, length**2, (length / np.float64(solution.sigma)) ** 2 / df)
 
 
-@np.errstate(all="ignore")
-def anova(solution: Solution, kind: int = 1) -> dict[str, list[str] | Array]:
-    """Return a row for each term and one for the residuals. Only classical errors have sums of squares."""
+def _check(model: Model, kind: int) -> None:
     if isinstance(kind, bool) or kind not in TYPES:
         raise DataError(f"The type of an analysis of variance is 1, 2 or 3, not {kind!r}.")
-    if not solution.problem.model.terms:
+    if not model.terms or model.responses:
         raise FitError(
             "An analysis of variance is for a line, a polynomial or a formula such as y ~ x*group. "
             "To test other models, use test() or compare()."
         )
+    if kind > 1 and model.levels and model.fixed:
+        raise FitError(f"Type {kind} tests whole terms, which `fixed` breaks up. Write the fixed part as an offset().")
+
+
+@np.errstate(all="ignore")
+def anova(solution: Solution, kind: int = 1) -> dict[str, list[str] | Array]:
+    """Return a row for each term and one for the residuals. Only classical errors have sums of squares."""
+    _check(solution.problem.model, kind)
     if kind == 1:
         rows, error_df = list(_in_sequence(solution)), float(solution.df)
     else:

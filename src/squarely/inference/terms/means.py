@@ -75,6 +75,7 @@ def means_by(fitted: Fitted, factors: Iterable[object]) -> Means:
     if (count := math.prod(len(axes[name]) for name in kept)) > MOST_MEANS:
         raise DataError(f"{listing(kept)} make {count:,} means, and the limit is {MOST_MEANS:,}. Name fewer factors.")
     steps = np.array([grid.departures(column, axes, kept) for column in model.terms.columns])
+    steps *= np.reshape(model.terms.factors or 1.0, (-1, 1))
     values = solution.params @ steps + grid.departures(model.terms.offset or ZERO, axes, kept)
     return Means(axes, grid.cells(axes, kept), values, solution.curve.root @ steps)
 
