@@ -168,7 +168,7 @@ def test_any_tree_reads_back_from_its_text(node):
         ("y ~ x + x^2", r"I\(x\^2\)"),
         ("y ~ x**2", r"I\(x\^2\)"),
         ("y ~ 2*x", "inside I"),
-        ("y ~ poly(x, 2)", "raw=TRUE"),
+        ("y ~ poly(x, 21)", "from 1 to 20"),
         ("y ~ x + y", "both sides"),
         ("y ~ " + "*".join("xz" * 9), "too many"),
     ],

@@ -104,6 +104,11 @@ def _shared_names(share: Iterable[str], model: Model) -> list[str]:
 def model_of(options: Mapping[str, Any], arguments: Arguments, index_by: str | None = None) -> Model:
     """Build the model and apply `bounds` and `fixed`, after which it is known whether it is linear."""
     model = _free_model(options, arguments)
+    if model.terms and model.terms.unknown and (index_by or "bounds" in options or "fixed" in options):
+        raise DataError(
+            "Some cells of the formula's factors have no rows, so it cannot also take `bounds`, `fixed` or `by`. "
+            "Leave those out, or leave out the term."
+        )
     if model.response_key:
         arguments.stack_responses(model)
     if index_by:

@@ -15,6 +15,7 @@ from squarely.models.model import Origin
 from squarely.noise.kinds import PER_ROW_OPTIONS
 from squarely.solvers.problem import Problem
 from squarely.solvers.solving import Settings
+from squarely.table.columns import is_frame
 from squarely.table.memory import Memory
 from squarely.table.source import Source
 from squarely.table.units import unit_of
@@ -36,11 +37,23 @@ class Request(NamedTuple):
         return self.source.files() + self.problem.noise.files()
 
 
+def _with_model_first(options: dict[str, Any]) -> dict[str, Any]:
+    """Read fit("y ~ x", data=table) and fit("y ~ x", table), unless the table has a column of that name."""
+    moved = {name: value for name, value in options.items() if name != "x"} | {"model": options["x"]}
+    if "data" not in moved and (is_frame(moved.get("y")) or is_file(moved.get("y"))):
+        moved["data"] = moved.pop("y")
+    if "data" not in moved or "y" in moved or options["x"] in Arguments(moved, {}).source.names:
+        return options
+    return moved
+
+
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Keep the options that were given, and make a table of data that came in another form."""
     if not arguments.keys() <= _KEYWORDS:
         raise TypeError(f"unexpected keyword argument {min(arguments.keys() - _KEYWORDS)!r}")
     options = {name: value for name, value in arguments.items() if value is not None}
+    if isinstance(x := options.get("x"), str) and "model" not in options and ("~" in x or "=" in x):
+        options = _with_model_first(options)
     if "data" not in options and isinstance(options.get("y"), str):
         options = {name: value for name, value in (options | typed_table(options)).items() if value is not None}
     elif "y" not in options and ("x" in options) != ("data" in options):

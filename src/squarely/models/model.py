@@ -45,6 +45,7 @@ class Terms:
     factors: tuple[float, ...] | None = None  # each column's coefficient is its parameter times this
     offset: Node | None = None  # the part without parameters
     groups: tuple[tuple[str, int], ...] = ()  # the rows of an analysis of variance, where columns share one
+    unknown: Node | None = None  # 0 in the rows that can be predicted, if levels or cells without data leave others
 
     @cached_property
     def layout(self) -> Array:
@@ -63,7 +64,7 @@ class Terms:
 
 class Parameter(NamedTuple):
     name: str
-    value: float | None = None  # if it is fixed
+    value: float | None = None  # if it is fixed; NaN if an empty cell leaves it undefined
     bounds: tuple[float, float] | None = None
 
 
@@ -162,6 +163,11 @@ class Model:
     @cached_property
     def fixed(self) -> dict[str, float]:
         return {each.name: each.value for each in self.parameters if each.value is not None}
+
+    @cached_property
+    def undefined(self) -> list[str]:
+        """The coefficients that empty cells leave without a value. They count as fixed, and have no column."""
+        return [name for name, value in self.fixed.items() if np.isnan(value)]
 
     @cached_property
     def bounds(self) -> dict[str, tuple[float, float]]:

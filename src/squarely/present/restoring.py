@@ -84,6 +84,7 @@ def _node(tree: Any, depth: int = 0) -> Node:
         "number": _float,
         "column": str,
         "parameter": str,
+        "label": str,
         STATE: str,
         "level": lambda pair: (str(pair[0]), str(pair[1])),
     }
@@ -102,13 +103,14 @@ def _model(saved: Any, linear: Any) -> Model:
         linear["factors"] and tuple(map(float, linear["factors"])),
         linear["offset"] and _node(linear["offset"]),
         tuple((str(name), int(width)) for name, width in linear["groups"]),
+        unknown=linear.get("unknown") and _node(linear["unknown"]),
     )
     right, fixed, bounds, kind = _node(saved["right"]), saved["fixed"], _pairs(saved["bounds"]), saved["kind"]
     model = Model(
         response=_node(saved["response"]),
         body=Linear(right, terms) if terms else Equation(right),
         parameters=tuple(
-            Parameter(str(name), float(fixed[name]) if name in fixed else None, bounds.get(name))
+            Parameter(str(name), _float(fixed[name]) if name in fixed else None, bounds.get(name))
             for name in saved["names"]
         ),
         levels={name: tuple(map(str, levels)) for name, levels in saved["levels"].items()},

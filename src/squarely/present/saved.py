@@ -88,6 +88,7 @@ def _terms(terms: Terms) -> dict[str, Any]:
         **{name: getattr(terms, name) for name in ("intercept", "degrees", "factors", "groups")},
         "variables": [_tree(v) for v in terms.variables],
         "offset": _tree(terms.offset),
+        "unknown": _tree(terms.unknown),
     }
 
 

@@ -107,6 +107,7 @@ def _rounded_coefficients(fitted: Fitted, level: float) -> Table:
     held = dict.fromkeys(solution.details.at_bound or (), "at bound") | dict.fromkeys(
         solution.problem.model.fixed, "fixed"
     )
+    held |= dict.fromkeys(solution.problem.model.undefined, "empty cell")
     rows, unlisted = [], _unlisted(solution.problem.model)
     model = solution.problem.model
     folded = {model.free[own.start]: (label, own) for label, own in long_factors(model.terms).items()}

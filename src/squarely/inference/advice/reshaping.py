@@ -118,6 +118,8 @@ def _may_reshape(evidence: Evidence, failures: Mapping[str, Finding]) -> bool:
     model, method = evidence.model, evidence.solution.method
     if method.is_for_lines_only or model.fixed or model.bounds or len(leaves(model.response, "column")) != 1:
         return False
+    if model.origin is Origin.FORMULA and model.terms and model.terms.offset:
+        return False  # An offset holds only on the scale that it was written for.
     if isinstance(model.body, Equation) and system_of(model.right):
         return False  # Rate equations state a mechanism, which no empirical shape can stand in for.
     if not evidence.solution.problem.noise.rows_separate and "linearity" not in failures:

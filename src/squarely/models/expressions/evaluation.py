@@ -36,6 +36,8 @@ class Program:
         def place(node: Node) -> int:
             if id(node) in seen:
                 return seen[id(node)][1]
+            if node.op == "named":
+                return place(node.args[1])
             key = (node.op, tuple([place(arg) for arg in node.args]) if node.args else node.value)
             expansion = OPERATIONS[node.op].expansion if node.args else None
             slot = place(expansion(*node.args)) if expansion else slots.setdefault(key, len(slots))
@@ -52,8 +54,10 @@ class Program:
             for op, what in self.steps:
                 if op in OPERATIONS:
                     values.append(_routine(op)(*[values[slot] for slot in what]))
+                elif op in ("number", "label"):
+                    values.append(what)
                 else:
-                    values.append(what if op == "number" else parameters[what] if op == "parameter" else columns[what])
+                    values.append(parameters[what] if op == "parameter" else columns[what])
         return [values[slot] for slot in self.outputs]
 
 
@@ -88,6 +92,8 @@ def evaluate_twice(node: Node, rows: Rows) -> Numbers:
     """Like `evaluate`, but keep twice the precision through sums, products, quotients and whole powers."""
     if not node.args:
         return evaluate(node, rows)
+    if node.op == "named":
+        return evaluate_twice(node.args[1], rows)
     whole_power = node.op == "^" and node.args[1].op == "number" and node.args[1].value in range(1, 65)
     if node.op not in ("+", "-", "*", "/", "neg") and not whole_power:
         return evaluate(node, rows)

@@ -6,6 +6,7 @@ into such operations. `if` is the one exception. A new function needs only its l
 
 import math
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,7 @@ from squarely.models.expressions.expansions import choose, scaled, square, truth
 from squarely.models.expressions.tree import ONE, ZERO, Node, call, minus, negate, number, over, plus, times, walk
 
 DAYS_IN_YEAR = 365.2425  # on average, in the Gregorian calendar
+_MILLISECOND, _MILLISECONDS = timedelta(milliseconds=1), 86_400_000  # and those in a day
 
 
 class Function(NamedTuple):
@@ -45,6 +47,27 @@ def calendar_months(days: Array) -> Array:
     month = np.floor(np.nan_to_num(days)).astype("M8[D]").astype("M8[M]")
     start, end = (first.astype("M8[D]").astype(float) for first in (month, month + 1))
     return month.astype(float) + (days - start) / (end - start)
+
+
+def _local_day(days: Array, zone: str) -> Array:
+    """Turn days since 1970 in UTC into the whole days of a time zone's calendar."""
+    milliseconds = np.round(np.nan_to_num(days) * _MILLISECONDS).astype(np.int64)  # So that midnight is not missed.
+    if zone[0] in "+-":
+        milliseconds = milliseconds + (datetime.strptime(zone, "%z").utcoffset() or timedelta()) // _MILLISECOND
+    elif zone != "UTC":
+        import polars as pl
+
+        local = pl.Series(np.ravel(milliseconds)).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
+        milliseconds = local.dt.replace_time_zone(None).to_physical().to_numpy().reshape(np.shape(days))
+    return np.where(np.isnan(days), np.nan, milliseconds // _MILLISECONDS)
+
+
+def _month_of_year(months: Array) -> Array:
+    return np.floor(np.round(months, 9)) % 12  # Rounding keeps a month's first instant in that month.
+
+
+def _day_of_week(day: Array) -> Array:
+    return (day + 3) % 7  # from Monday; 1970 began on a Thursday
 
 
 def _bell(u: Node) -> Node:
@@ -161,8 +184,14 @@ _TESTS = {
     "not": _stepped(expansion=lambda a: choose(a, ZERO, ONE)),
 }
 
-# This arises only in a formula's seasons. Its slope is that of an average month.
-_CALENDAR = {"months": Function(calendar_months, lambda u, f: number(12 / DAYS_IN_YEAR))}
+# These arise only in formulas.
+_OF_FORMULAS = {
+    "months": Function(calendar_months, lambda u, f: number(12 / DAYS_IN_YEAR)),  # Its slope is an average month's.
+    "local_day": _stepped(_local_day, 2),
+    "month_of_year": _stepped(_month_of_year),
+    "day_of_week": _stepped(_day_of_week),
+    "named": Function(arity=2, expansion=lambda name, tree: tree),
+}
 
 # These arise only in slopes and expansions.
 _INTERNAL = {
@@ -182,7 +211,7 @@ _INTERNAL = {
     **{f"voigt_slope{k}": Function(arity=3, expansion=partial(expansions.voigt_slope, k)) for k in range(3)},
 }
 
-OPERATIONS = _ARITHMETIC | _TESTS | FUNCTIONS | _CALENDAR | _INTERNAL
+OPERATIONS = _ARITHMETIC | _TESTS | FUNCTIONS | _OF_FORMULAS | _INTERNAL
 # The number of arguments of each operation that a model can hold.
 OPERATORS = {op: function.arity for op, function in OPERATIONS.items() if op not in _INTERNAL}
 

@@ -38,6 +38,11 @@ def call(function: str, *args: Node) -> Node:
     return Node(function, args)
 
 
+def named(name: str, tree: Node) -> Node:
+    """Return a tree that is computed as it stands, but shown by a short name."""
+    return Node("named", (Node("label", (), name), tree))
+
+
 ZERO, ONE, TWO, PI = number(0), number(1), number(2), number(math.pi)
 
 
@@ -133,7 +138,10 @@ def show(node: Node, leaf: Callable[[Node], str | None] = lambda node: None, nee
     binding = BINDING.get(node.op, ATOM)
     if node.op == "solution":  # of rate equations, which is known by its state's name
         return show(node.args[0], leaf)
-    if not node.args:
+    if node.op == "named":  # Unless its name is a call, it needs brackets among other things.
+        text = node.args[0].value
+        binding = ATOM if re.fullmatch(r"[\w.]+\(.*\)(?:\d*|\[\w+\])", text) and "'" not in text else OR
+    elif not node.args:
         text = leaf(node) or _show_leaf(node)
         binding = PRODUCT if text.startswith("-") and node.op != "column" else ATOM
     elif node.op == "neg":

@@ -1,88 +1,188 @@
 """From a formula's terms to the columns of a linear model."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 from itertools import islice, product
 
 from squarely.errors import DataError
-from squarely.models.equation import NO_COLUMN, Roles, bind_columns
-from squarely.models.expressions.parser import parse
+from squarely.models.equation import NO_COLUMN, Roles
 from squarely.models.expressions.tokens import check_length, outside_backticks
-from squarely.models.expressions.tree import Node, added, leaves, show, times
-from squarely.models.formula.expansion import Product, structure_of
-from squarely.models.formula.variables import Variable, lift
-from squarely.models.model import MAX_TERMS, Model, Origin, chain, from_terms
+from squarely.models.expressions.tree import ZERO, Node, added, leaves, plus, show
+from squarely.models.formula.bases import Basis
+from squarely.models.formula.calls import Piece
+from squarely.models.formula.cells import (
+    Cells,
+    Column,
+    Levels,
+    cells_in,
+    count_empty,
+    describe_empty,
+    product_of,
+    undefined_columns,
+)
+from squarely.models.formula.context import Context
+from squarely.models.formula.expansion import Product, Term, structure_of
+from squarely.models.formula.factors import Computed, Factor, compared_levels, reference_first
+from squarely.models.formula.variables import Offset, Variable, lift
+from squarely.models.model import MAX_TERMS, Linear, Model, Origin, Parameter, Terms, chain, from_terms
 from squarely.models.seasons import Season
 from squarely.table.levels import levels_of
+from squarely.table.names import listing
 from squarely.table.source import Source
-
-
-def _factor_levels(source: Source, factors: Sequence[str], numeric: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    levels = levels_of(source, factors, numeric, MAX_TERMS)
-    for name, found in levels.items():
-        if len(found) < 2:
-            raise DataError(
-                f"`{name}` has {len(found)} level(s) in the complete rows, but a factor needs two. Leave it out."
-            )
-    return levels
 
 
 def _label(variable: Node | Variable) -> str:
     if isinstance(variable, Node):
         return str(variable.value) if variable.op == "column" else show(variable)
-    if isinstance(variable, Season):
+    if isinstance(variable, Season | Basis | Computed | Offset):
         return variable.label
-    return variable if isinstance(variable, str) else "+".join(map(_label, variable))
+    return variable if isinstance(variable, str) else _label(variable[0])
 
 
-def _columns_of(
-    products: Sequence[Product], variables: Sequence[Variable], levels: Mapping[str, tuple[str, ...]]
-) -> Iterator[tuple[Node, ...]]:
-    """Yield each column of a term as the factors of a product. The first varies fastest, as in R."""
-    for parts in filter(None, products):
-        choices = [
-            [Node("level", (), (v, level)) for level in levels[v][reduced:]]
-            if isinstance(v := variables[k], str)
-            else v
-            for k, reduced in sorted(parts, reverse=True)
-        ]
-        yield from (backwards[::-1] for backwards in product(*choices))
+def _trees(variable: Variable) -> list[Node]:
+    if isinstance(variable, Computed | Offset):
+        return [variable.code if isinstance(variable, Computed) else variable.tree]
+    return [] if isinstance(variable, str) else list(variable)
 
 
-def formula_model(text: str, source: Source, roles: Roles, per: str | None = None) -> Model:
-    check_length(text)
+class _Design:
+    """The variables that a formula uses, with the levels and the cells of its factors among the complete rows."""
+
+    def __init__(self, response: Node, variables: list[Variable], structure: list[Term], context: Context) -> None:
+        self.context, self.structure = context, structure
+        self.variables = {k: variables[k] for k in sorted({k for members, _ in structure for k in members})}
+        if (response,) in self.variables.values():
+            raise DataError(f"`{show(response)}` stands on both sides of the formula. Take it off the right.")
+        trees = [tree for variable in self.variables.values() for tree in _trees(variable)]
+        self.numeric = leaves(added([response, *trees]), "column")
+        self.levels = self._levels(compared_levels(trees))
+        for k, variable in self.variables.items():
+            self.variables[k] = self._settled(variable) if isinstance(variable, Computed) else variable
+
+    def _levels(self, compared: Sequence[tuple[str, str]]) -> Levels:
+        names = [each for each in self.variables.values() if isinstance(each, str)] + [name for name, _ in compared]
+        found = levels_of(self.context.source, list(dict.fromkeys(names)), self.numeric, MAX_TERMS)
+        for name, level in compared:
+            if level not in found[name]:
+                raise DataError(f"`{name}` is never {level!r} in the complete rows. It holds {listing(found[name])}.")
+        return {name: reference_first(name, levels, self.context) for name, levels in found.items()}
+
+    def _cells(self, factors: Sequence[Factor]) -> Cells:
+        return cells_in(self.context.complete_rows(self.numeric, list(self.levels)), factors, self.levels)
+
+    def _settled(self, factor: Computed) -> Computed:
+        names = [factor.names[code] for code in sorted(self._cells([factor]).codes[:, 0])]
+        return factor.among([factor.names.index(name) for name in reference_first(factor.label, names, self.context)])
+
+    def _choices(self, k: int, reduced: bool) -> list[tuple[Node, dict[Factor, int]]]:
+        """List a variable's columns, each with the level that it is of."""
+        if isinstance(variable := self.variables[k], str):
+            levels = list(enumerate(self.levels[variable]))[reduced:]
+            return [(Node("level", (), (variable, level)), {variable: code}) for code, level in levels]
+        if isinstance(variable, Computed):
+            return [(variable.columns[code], {variable: code}) for code in variable.order[reduced:]]
+        if isinstance(variable, Offset):
+            raise DataError(f"`{variable.label}` has no coefficient, so it cannot be crossed. Add it by itself.")
+        return [(node, {}) for node in variable]
+
+    def columns_of(self, products: Sequence[Product]) -> Iterator[Column]:
+        """Yield the columns of a term. The first variable varies fastest, as in R."""
+        for parts in products:
+            for backwards in product(*(self._choices(*part) for part in sorted(parts, reverse=True))):
+                chosen = backwards[::-1]
+                yield Column(
+                    parts=tuple(node for node, _ in chosen),
+                    cell={factor: code for _, level in chosen for factor, code in level.items()},
+                    indicator=product_of([node for node, level in chosen if level]),
+                    numeric=tuple(node for node, level in chosen if not level),
+                )
+
+    def columns(self) -> tuple[list[Column], list[str], Node]:
+        """Return the columns with the intercept's, the term that each belongs to, and the sum of the offsets."""
+        columns: list[Column] = []
+        owners: list[str] = []
+        offsets = []
+        for members, products in self.structure:
+            own = [self.variables[k] for k in sorted(members)]
+            if len(own) == 1 and isinstance(own[0], Offset):
+                offsets.append(own[0].tree)
+                continue
+            columns += islice(self.columns_of(products), MAX_TERMS + 2)
+            owners += [":".join(map(_label, own))] * (len(columns) - len(owners))
+            if len(columns) - (not columns[0].parts) > MAX_TERMS:
+                raise DataError(f"The formula makes more than {MAX_TERMS:,} columns, which is the limit.")
+        if not columns:
+            raise DataError("The formula has no terms, so there is nothing to fit.")
+        return columns, owners, added(offsets)
+
+    def gaps(self, columns: Sequence[Column]) -> tuple[set[int], Node, str]:
+        """Return the undefined columns, a tree that is 0 in the rows that can be predicted, and the empty cells."""
+        computed = [each for each in self.variables.values() if isinstance(each, Computed)]
+        unseen = added([node for each in computed for code, node in enumerate(each.columns) if code not in each.order])
+        crossings = list(dict.fromkeys(tuple(column.cell) for column in columns if len(column.cell) > 1))
+        if not crossings:
+            return set(), unseen, ""
+        cells = self._cells(list(dict.fromkeys(factor for crossing in crossings for factor in crossing)))
+        if not (lacking := [own for own in map(cells.of, crossings) if count_empty(own, self.levels)]):
+            return set(), unseen, ""
+        undefined, relation = undefined_columns(columns, cells)
+        return undefined, plus(unseen, relation), describe_empty(lacking[0], self.levels)
+
+    def labels(self, columns: Sequence[Column]) -> list[str]:
+        waves = dict(wave for each in self.variables.values() if isinstance(each, Season) for wave in each.waves)
+        return [":".join(waves.get(node) or _label(node) for node in column.parts) for column in columns]
+
+
+def _terms(columns: Sequence[Column]) -> Terms:
+    trees = [product_of(column.parts) for column in columns if column.parts]
+    terms = chain(trees, 1.0 if len(trees) < len(columns) else None)
+    if terms.factors:  # A coefficient belongs to its term as written, so a constant factor stays in the column.
+        return replace(terms, variables=tuple(trees), degrees=(1,) * len(trees), factors=None)
+    return terms
+
+
+def _with_undefined(model: Model, undefined: dict[int, str], empty: str) -> Model:
+    """List the coefficients that have no value, each at its place, and say why."""
+    parameters = list(model.parameters)
+    for place, name in undefined.items():
+        parameters.insert(place, Parameter(name, math.nan))
+    remark = (
+        f"No row is in {empty}, so {listing(list(undefined.values()))} cannot be estimated, and nor can a prediction "
+        "there. The rest is fitted."
+    )
+    return replace(model, parameters=tuple(parameters), remarks=(*model.remarks, remark))
+
+
+def _read(text: str, context: Context) -> tuple[Node, str, list[Variable]]:
     tilde = outside_backticks(text, "~")[0]
     wrapped = re.match(r"\s*I(?=\s*\()", text)
     try:
-        response = bind_columns(parse(text, wrapped.end() if wrapped else 0, tilde), source, roles)
-        code, variables = lift(text, tilde + 1, response, source, roles, per)
+        response = context.bound(Piece(text, wrapped.end() if wrapped else 0, tilde))
+        return response, *lift(text, tilde + 1, response, context)
     except DataError as error:
         if not error.cause.startswith(NO_COLUMN):
             raise
         raise error.reworded(f"{error.cause} For an equation with parameters, write = in place of ~.") from None
-    structure = structure_of(code, variables)
-    used = [variables[k] for k in sorted({k for members, _ in structure for k in members})]
-    if (response,) in used:
-        raise DataError(f"`{show(response)}` stands on both sides of the formula. Take it off the right.")
-    numeric = leaves(added([response, *(node for v in used if not isinstance(v, str) for node in v)]), "column")
-    levels = _factor_levels(source, [v for v in used if isinstance(v, str)], numeric)
-    factored: list[tuple[Node, ...]] = []
-    groups = []
-    for members, products in structure:
-        factored += (own := list(islice(_columns_of(products, variables, levels), MAX_TERMS + 1)))
-        if len(factored) > MAX_TERMS:
-            raise DataError(f"The formula makes more than {MAX_TERMS:,} columns, which is the limit.")
-        groups += [(":".join(_label(variables[k]) for k in sorted(members)), len(own))] if own else []
-    intercept = any(not members for members, _ in structure)
-    if not factored and not intercept:
-        raise DataError("The formula has no terms, so there is nothing to fit.")
-    columns = [reduce(times, factors) for factors in factored]
-    terms = chain(columns, 1.0 if intercept else None)
-    if terms.factors:  # A coefficient belongs to its term as written, so a constant factor stays in the column.
-        terms = replace(terms, variables=tuple(columns), degrees=(1,) * len(columns), factors=None)
-    waves = dict(wave for v in used if isinstance(v, Season) for wave in v.waves)
-    labels = [":".join(waves.get(node) or _label(node) for node in factors) for factors in factored]
-    terms = replace(terms, groups=tuple(groups))
-    return from_terms(response, terms, labels, levels=levels, origin=Origin.FORMULA, text=text)
+
+
+def formula_model(text: str, source: Source, roles: Roles, per: str | None = None) -> Model:
+    check_length(text)
+    context = Context(source, roles, per)
+    response, code, variables = _read(text, context)
+    design = _Design(response, variables, structure_of(code, variables), context)
+    columns, owners, offset = design.columns()
+    undefined, unknown, empty = design.gaps(columns)
+    kept, labels = [k for k in range(len(columns)) if k not in undefined], design.labels(columns)
+    terms = replace(
+        _terms([columns[k] for k in kept]),
+        groups=tuple(Counter(owners[k] for k in kept if owners[k]).items()),
+        offset=None if offset == ZERO else offset,
+        unknown=None if unknown == ZERO else unknown,
+    )
+    names = [labels[k] for k in kept if labels[k]]
+    model = from_terms(response, terms, names, levels=design.levels, origin=Origin.FORMULA, text=text)
+    model = replace(model, body=Linear(plus(model.right, offset), terms))
+    return _with_undefined(model, {k: labels[k] for k in sorted(undefined)}, empty) if undefined else model

@@ -5,10 +5,12 @@ import re
 from typing import Any
 
 from squarely.errors import DataError, require
+from squarely.models.formula.factors import Factor
 from squarely.models.formula.variables import Variable
 from squarely.models.model import MAX_TERMS
 
 Product = list[tuple[int, bool]]  # variables by place, each with whether it lacks its first level
+Term = tuple[list[int], list[Product]]
 _MOST_CROSSINGS, _MOST_POWER, _MOST_EXPANDED = 10, 20, 10**5
 
 
@@ -23,15 +25,29 @@ def _refuse_explosion(code: str, variables: int) -> None:
         )
 
 
-def structure_of(code: str, variables: list[Variable]) -> list[tuple[list[int], list[Product]]]:
+def _with_intercept_outside(code: str) -> str:
+    """Repeat the last 0 or 1 at the end. R lets it settle the intercept even from inside brackets."""
+    removing, is_minus, verdict = [False], False, ""  # for each open bracket, whether what it holds is subtracted
+    for token in re.findall(r"(?:\^|\*\*)\s*\d+|\w+|\S", code):
+        if token == "(":
+            removing.append(removing[-1] != is_minus)
+        elif token == ")" and len(removing) > 1:
+            removing.pop()
+        elif token in ("0", "1"):
+            verdict = " + 1" if (token == "1") == (removing[-1] == is_minus) else " - 1"
+        is_minus = token == "-"
+    return re.sub(r"\(\s*(?:0|-\s*1)\s*\+", "(", code) + verdict
+
+
+def structure_of(code: str, variables: list[Variable]) -> list[Term]:
     """Expand a formula. Each term is its variables, and products of them in which a factor may lack its first level."""
     _refuse_explosion(code, len(variables))
     formulaic, pandas = require("formulaic", "formula"), require("pandas", "formula")
     sample = pandas.DataFrame(
-        {f"v{k}": ["a", "b"] if isinstance(v, str) else [0.0, 1.0] for k, v in enumerate(variables)}, index=[0, 1]
+        {f"v{k}": ["a", "b"] if isinstance(v, Factor) else [0.0, 1.0] for k, v in enumerate(variables)}, index=[0, 1]
     )
     try:
-        formula = formulaic.Formula(code)
+        formula = formulaic.Formula(_with_intercept_outside(code))
         if len(formula) > MAX_TERMS:
             raise DataError(f"The formula has {len(formula):,} terms, and the limit is {MAX_TERMS:,}.")
         structure = formula.get_model_matrix(sample, context={}).model_spec.structure

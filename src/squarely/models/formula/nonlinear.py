@@ -15,6 +15,8 @@ def _as_equation(text: str, source: Source, roles: Roles) -> Node | None:
     """Read the right side as an equation's, with parameters for the names that are not columns, if it can be one."""
     if re.search(r"\bC\s*\(\s*(?:`[^`]+`|[\w.]+)\s*\)", text):  # a factor, though it could be a product
         return None
+    if re.search(r"\b[bn]s\s*\(", text):  # a spline, though it could be b*s*(...)
+        return None
     try:
         return bind(read_statements(text, frozenset(source.names)).right, column_binder(source, roles), parameter)
     except DataError:

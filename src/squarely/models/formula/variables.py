@@ -1,12 +1,14 @@
 """Lifting the variables out of a formula's text."""
 
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
-from squarely.models.equation import Roles, bind_columns
-from squarely.models.expressions.parser import parse
 from squarely.models.expressions.tokens import syntax_error
-from squarely.models.expressions.tree import Node, column, leaves, number, power
-from squarely.models.model import MAX_DEGREE
+from squarely.models.expressions.tree import Node, column, leaves
+from squarely.models.formula import bases, factors, splines
+from squarely.models.formula.calls import Piece, closing
+from squarely.models.formula.context import Context
 from squarely.models.seasons import MAX_HARMONICS, Season, season
 from squarely.table.source import Source
 
@@ -16,68 +18,62 @@ _PIECE = re.compile(
 )
 _SEASON = re.compile(r"season\s*\(\s*(?P<t>`[^`]+`|[\w.]+)\s*,\s*(?:k\s*=\s*)?(?P<k>\d{1,9})\s*\)")
 
-# A variable of a formula is either the numeric columns it stands for, or the name of a column of labels.
-Variable = tuple[Node, ...] | Season | str
+
+class Offset(NamedTuple):
+    """A term whose coefficient is 1."""
+
+    tree: Node
+    label: str
 
 
-def _closing(text: str, start: int) -> int:
-    depth = 0
-    for match in re.compile(r"`[^`]*`|[()]").finditer(text, start):
-        depth += {"(": 1, ")": -1}.get(match[0], 0)
-        if not depth:
-            return match.end()
-    raise syntax_error(text, start, "This bracket is never closed")
+# A variable of a formula is the numeric columns that it stands for, a factor, or an offset.
+Variable = tuple[Node] | Season | bases.Basis | factors.Factor | Offset
 
 
-def _season(text: str, start: int, stop: int, source: Source, roles: Roles, per: str | None) -> Season:
-    parts = _SEASON.fullmatch(text, start, stop)
+def _season(piece: Piece, context: Context) -> Season:
+    parts = _SEASON.fullmatch(*piece)
     if not parts or not 1 <= int(parts["k"]) <= MAX_HARMONICS:
-        rule = f"Write season(t, 2): a column of dates or years, and from 1 to {MAX_HARMONICS} harmonics of a year"
-        raise syntax_error(text, start, rule)
-    node = bind_columns(parse(text, *parts.span("t")), source, roles)
-    if node.op != "column":
-        raise syntax_error(text, parts.start("t"), "season() takes the name of one column")
-    return season(source, node.value, int(parts["k"]), per)
+        raise piece.fail(
+            f"Write season(t, 2): a column of dates or years, and from 1 to {MAX_HARMONICS} harmonics of a year"
+        )
+    name = context.column(Piece(piece.formula, *parts.span("t")), "season")
+    return season(context.source, name, int(parts["k"]), context.per)
+
+
+def _offset(piece: Piece, context: Context) -> Offset:
+    inner = piece.arguments(["x"])["x"]
+    return Offset(context.bound(inner.arguments(["x"])["x"] if inner.function == "I" else inner), piece.label)
+
+
+CALLS: dict[str, Callable[[Piece, Context], Variable]] = {
+    "I": factors.as_is,
+    **dict.fromkeys(factors.FACTOR_CALLS, factors.declared),
+    **dict.fromkeys(factors.CALENDAR, factors.calendar),
+    "poly": bases.poly,
+    "scale": bases.scale,
+    "bs": splines.bs,
+    "ns": splines.ns,
+    "season": _season,
+    "offset": _offset,
+}
 
 
 def _is_factor(name: str, text: str, source: Source) -> bool:
-    """Months and quarters are labels, unless the formula takes their seasons, which makes them times."""
-    is_time = source.holds_times(name) and any(parts["t"].strip("`") == name for parts in _SEASON.finditer(text))
-    return source.describe(name).is_factor and not is_time
+    """Months and quarters are labels, unless the formula takes their seasons or months, which makes them times."""
+    as_time = rf"\b(?:season|month)\s*\(\s*`?{re.escape(name)}`?\s*[,)]"
+    return source.describe(name).is_factor and not (source.holds_times(name) and re.search(as_time, text))
 
 
-def _variable(text: str, start: int, stop: int, source: Source, roles: Roles, per: str | None) -> Variable:
-    def bound(begin: int, end: int) -> Node:
-        return bind_columns(parse(text, begin, end), source, roles)
-
-    wrapper = re.compile(r"(I|C|factor|as\.factor|poly|season)\s*\(").match(text, start, stop)
-    if not wrapper:
-        node = bound(start, stop)
-        return node.value if node.op == "column" and _is_factor(node.value, text, source) else (node,)
-    if wrapper[1] == "season":
-        return _season(text, start, stop, source, roles, per)
-    if wrapper[1] == "I":
-        return (bound(wrapper.end(), stop - 1),)
-    if wrapper[1] == "poly":
-        raw = re.compile(r",\s*(\d\d?)\s*,\s*raw\s*=\s*(?:TRUE|True|T)\s*\)$").search(text, start, stop)
-        if not raw or not 1 <= int(raw[1]) <= MAX_DEGREE:
-            raise syntax_error(
-                text,
-                start,
-                f"Write poly(x, 3, raw=TRUE), up to degree {MAX_DEGREE}: the coefficients are those of plain powers",
-            )
-        return tuple(power(bound(wrapper.end(), raw.start()), number(k + 1)) for k in range(int(raw[1])))
-    node = bound(wrapper.end(), stop - 1)
-    if node.op != "column":
-        raise syntax_error(text, wrapper.end(), f"{wrapper[1]}() takes the name of one column")
-    return str(node.value)
+def _variable(piece: Piece, context: Context) -> Variable:
+    if piece.function in CALLS:
+        return CALLS[piece.function](piece, context)
+    node = context.bound(piece)
+    return node.value if node.op == "column" and _is_factor(node.value, piece.formula, context.source) else (node,)
 
 
-def lift(
-    text: str, place: int, response: Node, source: Source, roles: Roles, per: str | None
-) -> tuple[str, list[Variable]]:
+def lift(text: str, place: int, response: Node, context: Context) -> tuple[str, list[Variable]]:
     """Return the right side with placeholders v0, v1, ... and the variables that they stand for."""
-    code = ""
+    code, source = "", context.source
     variables: list[Variable] = []
 
     def placeholder(variable: Variable) -> str:
@@ -86,11 +82,11 @@ def lift(
         return f" v{variables.index(variable)} "
 
     while piece := _PIECE.match(text, place):
-        place = _closing(text, piece.end() - 1) if piece["call"] else piece.end()
+        place = closing(text, piece.end() - 1) if piece["call"] else piece.end()
         if piece["other"]:
             raise syntax_error(text, piece.start(), f"{piece[0]!r} has no meaning in a formula")
         if piece["variable"]:
-            code += placeholder(_variable(text, piece.start(), place, source, roles, per))
+            code += placeholder(_variable(Piece(text, piece.start(), place), context))
         elif piece["dot"]:
             others = [name for name in source.names if name not in leaves(response, "column")]
             code += (

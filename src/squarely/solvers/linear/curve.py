@@ -11,11 +11,12 @@ from squarely.kernels.linear import sums
 from squarely.kernels.linear.solve import COEFFICIENT
 from squarely.kernels.linear.state import SCALE, SHIFT
 from squarely.kernels.threads import in_parallel, spans
-from squarely.models.expressions.evaluation import evaluate_twice
+from squarely.models.expressions.evaluation import evaluate, evaluate_twice
 from squarely.models.model import Terms
 from squarely.solvers.linear.factors import Sparse, sparse_form, sparse_matrix
 from squarely.table.rows import Numbers, Rows
 
+_ESTIMABLE = 1e-7  # `Terms.unknown` is 0 but for rounding, or else of the order of 1.
 _CACHED_ROWS = 2**15  # NumPy's steps in twice precision are several times faster on no more than these.
 
 
@@ -72,8 +73,14 @@ class LinearCurve(NamedTuple):
             out[gaps] = np.nan
         return out
 
+    def _where_known(self, by_row: Array, rows: Rows) -> Array:
+        """Put NaN in the rows of cells that the fit had no data for."""
+        if self.terms.unknown:
+            by_row[np.abs(evaluate(self.terms.unknown, rows).high) > _ESTIMABLE] = np.nan
+        return by_row
+
     def values(self, rows: Rows) -> Array:
-        values = 0.0 - self.residuals(rows, None)
+        values = self._where_known(0.0 - self.residuals(rows, None), rows)
         # What is left when the terms cancel to the last bit of twice precision is zero.
         y = len(self.terms.degrees) + 1
         size = abs(self.frame[SHIFT, y]) + np.abs(self.frame[COEFFICIENT]).max() / self.frame[SCALE, y]
@@ -84,10 +91,11 @@ class LinearCurve(NamedTuple):
     def basis(self, rows: Rows) -> Array:
         if sparse := sparse_form(self.terms, rows):
             values, places, whitening = self.factored_basis(sparse, rows)
-            return sparse_matrix(values, places, len(whitening)) @ whitening
+            return self._where_known(sparse_matrix(values, places, len(whitening)) @ whitening, rows)
         variables = variables_of(self.terms, rows, None)
         with np.errstate(all="ignore"):
-            return (self.whitening @ design(self.terms, variables, self.frame[SHIFT], self.frame[SCALE], rows.size)).T
+            columns = design(self.terms, variables, self.frame[SHIFT], self.frame[SCALE], rows.size)
+            return self._where_known((self.whitening @ columns).T, rows)
 
     @np.errstate(all="ignore")
     def factored_basis(self, sparse: Sparse, rows: Rows) -> tuple[Array, Array, Array]:

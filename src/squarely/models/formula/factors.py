@@ -1,0 +1,154 @@
+"""A formula's factors: columns of labels with their reference levels, and those that are computed.
+
+The month or the weekday of a date, and the outcome of a comparison, are computed. Their columns are ordinary trees in
+the table's own columns, so new rows need nothing more.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from squarely.errors import DataError
+from squarely.models.equation import bind_columns
+from squarely.models.expressions.parser import parse
+from squarely.models.expressions.tree import (
+    BINDING,
+    COMPARISON,
+    Node,
+    call,
+    column,
+    leaves,
+    named,
+    number,
+    plus,
+    show,
+    times,
+    walk,
+)
+from squarely.models.formula.calls import Piece
+from squarely.models.formula.context import Context
+from squarely.table.clock import PERIODS, UNITS
+from squarely.table.names import listing
+
+CALENDAR = {
+    "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+}
+FACTOR_CALLS = ("C", "factor", "as.factor", "relevel")
+_WHOLE_DAYS = ("month", "quarter", "year")  # the forms of dates that name no one day
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A factor whose level in a row is the value of a tree: 0, 1, 2 and so on."""
+
+    label: str
+    code: Node
+    names: tuple[str, ...]  # by code
+    columns: tuple[Node, ...]  # by code
+    order: tuple[int, ...] = ()  # the codes that occur, from the reference on; settled once the rows are known
+
+    def among(self, order: Sequence[int]) -> "Computed":
+        return replace(self, order=tuple(order))
+
+
+Factor = str | Computed
+
+
+def factor_label(factor: Factor) -> str:
+    return factor if isinstance(factor, str) else factor.label
+
+
+def calendar(piece: Piece, context: Context) -> Computed:
+    kind = str(piece.function)
+    name = context.column(argument := piece.arguments(["date"])["date"], kind)
+    if not context.source.holds_times(name) or (clock := context.clock(name)).origin is None:
+        raise argument.fail(f"{kind}() takes a column of dates, and `{name}` is not one. For labels, write C({name})")
+    if kind == "weekday" and clock.form in _WHOLE_DAYS:
+        raise argument.fail(f"`{name}` names a {clock.form} and not a day, so it has no weekday")
+    if clock.by_calendar:
+        months = plus(times(number(PERIODS[clock.per]), column(name)), number(clock.first_month.astype(int)))
+        code = call("month_of_year", months)
+    else:
+        days = plus(times(number(UNITS[clock.per] / UNITS["day"]), column(name)), number(clock.origin / UNITS["day"]))
+        day = call("local_day", days, Node("label", (), clock.zone or "UTC"))
+        code = call("month_of_year", call("months", day)) if kind == "month" else call("day_of_week", day)
+    label = f"{kind}({argument.text})"
+    columns = [named(f"{label}[{level}]", call("==", code, number(k))) for k, level in enumerate(CALENDAR[kind])]
+    return Computed(label, code, CALENDAR[kind], tuple(columns))
+
+
+def _with_levels(node: Node, context: Context) -> Node:
+    """Replace each comparison of a column with a label by that level's indicator."""
+    sides = sorted(node.args, key=lambda side: side.op == "label")
+    if not sides or sides[-1].op != "label":
+        return node._replace(args=tuple(_with_levels(arg, context) for arg in node.args))
+    if node.op not in ("==", "!=") or sides[0].op != "name":
+        raise DataError(
+            f"A label can only be compared with a column, by == or !=; not as in {show(node)}. "
+            "Write a number without quotes."
+        )
+    level = Node("level", (), (bind_columns(sides[0], context.source, context.roles).value, sides[1].value))
+    return level if node.op == "==" else call("not", level)
+
+
+def as_is(piece: Piece, context: Context) -> Computed | tuple[Node]:
+    """Read I(...). As in R, a comparison is a factor of two levels."""
+    written = parse(*piece.arguments(["x"])["x"])
+    node = bind_columns(_with_levels(written, context), context.source, context.roles)
+    node = named(show(written), node) if leaves(node, "level") else node
+    if BINDING.get(written.op, COMPARISON + 1) > COMPARISON:
+        return (node,)
+    return Computed(show(node), node, ("FALSE", "TRUE"), (call("not", node), node))
+
+
+def declared(piece: Piece, context: Context) -> Factor:
+    """Read C(g), factor(g) or relevel(g, ref=), one inside another or not, and note the reference level."""
+    given = piece.arguments(["x", "ref"] if piece.function in ("C", "relevel") else ["x"])
+    inner = given["x"]
+    factor: Factor
+    if inner.function in CALENDAR:
+        factor = calendar(inner, context)
+    else:
+        factor = declared(inner, context) if inner.function in FACTOR_CALLS else context.column(inner, piece.function)
+    if piece.function == "relevel" and "ref" not in given:
+        raise piece.fail("relevel() needs the level to put first, as in relevel(g, ref='a')")
+    if ref := given.get("ref"):
+        ref = ref.arguments(["reference"])["reference"] if ref.function == "Treatment" else ref  # patsy's spelling
+        first, _ = context.references.setdefault(factor_label(factor), (ref, piece.function == "relevel"))
+        if first.text.strip("'\"") != ref.text.strip("'\""):
+            raise ref.fail(f"`{factor_label(factor)}` can have one reference level, and it is already {first.text}")
+    return factor
+
+
+def _matching(word: str, levels: Sequence[str]) -> list[str]:
+    """List the levels that a word may mean: itself, the same number spelt otherwise, or a truth value."""
+    if word in levels:
+        return [word]
+    if word.lower() in ("true", "false"):
+        return [level for level in levels if level.lower() == word.lower()]
+    numeric = re.compile(r"-?\d+\.?\d*").fullmatch
+    return [level for level in levels if numeric(word) and numeric(level) and float(level) == float(word)]
+
+
+def reference_first(label: str, levels: Sequence[str], context: Context) -> tuple[str, ...]:
+    if len(levels) < 2:
+        raise DataError(
+            f"`{label}` has {len(levels)} level(s) in the complete rows, but a factor needs two. Leave it out."
+        )
+    if label not in context.references:
+        return tuple(levels)
+    ref, may_be_place = context.references[label]
+    meant = _matching(ref.text[1:-1] if ref.text.startswith(("'", '"')) else ref.text, levels)[:1]
+    if may_be_place and ref.text.isdecimal() and 1 <= int(ref.text) <= len(levels):  # R's relevel counts levels.
+        meant = list(dict.fromkeys([*meant, levels[int(ref.text) - 1]]))
+    if not meant:
+        raise ref.fail(f"`{label}` has no level {ref.text} in the complete rows. Its levels are {listing(levels)}")
+    if len(meant) > 1:
+        raise ref.fail(f"This could be the level '{meant[0]}' or, as R counts, '{meant[1]}'. Put the level in quotes")
+    return (*meant, *(level for level in levels if level != meant[0]))
+
+
+def compared_levels(trees: Sequence[Node]) -> list[tuple[str, str]]:
+    """List the columns and labels that are compared inside some trees."""
+    return list(dict.fromkeys(node.value for tree in trees for node in walk(tree) if node.op == "level"))
