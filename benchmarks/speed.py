@@ -353,9 +353,24 @@ def errors_in_x():
         race(f"Errors in x, {n:,} rows, start given", fitting(x, y, xerr=sx, yerr=sy, **CURVE), ("odrpack", peer, 2))
 
 
+def absorbed():
+    import pyfixest
+
+    n, model = 10**6, "y ~ x + z | firm + year"
+    firm, year = random.integers(0, 50_000, n), random.integers(0, 20, n)
+    x, z = random.normal(size=(2, n)) + np.sin(firm)
+    y = x - z + np.cos(firm) + year / 10 + random.normal(size=n)
+    numbers = pl.DataFrame({"firm": firm, "year": year, "x": x, "z": z, "y": y})
+    for keys, frame in (("integer", numbers), ("text", numbers.with_columns(pl.col("firm", "year").cast(str)))):
+        data = frame.to_pandas()
+        peer = partial(pyfixest.feols, model, data, vcov={"CRV1": "firm"})
+        ours = fitting(data=data, model=model, cluster="firm")
+        race(f"1e6 rows, two absorbed factors, {keys} keys, clustered", ours, ("pyfixest", peer, 3))
+
+
 if __name__ == "__main__":
     header("Work", "Squarely", "Peer", "Peer's time", "Ratio", "Goal")
     linear = (line, small, polynomial, columns, factor, command, csv, wide_csv, groups, pixels, rolling)
-    for job in (*linear, theil_sen, robust, curve, small_curve, curves, voigts, rates, shared, errors_in_x):
+    for job in (*linear, absorbed, theil_sen, robust, curve, small_curve, curves, voigts, rates, shared, errors_in_x):
         if job.__name__ in sys.argv or len(sys.argv) == 1:
             job()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from squarely.api.views.clusters import WAYS, by_way
 from squarely.api.views.matrices import Matrices
 from squarely.api.views.stacked import Stacked
 from squarely.errors import DataError
@@ -161,7 +162,7 @@ class Arguments:
         if len({*self.xs, *ys}) < len(self.xs) + len(ys):
             raise DataError(f"A column is given twice among x ({listing(self.xs)}) and y. Use each column once.")
         stacks = self._stacks(ys, x, extras) if len(ys) > 1 or (ys and by_series and _is_several(y)) else {}
-        extras = _by_response(extras)
+        extras = _by_response(by_way(extras, self._table) if "cluster" in extras else extras)
         self._extras = {
             option: value if isinstance(value, str) or is_scalar(value) else self._add((None, value), option)
             for option, value in extras.items()
@@ -301,6 +302,9 @@ class Arguments:
 
     def column_of(self, extra: str) -> str:
         return self.source.resolve(self._extras[extra])
+
+    def clusters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.column_of(way) for way in WAYS if way in self._extras))
 
     def roles(self) -> tuple[list[str], str]:
         """Return the columns of x and y. Unless told: those named x and y, or else the only usable ones, in order."""

@@ -19,6 +19,7 @@ from squarely.solvers.dataset import Dataset, load_rows
 from squarely.solvers.linear.sums import solve_sums, sum_source
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution
+from squarely.table.memory import Memory
 from squarely.table.source import Source
 
 
@@ -73,6 +74,11 @@ def _may_start_earlier(solution: Solution) -> bool:
 
 def _solve(request: Request) -> tuple[Solution, Dataset]:
     problem, source, settings = request.problem, request.source, request.settings
+    if len(problem.model.absorbed) == 1 and settings.is_classical(problem) and not isinstance(source, Memory):
+        from squarely.solvers.absorbed.solving import solve_streamed
+
+        solution = solve_streamed(problem, source)
+        return solution, Dataset(solution.problem, source)
     if not settings.sums_suffice(problem):
         solution = _in_memory(request)
         return solution, Dataset(solution.problem, source)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from squarely.api.arguments import Arguments, is_scalar
-from squarely.api.settings import whole
+from squarely.api.settings import refuse_many_absorbing, whole
 from squarely.errors import DataError
 from squarely.models import equation, formula
 from squarely.models.callables.building import function_model
@@ -16,6 +16,7 @@ from squarely.models.expressions.calculus import derivative
 from squarely.models.expressions.parser import parse
 from squarely.models.expressions.tokens import outside_backticks
 from squarely.models.expressions.tree import Node, call, column, leaves, number, substitute, times
+from squarely.models.formula.absorbing import absorbing, bar_in
 from squarely.models.indexing import global_model, indexed_by
 from squarely.models.model import MAX_PARAMETERS, Model, Origin, plain_model
 from squarely.models.named import CURVES, PEAKS, POLYNOMIALS, curve_name, unknown_curve
@@ -56,12 +57,15 @@ def _written_model(text: str, arguments: Arguments, per: str | None) -> Model:
         return sum_model(written, tuple(xs), y)
     if _MEANT_AS_NAME.fullmatch(text):
         raise DataError(unknown_curve(text))
-    if outside_backticks(text, "~") and not formula.is_nonlinear(text, arguments.source, arguments.roles):
+    if bar := bar_in(text):
+        model = formula.formula_model(text[:bar], arguments.source, arguments.roles, per)
+        model = absorbing(model, text, bar, arguments.source)
+    elif outside_backticks(text, "~") and not formula.is_nonlinear(text, arguments.source, arguments.roles):
         model = formula.formula_model(text, arguments.source, arguments.roles, per)
     else:
         model = equation.equation_model(text, arguments.source, arguments.roles, arguments.y is not None)
         equation.refuse_stray_columns(model, arguments.xs)
-    used = [*model.numeric, *model.levels, *model.responses]
+    used = [*model.numeric, *model.labels, *model.responses]
     lone_y = None if model.responses and arguments.series else arguments.y  # That has a refusal of its own.
     if unused := [name for name in (*arguments.xs, lone_y) if name and name not in used]:
         raise DataError(f"The model does not use `{unused[0]}`. Call it by that name in the model, or do not pass it.")
@@ -111,7 +115,13 @@ def model_of(options: Mapping[str, Any], arguments: Arguments, index_by: str | N
         )
     if model.response_key:
         arguments.stack_responses(model)
+    if model.absorbed and options.keys() & {"bounds", "fixed"}:
+        raise DataError(
+            "`bounds` and `fixed` cannot be used with absorbed factors. "
+            "To hold a coefficient, take its term from y, as in I(y - 2*z) ~ x | firm."
+        )
     if index_by:
+        refuse_many_absorbing(model)
         model = indexed_by(model, index_by, _shared_names(options.get("share", ()), model))
     if model.index:
         return global_model(model, arguments.source, options.get("bounds"), options.get("fixed"))

@@ -150,7 +150,16 @@ class Keywords(TypedDict, total=False):
     ]
     cov: Annotated[str | None, Option("KIND", "Sandwich errors: hc0 to hc3, or hac.", ERRORS)]
     lags: Annotated[int | None, Option("N", "For hac.", ERRORS, int)]
-    cluster: Annotated[Column | None, Option("COL", "Labels of rows whose errors are correlated.", ERRORS)]
+    cluster: Annotated[
+        Column | None,
+        Option(
+            "COL",
+            "Labels of rows whose errors are correlated. Repeat it to cluster two ways.",
+            ERRORS,
+            list,
+            python='Labels of rows whose errors are correlated: a column, or several, as in ["firm", "year"].',
+        ),
+    ]
     sheet: Annotated[str | int | None, Option("NAME", "A workbook's sheet, by name or position from 1.", FILES)]
     table: Annotated[
         int | str | None, Option("N", "Which table of a file that holds several, from 1; `all` joins them.", FILES)

@@ -8,7 +8,7 @@ from squarely.api.arguments import Arguments
 from squarely.api.lone_data import lone_table, typed_table
 from squarely.api.modelling import model_of, stated_noise
 from squarely.api.options import OPTIONS
-from squarely.api.settings import check_for_responses, settings_of, suited_to
+from squarely.api.settings import check_for_absorbed, check_for_responses, refuse_many_absorbing, settings_of, suited_to
 from squarely.errors import DataError
 from squarely.io.files import is_file
 from squarely.models.model import Origin
@@ -150,11 +150,14 @@ def make_request(given: Mapping[str, Any], by: Any = None, *, provisional: bool 
         each = arguments.of_one_series(options.get("model")) if is_apart else arguments
         model = model_of(options, each, _index_column(options, arguments, indexing, by is not None))
         settings = suited_to(model, settings, options.get("start"))
-        cluster = arguments.column_of("cluster") if "cluster" in options else None
-        problem = Problem(model, noise=stated_noise(options, arguments, model, settings.method), cluster=cluster)
+        noise = stated_noise(options, arguments, model, settings.method)
+        problem = Problem(model, noise=noise, cluster=arguments.clusters())
+        check_for_absorbed(problem, settings)
         check_for_responses(problem, settings)
         keys = list(dict.fromkeys(map(arguments.column_of, grouping)))
     source, keys = arguments.source, list(dict.fromkeys([*keys, *_series(arguments, options, problem)]))
+    if keys or by is not None:
+        refuse_many_absorbing(problem.model)
     if "pint" in sys.modules or "astropy" in sys.modules:
         units = {name: unit_of(source.describe(name).original) for name in problem.numeric()}
         problem = problem._replace(units={name: unit for name, unit in units.items() if unit is not None})

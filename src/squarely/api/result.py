@@ -320,6 +320,12 @@ class Fit:
         weights = self._fitted.solution.details.row_weights
         return np.ones(len(self.rows)) if weights is None else weights.copy()
 
+    def effects(self) -> Any:
+        """Return a table of the absorbed factors' levels: factor, level, effect, n and set."""
+        from squarely.inference.effects import effects_table
+
+        return as_kind(effects_table(self._fitted.solution), self._fitted.frame_kind)
+
     def influence(self) -> Any:
         """Return a table of row, leverage, standardized, studentized and cooks_distance."""
         from squarely.inference.influence import influence

@@ -11,6 +11,7 @@ import numpy as np
 
 from squarely.api.options import Column, Keywords, X, Y, takes_options
 from squarely.api.request import Request, make_request
+from squarely.api.settings import refuse_many_absorbing
 from squarely.api.views.chosen import Chosen
 from squarely.api.views.stacked import Stacked
 from squarely.errors import DataError
@@ -142,6 +143,7 @@ def rolling_frame(request: Request, window: Any, on: str | None, min_rows: int |
     problem, source = request.problem, request.source
     if problem.model.responses:
         raise DataError("Windows are of one response, and the model has several. Give one equation at a time.")
+    refuse_many_absorbing(problem.model)
     count, span = _extent(window)
     if on and span is None:
         raise DataError(

@@ -80,6 +80,28 @@ def check_for_responses(problem: Problem, settings: Settings) -> None:
         )
 
 
+def refuse_many_absorbing(model: Model) -> None:
+    if model.absorbed:
+        raise DataError(
+            "Absorbed factors are for one fit of one y to a whole table, and not for groups or windows. "
+            "Choose rows with `where`, or give each group its own slope and effects, as in y ~ x:g | firm^g."
+        )
+
+
+def check_for_absorbed(problem: Problem, settings: Settings) -> None:
+    """Refuse what cannot be done with absorbed factors."""
+    if not problem.model.absorbed:
+        return
+    way_out = "Or, if it has few levels, write the factor before |, as in y ~ x + C(firm)."
+    if not settings.method.is_least_squares or not problem.noise.rows_separate or problem.noise.follows_curve:
+        raise DataError(
+            "Factors are absorbed only by least squares, with any `weights` or `yerr` known before the fit. "
+            f"Leave out the other method or errors. {way_out}"
+        )
+    if settings.cov and settings.cov not in _CLUSTERED_COVS:
+        raise DataError(f"With absorbed factors, use hc0, hc1 or `cluster`, and not {settings.cov}. {way_out}")
+
+
 def _is_free_line(model: Model) -> bool:
     terms = model.terms
     return bool(model.is_line and terms and terms.intercept and not (terms.factors or model.bounds or model.fixed))

@@ -88,6 +88,9 @@ def fitting_of(state: State) -> dict[str, Any]:
     low, high, fixed, start = (_by_parameter(state, part) for part in OF_PARAMETER)
     bounds = {name: (low.get(name), high.get(name)) for name in low | high}
     options = values_of(state, _FITTING) | {"bounds": bounds, "fixed": fixed, "start": start}
+    if "cluster" in state:
+        ways = columns_of(state, "cluster")
+        options["cluster"] = ways if len(ways) > 1 else ways[0]
     if span := state.get("range"):
         options["where"] = f"({options['where']}) and {span}" if "where" in options else str(span)
     joined = {"share": [""]} if "together" in state else {}  # as a command asks for one fit that shares nothing

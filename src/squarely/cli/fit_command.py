@@ -12,7 +12,7 @@ from squarely.cli.flags import Data, Outputs, check_data, flag_name, with_data, 
 if TYPE_CHECKING:
     from squarely.api.answers.describing import Answers
 
-_ONE_FIT_ONLY = ("test", "anova", "means", "calibration", "steps", "steps_format", "answer", "diagnostics")
+_ONE_FIT_ONLY = ("test", "anova", "means", "calibration", "steps", "steps_format", "answer", "diagnostics", "effects")
 _NOT_FOR_WINDOWS = ("inverse", "unknowns", "derive", *_ONE_FIT_ONLY, "report", "save", "at", "plot")
 
 
@@ -56,6 +56,8 @@ def _answers(options: Options, by: list[str] | None, questions: Questions, outpu
     answers = answers_to(options, by, questions, drawing)
     # The document and the plot may still refuse, so they come before any other file is written.
     shown = answers.document().render(outputs.form)
+    if outputs.effects:
+        cast("Answers", answers).effects().write_table(outputs.effects)
     if outputs.plot:
         answers.plot(outputs.plot)
     if outputs.output:
@@ -85,7 +87,7 @@ def fit(
     check_outputs(
         data,
         figures=[outputs.plot, outputs.diagnostics],
-        tables=[outputs.output],
+        tables=[outputs.output, outputs.effects],
         others=[outputs.report, outputs.save],
     )
     with progress_bar() as progress:

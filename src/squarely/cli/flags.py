@@ -33,6 +33,7 @@ class Outputs(NamedTuple):
     diagnostics: Annotated[str, Option("FILE", "Save the diagnostic figure.", OUTPUT)] = ""
     report: Annotated[str, Option("FILE", "Write a self-contained HTML report.", OUTPUT)] = ""
     save: Annotated[str, Option("FILE", "Save the fit, for `squarely predict`.", OUTPUT)] = ""
+    effects: Annotated[str, Option("FILE", "Write the absorbed factors' effects, as a table.", OUTPUT)] = ""
     output: Annotated[
         str, Option("FILE", "Write the table of results as .csv, .parquet or .xlsx.", OUTPUT, flag="-o --output")
     ] = ""
@@ -83,7 +84,7 @@ def _by_name(items: list[str], name: str, option: Option) -> dict[str, Any]:
 def _keyword(name: str, option: Option, value: Any) -> Any:
     if option.flag.startswith("--no-"):
         return False
-    if name in ("y", "yerr") and len(value) == 1:
+    if name in ("y", "yerr", "cluster") and len(value) == 1:
         return value[0]
     if name == "yerr" and all("=" in item for item in value):  # one for each response
         return ",".join(value)

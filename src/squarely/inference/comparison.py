@@ -102,11 +102,22 @@ def _check_same_y(fits: Sequence[Fitted], labels: Sequence[str]) -> None:
             )
 
 
+def _has_every_term(large: Model, small: Model) -> bool:
+    """Say whether a model with absorbed factors has another's factors, and all its columns as they are written."""
+    if not (large.absorbed and large.terms and small.terms) or large.response != small.response:
+        return False
+    is_covered = all(any(set(parts) <= set(own) for own in large.absorbed) for parts in small.absorbed)
+    columns = set(small.terms.columns[small.terms.intercept :])
+    return is_covered and large.terms.offset == small.terms.offset and columns <= set(large.terms.columns)
+
+
 def _contains(large: Fitted, small: Fitted) -> bool:
     """Say whether the larger model can make the smaller one's curve exactly."""
     big, little = large.solution, small.solution
     if not (large.has_rows and small.has_rows and big.has_profile and little.has_profile):
         return False
+    if big.problem.model.absorbed or little.problem.model.absorbed:
+        return _has_every_term(big.problem.model, little.problem.model)
     is_joint = not (big.problem.noise.rows_separate and little.problem.noise.rows_separate)
     if is_joint and not math.isclose(big.estimates.log_weight, little.estimates.log_weight):
         return False  # Their covariances differ, though the diagonals do not.
@@ -153,7 +164,7 @@ def aicc(solution: Solution) -> float:
 
 def _r_squared(solution: Solution, solutions: Sequence[Solution]) -> float:
     """Without an intercept, R² is measured about zero, which would flatter it. Measure it as the others do."""
-    centred = [s.estimates for s in solutions if not s.problem.model.terms or s.problem.model.terms.intercept]
+    centred = [s.estimates for s in solutions if statistics.is_centred(s)]
     if not centred or any(each is solution.estimates for each in centred):
         return solution.estimates.r_squared
     worst = min(centred, key=lambda each: each.r_squared)
@@ -177,7 +188,7 @@ def compare(fits: Sequence[Fitted], labels: Sequence[str]) -> dict[str, list[obj
     table: dict[str, Sequence[object] | np.ndarray] = {
         "model": labels,
         "index": range(len(fits)),
-        "parameters": [len(solution.params) for solution in solutions],
+        "parameters": [len(each.params) + statistics.absorbed_count(each) for each in solutions],
         "rss": [rss for rss, _ in squares],
         "r_squared": [r_squared for _, r_squared in squares],
         "aicc": scores,

@@ -133,5 +133,5 @@ def line_coefficients(solution: Solution) -> tuple[float, float]:
     if not terms or model.fixed:
         return named.get("intercept", math.nan), named.get("slope", math.nan)
     coefficients = (solution.params * terms.factors if terms.factors else solution.params).tolist()
-    intercept = coefficients[0] if terms.intercept else math.nan if terms.offset else 0.0
+    intercept = coefficients[0] if terms.intercept else math.nan if terms.offset or model.absorbed else 0.0
     return intercept, coefficients[-1] if terms.is_line else math.nan

@@ -136,6 +136,10 @@ def rows_to_work(fitted: Fitted) -> Observed:
     """Return the rows of a fit that can be worked by hand, and refuse any other."""
     if fitted.solution.problem.model.responses:
         raise FitError("Worked steps are for one response. Fit one equation at a time.")
+    if fitted.solution.problem.model.absorbed:
+        raise FitError(
+            "Worked steps show every coefficient. Write the absorbed factors before |, as in y ~ x + C(firm)."
+        )
     solution = fitted.solution
     terms = solution.problem.model.terms
     if not terms or not solution.method.is_least_squares:

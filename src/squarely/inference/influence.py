@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from squarely.errors import FitError
 from squarely.inference.responses.parts import response_column
 from squarely.inference.sample import linearised, weighted_residuals
 from squarely.kernels.lanes import Array
@@ -32,6 +33,11 @@ def orthonormal(columns: Array) -> Array:
 
 
 def weighted_basis(solution: Solution, observed: Observed) -> Array:
+    if solution.problem.model.absorbed:
+        raise FitError(
+            "Leverage, and all that follows from it, is not worked out with absorbed factors. "
+            "Use `residuals` and `plot`; or, if it has few levels, write the factor before |, as in y ~ x + C(firm)."
+        )
     observed = linearised(solution, observed)
     return observed.noise.decorrelate(observed, solution.curve.basis(observed.rows))
 

@@ -40,6 +40,7 @@ def _why_none(fitted: Fitted) -> str | None:
     solution, model, noise = fitted.solution, fitted.solution.problem.model, fitted.solution.problem.noise
     obstacles = {
         "it has several responses": model.responses,
+        "it has absorbed factors": model.absorbed,
         "its weights follow the fit": noise.follows_curve,
         "it is not linear in its parameters, or has bounds": not is_quadratic(solution.problem) or model.bounds,
         "its method or its errors tie the rows together": not (

@@ -44,7 +44,7 @@ _PIECE = 2**17  # values of the basis that fit in cache
 
 def predictors(problem: Problem) -> list[str]:
     model = problem.model
-    return [name for name in dict.fromkeys([*model.inputs, *model.levels]) if name != model.response_key]
+    return [name for name in dict.fromkeys([*model.inputs, *model.labels]) if name != model.response_key]
 
 
 def _is_scalar(value: Any) -> bool:
@@ -55,7 +55,7 @@ def _is_path(problem: Problem, x: Any) -> bool:
     """Tell the name of a file from a value, such as a date or a factor's level, that is given as text."""
     if isinstance(x, str):
         return not (is_value(x) or re.match(MONTH_NAME, x)) and not set(predictors(problem)) <= set(
-            problem.model.levels
+            problem.model.labels
         )
     return is_file(x) and not isinstance(x, list | tuple)
 
@@ -162,10 +162,10 @@ def _read_points(problem: Problem, points: Any) -> Rows:
     lone = len(predictors(problem)) == len(source.names) == 1 and source.names[0] not in response
     own = {name: source.names[0] if lone else source.resolve(name) for name in [*predictors(problem), *wanted]}
     numeric, parts = list(dict.fromkeys([*model.inputs, *wanted])), []
-    labels = [own[name] for name in model.levels] if own else source.names[:1]  # Any column can count the rows.
+    labels = [own[name] for name in model.labels] if own else source.names[:1]  # Any column can count the rows.
     for batch in source.batches([own[name] for name in numeric], labels):
         columns = {name: _in_fit_zone(problem, source, name, own[name], batch.columns[own[name]]) for name in numeric}
-        levels_read = {name: batch.labels[own[name]] for name in model.levels}
+        levels_read = {name: batch.labels[own[name]] for name in model.labels}
         parts.append(batch._replace(columns=columns, labels=levels_read).rows(problem.clocks))
     rows = concatenate(parts)
     rows.usable()
@@ -234,9 +234,19 @@ def standard_errors(solution: Solution, rows: Rows) -> Array:
         return basis.mixed(solution.uncertainty.mix).lengths()
     is_opaque = isinstance(solution.problem.model.body, Function)  # It may mix rows, and be unsafe on threads.
     pieces = spans(rows.size, 1 if is_opaque else rows.size * len(solution.params) // _PIECE)
-    return np.concatenate(
+    errors = np.concatenate(
         in_parallel(lambda span: norm(solution.mixed(solution.curve.basis(rows.take(span)).T), axis=0), pieces)
     )
+    return np.hypot(errors, _errors_of_effects(solution, rows)) if solution.problem.model.absorbed else errors
+
+
+def _errors_of_effects(solution: Solution, rows: Rows) -> Array | float:
+    """Return the error of the mean of y at each row's level. It is known for one factor and classical errors."""
+    from squarely.solvers.absorbed.curve import AbsorbedCurve
+
+    if not isinstance(curve := solution.curve, AbsorbedCurve) or len(curve.factors) > 1 or not solution.is_classical:
+        return np.nan
+    return solution.mixed(np.sqrt(curve.variance_of_means(rows)))
 
 
 def extrapolated(solution: Solution, rows: Rows) -> Array:

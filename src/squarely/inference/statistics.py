@@ -19,8 +19,13 @@ class FTest(NamedTuple):
 
 def is_centred(solution: Solution) -> bool:
     """Say whether R² measures from the mean of y. Without an intercept it measures from zero."""
-    terms = solution.problem.model.terms
-    return terms is None or terms.intercept or bool(solution.problem.model.responses)
+    model = solution.problem.model
+    return model.terms is None or model.terms.intercept or bool(model.responses or model.absorbed)
+
+
+def absorbed_count(solution: Solution) -> int:
+    """Count the degrees of freedom that the effects of absorbed factors take."""
+    return solution.n - solution.df - len(solution.params) if solution.problem.model.absorbed else 0
 
 
 def residual_sd(solution: Solution) -> float | dict[str, float]:
@@ -40,8 +45,9 @@ def correlation(solution: Solution) -> float:
     terms, details = solution.problem.model.terms, solution.details
     if details.r is not None:
         return details.r
+    is_line = terms and terms.is_line and not details.absorbed
     size = math.sqrt(solution.estimates.r_squared) if solution.estimates.r_squared >= 0 else math.nan
-    return math.copysign(size, solution.params[-1] * (terms.factors or [1])[-1]) if terms and terms.is_line else size
+    return math.copysign(size, solution.params[-1] * (terms.factors or [1])[-1]) if terms and is_line else size
 
 
 def _wald_f(solution: Solution, tested: slice) -> float:
@@ -72,7 +78,7 @@ def joint_f(solution: Solution, tested: slice) -> FTest:
 def overall_f(solution: Solution) -> FTest:
     """Test that every coefficient but the intercept is zero. With other than classical errors, it is Wald's test."""
     terms = solution.problem.model.terms
-    count, df = len(solution.params) - is_centred(solution), solution.uncertainty.test_df
+    count, df = len(solution.params) - (terms is None or terms.intercept), solution.uncertainty.test_df
     if terms is None or not count or not df or solution.problem.model.responses:
         return FTest(math.nan, count, df, math.nan)
     return joint_f(solution, slice(terms.intercept, len(solution.params)))
@@ -97,7 +103,7 @@ def estimated_count(solution: Solution) -> int:
     """Count the parameters, with each residual SD unless it is known, and any correlation that is estimated."""
     has_several = isinstance(solution.problem.noise, OwnScatter)
     scatters = len(solution.problem.model.responses) if has_several else not solution.known_errors
-    return len(solution.params) + scatters + solution.method.estimates_correlation
+    return len(solution.params) + absorbed_count(solution) + scatters + solution.method.estimates_correlation
 
 
 def aic(solution: Solution) -> float:

@@ -33,7 +33,7 @@ def _scatter(codes: Array, values: Array, places: Array, out: Array) -> None:
         places[code] += 1
 
 
-def _frozen(array: Array) -> Array:
+def frozen(array: Array) -> Array:
     """Return a contiguous read-only view, so that the kernels see one type."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
@@ -44,7 +44,7 @@ class Partition:
     """The groups of rows that share a code, in order of code."""
 
     def __init__(self, codes: Array, bound: int) -> None:
-        self._codes = _frozen(codes)
+        self._codes = frozen(codes)
         self._compiled = compiling(len(codes) * _SECONDS_A_ROW)
         self._spans = spans(len(codes), min(thread_count(), len(codes) // max(_ROWS_PER_COUNT * bound, _LEAST_ROWS)))
         counts, first_rows = np.zeros((len(self._spans), bound), np.int64), np.zeros(bound, np.int64)
@@ -61,7 +61,7 @@ class Partition:
 
     def arrange(self, values: Array) -> Array:
         """Put a column of 8-byte values in order of group."""
-        bits, out = _frozen(values).view(np.int64), np.empty(len(values), np.int64)
+        bits, out = frozen(values).view(np.int64), np.empty(len(values), np.int64)
         jobs = list(zip(self._spans, self._places.copy()))
         in_parallel(lambda job: _scatter(self._compiled, self._codes[job[0]], bits[job[0]], job[1], out), jobs)
         return out.view(values.dtype)

@@ -121,6 +121,7 @@ class Model:
     body: Linear | Equation | Indexed | Function
     parameters: tuple[Parameter, ...]  # in the order in which they are reported
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of each factor
+    absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of labels that make each factor after a formula's |
     response_key: str | None = None  # of several responses: the factor that says which one a row is of
     index: Mapping[str, str] = field(default_factory=dict)  # the column by whose levels each indexed parameter varies
     definitions: Mapping[str, Node] = field(default_factory=dict)  # in columns and parameters, without their indexes
@@ -186,7 +187,20 @@ class Model:
     @cached_property
     def x(self) -> str | None:
         """The predictor, if there is just one."""
-        return self.inputs[0] if len(self.inputs) == 1 and not self.levels else None
+        return self.inputs[0] if len(self.inputs) == 1 and not (self.levels or self.absorbed) else None
+
+    @cached_property
+    def absorbed_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for parts in self.absorbed for name in parts))
+
+    @cached_property
+    def absorbed_text(self) -> str:
+        return " + ".join(map("^".join, self.absorbed))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The columns of labels that a prediction needs."""
+        return list(dict.fromkeys([*self.levels, *self.absorbed_columns])) if self.absorbed else list(self.levels)
 
     @cached_property
     def responses(self) -> tuple[str, ...]:
@@ -210,7 +224,8 @@ class Model:
     @cached_property
     def is_line(self) -> bool:
         """Whether this is a straight line in a column as it stands."""
-        return bool(self.terms and self.terms.is_line and self.terms.variables[0].op == "column")
+        terms = None if self.absorbed else self.terms
+        return bool(terms and terms.is_line and terms.variables[0].op == "column")
 
     @cached_property
     def inner_inputs(self) -> list[str]:

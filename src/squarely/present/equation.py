@@ -152,14 +152,23 @@ def _template(solution: Solution) -> Node:
     return substitute(model.right, "parameter", {name: unbound(text) for name, text in texts.items()})
 
 
+def _with_effects(solution: Solution) -> Node:
+    """Write the terms with their coefficients, and then the name of each absorbed factor's effect."""
+    model = solution.problem.model
+    assert model.terms
+    terms = [times(unbound(figure(value, _LEAST)), node) for value, node in zip(solution.params, model.terms.columns)]
+    effects = [unbound(f"effect[{'^'.join(map(quoted, parts))}]") for parts in model.absorbed]
+    return added([*terms, *filter(None, [model.terms.offset]), *effects])
+
+
 @np.errstate(all="ignore")
 def _right(solution: Solution, brief: bool = False) -> Node:
     if isinstance(part := solution.curve, OneResponse):
         return own_part(part.whole.problem.model, _right(part.whole), part.name)
     if isinstance(solution.problem.model.body, Function):
         return _call(solution)
-    if solution.problem.model.index:
-        return _template(solution)
+    if solution.problem.model.index or solution.problem.model.absorbed:
+        return _template(solution) if solution.problem.model.index else _with_effects(solution)
     model, curve, rows = solution.problem.model, solution.curve, _probe(solution)
     values = curve.values(rows)
     tolerance, named = _tolerance(solution, values), estimates.values(solution)

@@ -59,7 +59,7 @@ def _opening(fitted: Fitted, at: Any, look: Look, checked: bool) -> Iterator[Sec
     yield Section.of(*blocks[:table], *plot, Title("Estimates"), *blocks[table:])
     if checked and (fitted.has_rows or "checks" in fitted.cache):
         yield one_fit.checks(fitted)
-    if fitted.has_rows and solution.sigma > 0:
+    if fitted.has_rows and solution.sigma > 0 and not solution.problem.model.absorbed:
         yield Section.of(Picture(_DIAGNOSTICS, rendered(diagnostics.draw(fitted, level, False), "svg")))
     if at is not None or x:
         rows = _five_points(solution, str(x)) if at is None else prediction.new_rows(solution.problem, at)

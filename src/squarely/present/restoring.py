@@ -35,6 +35,7 @@ from squarely.models.rates.system import SOLUTION, STATE, SYSTEM, is_well_formed
 from squarely.noise.kinds import noise_of
 from squarely.noise.responses import OwnScatter
 from squarely.present.saved import FORMAT, FRAME_ROWS, GROUPS_FORMAT, NOISE_KEYS, VERSION, digest
+from squarely.present.saved_effects import absorbed_curve
 from squarely.solvers.curves.curve import NonlinearCurve
 from squarely.solvers.indexed.curve import Blocks, IndexedCurve
 from squarely.solvers.linear.curve import LinearCurve
@@ -114,6 +115,7 @@ def _model(saved: Any, linear: Any) -> Model:
             for name in saved["names"]
         ),
         levels={name: tuple(map(str, levels)) for name, levels in saved["levels"].items()},
+        absorbed=tuple(tuple(map(str, parts)) for parts in saved.get("absorbed", ())),
         response_key=saved.get("response_key"),
         definitions={name: _node(tree) for name, tree in saved.get("definitions", {}).items()},
         orders=tuple(map(_node, saved.get("orders", ()))),
@@ -151,7 +153,7 @@ def problem_from(saved: Any) -> Problem:
             for name, (per, origin, zone, form) in saved["clocks"].items()
         },
         noise=noise_of({option: _node(errors[key]) for option, key in NOISE_KEYS.items() if errors.get(key)}),
-        cluster=errors["cluster"],
+        cluster=(cluster,) if isinstance(cluster := errors["cluster"], str) else tuple(map(str, cluster or ())),
         units=dict(saved["units"]),
     )
 
@@ -175,6 +177,8 @@ def _curve(saved: Any, model: Model, params: Array) -> Curve:
     root = _array(saved["root"], p, p)
     if not model.terms:
         return NonlinearCurve(model, params, root)
+    if model.absorbed:
+        return absorbed_curve(saved["absorbed"], model, params, root)
     frame = _array([linear[row] for row in FRAME_ROWS], 4, int(model.terms.layout.sum()))
     return LinearCurve(model.terms, frame, _array(linear["whitening"], p, p), root)
 

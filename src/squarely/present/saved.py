@@ -22,7 +22,9 @@ from squarely.noise.kinds import NOISE_OPTIONS
 from squarely.noise.responses import OwnScatter
 from squarely.present.document import strict
 from squarely.present.equation import equation
+from squarely.present.saved_effects import effects_members
 from squarely.present.summary import quantities
+from squarely.solvers.absorbed.curve import AbsorbedCurve
 from squarely.solvers.indexed.curve import IndexedCurve
 from squarely.solvers.linear.curve import LinearCurve
 from squarely.solvers.problem import Problem
@@ -76,6 +78,7 @@ def _model(model: Model) -> dict[str, Any]:
     kind = model.curve_name or model.origin.value
     parts |= {"arguments": model.arguments} if model.arguments else {}
     parts |= {"response_key": model.response_key} if model.response_key else {}
+    parts |= {"absorbed": model.absorbed} if model.absorbed else {}
     parts |= {"parts": model.parts} if model.parts else {}
     parts |= {"index": model.index, "template": _model(template_of(model))} if model.index else {}
     parts |= {"definitions": {name: _tree(node) for name, node in model.definitions.items()}}
@@ -99,10 +102,11 @@ def problem_members(problem: Problem) -> dict[str, Any]:
             "running code. Write the model as an equation, or with only operators and NumPy's ufuncs."
         )
     trees, terms = problem.noise.as_given().trees(), problem.model.terms
+    cluster = problem.cluster if len(problem.cluster) > 1 else next(iter(problem.cluster), None)
     return {
         "model": _model(problem.model),
         "clocks": {name: [c.per, c.origin and str(c.origin), c.zone, c.form] for name, c in problem.clocks.items()},
-        "errors": {key: _tree(trees.get(option)) for option, key in NOISE_KEYS.items()} | {"cluster": problem.cluster},
+        "errors": {key: _tree(trees.get(option)) for option, key in NOISE_KEYS.items()} | {"cluster": cluster},
         "units": problem.units,
         "linear": terms and _terms(terms),
     }
@@ -115,6 +119,7 @@ def solution_members(solution: Solution) -> dict[str, Any]:
         if isinstance(curve, LinearCurve)
         else None,
         **({"blocks": curve.blocks._asdict()} if isinstance(curve, IndexedCurve) else {"root": curve.root}),
+        **({"absorbed": effects_members(curve)} if isinstance(curve, AbsorbedCurve) else {}),
         **solution.estimates._asdict(),
         **solution.uncertainty._asdict(),
         "test_df": float(solution.uncertainty.test_df),
@@ -139,6 +144,6 @@ def write(members: dict[str, Any], path: Any, inputs: list[str]) -> None:
 
 def save(fitted: Fitted, path: Any) -> None:
     shared, own = problem_members(fitted.solution.problem), solution_members(fitted.solution)
-    linear = own["linear"] and shared["linear"] | own["linear"]
+    linear = shared["linear"] if "absorbed" in own else own["linear"] and shared["linear"] | own["linear"]
     head = {"format": FORMAT, "version": VERSION, "equation": equation(fitted.solution)}
     write(head | shared | own | {"linear": linear} | _from_rows(fitted), path, fitted.inputs)

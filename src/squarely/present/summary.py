@@ -49,7 +49,7 @@ def _multiplying(law: Law, solution: Solution) -> str:
 
 def _sentence(solution: Solution) -> str:
     model = solution.problem.model
-    if not (model.terms and model.terms.is_line) or model.responses:
+    if not (model.terms and model.terms.is_line) or model.responses or model.absorbed:
         return _explained(solution)
     slope = float(solution.params[-1]) if model.fixed else estimates.line_coefficients(solution)[1]
     x = model.x if model.is_line else show(model.terms.variables[0])
@@ -166,6 +166,8 @@ def _statistics(solution: Solution) -> Iterator[tuple[str, str]]:
     yield "rows", f"{solution.n:,}"
     yield "R²" if statistics.is_centred(solution) else "R² (uncentred)", share(solution.estimates.r_squared)
     yield "adjusted R²", share(statistics.adjusted_r_squared(solution))
+    if solution.details.within_r_squared is not None:
+        yield "within R²", share(solution.details.within_r_squared)
     if solution.known_errors:
         chi2, p = statistics.chi_square(solution)
         name = "deviance" if solution.problem.noise.is_discrete else "χ²"
@@ -200,6 +202,7 @@ def _model_notes(solution: Solution) -> Iterator[str]:
         yield f"Parameters: {', '.join(template_of(model).names)}. Columns: {', '.join(model.inputs) or 'none'}."
         if "*" not in model.text and "*" in show(model.right):
             yield f"Read as {show_equations(model)}."
+    yield from (f"Absorbed {name}: {counted(size, 'level')}." for name, size in (details.absorbed or {}).items())
     yield from model.remarks
     yield from _unlisted_notes(model)
     if model.response.op != "column":
@@ -242,13 +245,18 @@ def _uncertainty_notes(solution: Solution) -> Iterator[str]:
     details, uncertainty = solution.details, solution.uncertainty
     if isinstance(solution.problem.noise, OwnScatter):
         yield "Each response has its own scatter, by maximum likelihood."
-    if solution.problem.cluster:
-        yield f"Standard errors are clustered by {solution.problem.cluster} ({details.clusters:,} clusters)."
+    if cluster := solution.problem.cluster:
+        counts = details.cluster_counts or {cluster[0]: details.clusters or 0}
+        ways = " and ".join(f"{name} ({count:,} clusters)" for name, count in counts.items())
+        yield f"Standard errors are clustered by {ways}."
     elif uncertainty.cov_type != "classical":
         lags = "" if details.lags is None else f" (Newey-West, {details.lags} lags)"
         yield f"Standard errors are {uncertainty.cov_type.upper()}{lags}."
     if not solution.df:
         yield "There are only as many rows as parameters, so the scatter cannot be measured."
+    elif details.absorbed and (len(details.absorbed) > 1 or uncertainty.digits < _FULL_DIGITS):
+        how = "by iteration" if len(details.absorbed) > 1 else "in float64"
+        yield f"The effects were found {how}: rely on about {math.floor(uncertainty.digits)} digits of these results."
     elif uncertainty.digits < 1:
         yield "The fit is closer than one pass over the rows can resolve: no digits of the standard errors are known."
     elif uncertainty.digits < _FULL_DIGITS:
@@ -264,6 +272,8 @@ def _row_notes(fitted: Fitted) -> Iterator[str]:
         yield f"{what}: {fitted.numbering.several(details.downweighted, _MOST_ROWS_NAMED)}."
     if counts.incomplete:
         yield f"Dropped {counted(counts.incomplete, 'row')} with a missing value."
+    if details.singletons:
+        yield f"Dropped {counted(details.singletons, 'singleton')}: a row alone in a level says nothing of the terms."
     if counts.excluded:
         yield f"Excluded {counted(counts.excluded, 'row')}, as asked."
     if counts.weightless:

@@ -1,11 +1,12 @@
 """A model together with what is known of the errors, and the rows that are fit to use for it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from squarely.errors import DataError
+from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import evaluate_twice
 from squarely.models.expressions.tree import Node, leaves, show
 from squarely.models.model import Model
@@ -19,8 +20,9 @@ class Problem(NamedTuple):
     model: Model
     clocks: Mapping[str, Clock] = {}  # of the predictors that are times
     noise: Noise = EQUAL
-    cluster: str | None = None  # the column that labels rows whose errors are correlated
+    cluster: tuple[str, ...] = ()  # the columns that label rows whose errors are correlated
     units: Mapping[str, str] = {}  # of the columns that were quantities
+    sieve: Callable[[Rows], Array] | None = None  # gives the places of the rows to use, if a fit dropped singletons
 
     def numeric(self) -> list[str]:
         if self.noise is EQUAL:
@@ -29,7 +31,7 @@ class Problem(NamedTuple):
         return list(dict.fromkeys([*self.model.numeric, *more]))
 
     def labels(self) -> list[str]:
-        return list({**self.model.levels, self.cluster: ()} if self.cluster else self.model.levels)
+        return list(dict.fromkeys([*self.model.labels, *self.cluster])) if self.cluster else self.model.labels
 
     def unchecked(self, rows: Rows) -> Observed:
         return Observed(rows, evaluate_twice(self.model.response, rows), self.noise, self.noise.stated(rows))
@@ -42,9 +44,12 @@ class Problem(NamedTuple):
         observed = self.noise.sift(observed)
         if self.model.curve_name and CURVES[self.model.curve_name].is_of_doses:
             _check_doses(self.model, observed.rows)
+        weightless = complete.size - observed.rows.size
+        if self.sieve:
+            observed = observed.take(self.sieve(observed.rows))
         if observed.rows is rows:
             return observed
-        return observed._replace(incomplete=rows.size - complete.size, weightless=complete.size - observed.rows.size)
+        return observed._replace(incomplete=rows.size - complete.size, weightless=weightless)
 
 
 def _check_doses(model: Model, rows: Rows) -> None:

@@ -5,28 +5,71 @@ is the sum of the outer products of the scores.
 """
 
 import math
+from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
 from squarely.errors import DataError, FitError
+from squarely.kernels.effects import level_sums
 from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
 from squarely.solvers.solution import Solution, Spread, Uncertainty, matrix_root, norm
+from squarely.table.coding import Coded, coded, crossed
 from squarely.table.forking import need_polars_threads
-from squarely.table.lazy_polars import pl
 
 _NO_ROOM = 1e-10  # A leverage this near 1 is 1 but for rounding.
 _LEAST_SEEN = 0.25  # The correction of a windowed covariance is first-order, so it is allowed only to double an error.
 _BARTLETT_DF = 1.5  # for each window's length of rows
+_ROUNDING = 1e-12  # An eigenvalue that is negative by less than this share of the largest is zero.
+_MENDED = (
+    "Clustering several ways gave some combination of the coefficients a negative variance, which was set to zero. "
+    "That is a sign of too few clusters, so treat the standard errors with caution."
+)
 
 
-def _by_cluster(scores: Array, observed: Observed, cluster: str) -> Array:
-    need_polars_threads()
-    frame = pl.DataFrame(scores, orient="row").with_columns(cluster=observed.rows.labels[cluster])
-    sums = frame.group_by("cluster", maintain_order=True).sum().drop("cluster").to_numpy()
-    if len(sums) < 2:
-        raise DataError(f"`{cluster}` has one value only, and clustered errors need at least two clusters.")
-    return sums
+def with_covariance(solution: Solution, covariance: Array, unit: float, test_df: float, kind: str) -> Solution:
+    """Give a solution the covariance of its curve's coordinates, which is measured in a unit of y."""
+    uncertainty = Uncertainty.of(solution.curve, matrix_root(covariance) * unit, test_df, kind)
+    return solution._replace(uncertainty=uncertainty._replace(digits=solution.uncertainty.digits))
+
+
+def _by_cluster(scores: Array, clusters: Coded) -> Array:
+    sums = np.array([level_sums(column, clusters.codes, clusters.size) for column in scores.T])
+    return sums @ sums.T
+
+
+def _without_negative_part(covariance: Array, root: Array) -> Array | None:
+    """Set to zero any negative eigenvalues of the parameters' covariance, as fixest does. Return None for none."""
+    if not (np.isfinite(covariance).all() and np.isfinite(root).all()):
+        return None
+    if (own := np.linalg.eigvalsh(covariance))[0] >= -_ROUNDING * own[-1]:
+        return None
+    values, vectors = np.linalg.eigh(root.T @ covariance @ root)
+    negative = np.linalg.pinv(root.T, rcond=0) @ (vectors * np.sqrt(np.maximum(-values, 0)))
+    return covariance + negative @ negative.T
+
+
+def with_clusters(
+    solution: Solution, scores: Array, unit: float, ways: Sequence[Coded], kind: str | None, df: int
+) -> Solution:
+    """Cluster one way or more. Pairs of rows that share a cluster in two ways are counted twice, and taken off once.
+
+    That is the method of Cameron, Gelbach and Miller (2011). The small-sample factor goes by the fewest clusters.
+    """
+    counts = {name: each.size for name, each in zip(solution.problem.cluster, ways)}
+    if (fewest := min(counts.values())) < 2:
+        name = min(counts, key=counts.__getitem__)
+        raise DataError(f"`{name}` has one value only, and clustered errors need at least two clusters.")
+    subsets = [subset for size in range(len(ways)) for subset in combinations(ways, size + 1)]
+    covariance = np.sum([(-1) ** (len(each) - 1) * _by_cluster(scores, crossed(each)) for each in subsets], axis=0)
+    covariance *= 1.0 if kind == "hc0" else fewest / (fewest - 1) * (solution.n - 1) / max(df, 1)
+    if len(ways) > 1 and (mended := _without_negative_part(covariance, solution.curve.root)) is not None:
+        covariance, solution = mended, solution._replace(notes=(*solution.notes, _MENDED))
+    details = solution.details._replace(clusters=fewest, cluster_counts=counts if len(ways) > 1 else None)
+    return with_covariance(
+        solution._replace(details=details), covariance, unit, fewest - 1.0, f"cluster-{kind or 'hc1'}"
+    )
 
 
 def _by_leverage(scores: Array, basis: Array, observed: Observed, kind: str) -> Array:
@@ -64,20 +107,20 @@ def with_sandwich(solution: Solution, observed: Observed, kind: str | None, lags
     residuals = observed.whiten(solution.residuals(observed))
     unit = norm(residuals) or 1.0
     scores = basis * (residuals / unit if df else np.full(n, np.nan))[:, None]
-    factor, test_df = 1.0, float(df)
+    factor = 1.0
     if cluster := solution.problem.cluster:
-        groups = len(scores := _by_cluster(scores, observed, cluster))
-        factor = 1.0 if kind == "hc0" else groups / (groups - 1) * (n - 1) / max(df, 1)
-        kind, test_df, details = f"cluster-{kind or 'hc1'}", groups - 1.0, details._replace(clusters=groups)
-    elif kind == "hc1":
+        need_polars_threads()
+        return with_clusters(solution, scores, unit, [coded(observed.rows.labels[name]) for name in cluster], kind, df)
+    if kind == "hc1":
         factor = n / max(df, 1)
     elif kind in ("hc2", "hc3") and df:
         scores = _by_leverage(scores, basis, observed, kind)
     elif kind == "hac":
         lags = math.floor(4 * (n / 100) ** (2 / 9)) if lags is None else lags  # Newey and West (1994)
         scores, factor, details = _by_window(scores, lags), 1 / (lags + 1), details._replace(lags=lags)
-    mix = matrix_root(scores.T @ scores * factor) * unit
-    if details.lags and df and np.isfinite(mix).all():
-        solution = solution._replace(spread=_windowed_spread(solution, mix, details.lags + 1))
-    uncertainty = Uncertainty.of(solution.curve, mix, test_df, str(kind))
-    return solution._replace(uncertainty=uncertainty._replace(digits=solution.uncertainty.digits), details=details)
+    solution = with_covariance(
+        solution._replace(details=details), scores.T @ scores * factor, unit, float(df), str(kind)
+    )
+    if details.lags and df and np.isfinite(mix := np.asarray(solution.uncertainty.mix)).all():
+        return solution._replace(spread=_windowed_spread(solution, mix, details.lags + 1))
+    return solution

@@ -96,7 +96,11 @@ class Details(NamedTuple):
     at_bound: Mapping[str, float] | None = None
     binding_orders: list[str] | None = None  # those whose sides are equal, because the best fit would break them
     scale: float | None = None
-    clusters: int | None = None
+    clusters: int | None = None  # the fewest, if there are several ways of clustering
+    cluster_counts: Mapping[str, int] | None = None  # of each of those ways
+    absorbed: Mapping[str, int] | None = None  # each absorbed factor's number of levels
+    singletons: int | None = None  # rows that were dropped for being alone in such a level
+    within_r_squared: float | None = None  # the share that is explained of what the absorbed factors leave
     lags: int | None = None
     responses: Mapping[str, ResponseFigures] | None = None
     downweighted: list[int] | None = None  # the numbers of the rows that count for little

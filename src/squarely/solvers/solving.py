@@ -31,7 +31,8 @@ class Settings(NamedTuple):
     def sums_suffice(self, problem: Problem) -> bool:
         """Say whether the fit can be streamed, with no need to hold the rows."""
         model = problem.model
-        return self.is_classical(problem) and model.terms is not None and not (model.bounds or model.response_key)
+        is_special = model.bounds or model.response_key or model.absorbed
+        return self.is_classical(problem) and model.terms is not None and not is_special
 
 
 Solver = Callable[[Problem, Observed, Settings], Solution]
@@ -59,6 +60,8 @@ def _estimate_with_noise(problem: Problem, observed: Observed, settings: Setting
 
 def solve(problem: Problem, observed: Observed, settings: Settings) -> Solution:
     """Fit rows that are all in memory."""
+    if problem.model.absorbed:
+        return imported("absorbed.solving:solve_held")(problem, observed, settings)
     if problem.model.response_key:
         solution = imported("responses.likelihood:solve_responses")(problem, observed, settings, _estimate_with_noise)
     else:

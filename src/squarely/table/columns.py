@@ -6,7 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -209,11 +209,19 @@ def as_array(series: Array | Series, name: str) -> Array:
     return series.to_numpy()
 
 
+def _labels_of_objects(column: Array) -> Series:
+    """Plain text, which is the usual case, needs no look at each item."""
+    if len(column) and type(column[0]) is str:
+        with suppress(TypeError):
+            return pl.Series(column.tolist(), dtype=pl.String)
+    return pl.Series(_items(column), strict=False)
+
+
 def to_labels(column: Any) -> Any:
     """Return any column as a Polars series in which everything missing is null."""
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "OS" or isinstance(column, np.ma.MaskedArray):
-            column = pl.Series(_items(column), strict=False)
+            column = _labels_of_objects(column)
         else:
             coarse = column.dtype.kind in "mM" and np.datetime_data(column.dtype)[0] not in ("ms", "us", "ns")
             column = pl.Series(column.astype(f"{column.dtype.kind}8[us]") if coarse else column)

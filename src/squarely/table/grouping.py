@@ -22,7 +22,7 @@ class Grouping(NamedTuple):
     partition: Partition
 
 
-def _codes(series: Any) -> tuple[Array, int]:
+def codes_of(series: Any) -> tuple[Array, int]:
     """Give equal values equal small whole numbers. Return those, and a bound on them."""
     if series.dtype == pl.String:
         series = series.cast(pl.Categorical(pl.Categories.random()))
@@ -42,10 +42,10 @@ def _codes(series: Any) -> tuple[Array, int]:
 
 def group(labels: Mapping[str, Any]) -> Grouping:
     first, *others = labels.values()
-    codes, bound = _codes(first)
+    codes, bound = codes_of(first)
     for series in others:
-        more, more_bound = _codes(series)
-        codes, bound = _codes(pl.Series(codes * more_bound + more))
+        more, more_bound = codes_of(series)
+        codes, bound = codes_of(pl.Series(codes * more_bound + more))
     partition = Partition(codes, bound)
     keys = pl.DataFrame({name: series.gather(partition.first_rows) for name, series in labels.items()})
     return Grouping(keys, partition)

@@ -68,6 +68,13 @@ class Answers:
         table = {"row": fit.rows, "response": fit.responses, "fitted": fit.fitted, "residual": fit.residuals}
         return Document([Section(list, table=lambda: table)], self.fitted.inputs)
 
+    def effects(self) -> Document:
+        """Return a document whose table has the effect of each level of the absorbed factors."""
+        from squarely.inference.effects import effects_table
+
+        table = effects_table(self.fitted.solution)
+        return Document([Section(list, table=lambda: table)], self.fitted.inputs)
+
     def steps_alone(self, form: str) -> Document:
         steps = self.fit.steps().render(form)
         return Document([Section(lambda: [Verbatim(steps)], lambda: {"steps": steps})])

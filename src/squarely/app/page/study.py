@@ -21,6 +21,7 @@ _NEEDS: dict[str, Callable[[State], bool]] = {
     "degree": lambda state: "model" not in state,
     "intercept": lambda state: state.get("model", "line") in ("line", "quadratic", "cubic"),
     "replicates": lambda state: "more:y" in state,
+    "more:cluster": lambda state: "cluster" in state,
     "more:by": lambda state: "by" in state,
     "share": lambda state: "by" in state or ("more:y" in state and "replicates" not in state),
     "together": lambda state: "by" in state and "share" not in state,

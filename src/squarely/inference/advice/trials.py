@@ -65,7 +65,8 @@ def tried(
 ) -> Trial:
     """Fit a model with the fit's own options for the errors and some more. Check it, unless its findings are known."""
     solution, rows = fitted.solution, observed.rows
-    problem = solution.problem._replace(model=model, cluster=errors.get("cluster", solution.problem.cluster))
+    cluster = (errors["cluster"],) if "cluster" in errors else solution.problem.cluster
+    problem = solution.problem._replace(model=model, cluster=cluster)
     if findings and rows.size == solution.n:
         return Trial(solution, observed, findings)
     if "weights" in errors:

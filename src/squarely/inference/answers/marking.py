@@ -158,7 +158,7 @@ def _of_curve(model: Model, text: str, observed: Observed, x_is_coded: bool = Fa
 
 def mark(fitted: Fitted, text: str) -> Marked:
     model, text = fitted.solution.problem.model, tidied(text)
-    if not model.terms or model.terms.offset or model.levels:
+    if not model.terms or model.terms.offset or model.labels:
         raise FitError(
             "An answer can be checked for a straight line, a polynomial or a line through logs, with no fixed part and "
             "no factor. For y = a*b^x, fit the model log(y) = c + m*x."

@@ -25,7 +25,7 @@ _ROWS_OF_SERIES = 20  # Fewer rows, that may not even be a series, cannot suppor
 LARGE_SHARE = 0.4  # of the scatter; sets that account for this much are a cause of it, and belong in the model
 _LEAST_SHARE, _LEAST_INFLATION = 0.15, 1.25  # Lesser ones matter if they raise a standard error by this much.
 MOST_GROUPS = 20  # More sets than this are a sample of sets, and are better taken as clusters.
-_LEAST_CLUSTERS = 10  # for clustered errors to be trusted
+LEAST_CLUSTERS = 10  # for clustered errors to be trusted
 _SPANNED = 1e-8  # A direction of the fit that keeps only this length within the sets lies between them.
 
 _UNRELATED = "Nothing suggests that the rows follow one another in time, or that they come in related sets."
@@ -108,7 +108,7 @@ def related_sets(evidence: Evidence) -> Finding | None:
     """Look among the unused columns for one that explains why another check failed."""
     for sets, test in likely_sets(evidence):
         is_large = test.effect > LARGE_SHARE
-        are_clusters = sets.size >= _LEAST_CLUSTERS and test.effect > _LEAST_SHARE
+        are_clusters = sets.size >= LEAST_CLUSTERS and test.effect > _LEAST_SHARE
         are_clusters = are_clusters and _inflation(evidence, sets) > _LEAST_INFLATION
         if is_large or are_clusters:
             message = (

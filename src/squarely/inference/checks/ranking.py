@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from squarely.inference.checks.absorbed import absorbed_checks
 from squarely.inference.checks.determined import determined, determined_groups
 from squarely.inference.checks.evidence import Check, Evidence, Finding, View, gather
 from squarely.inference.checks.independence import independence, related_sets
@@ -116,6 +117,8 @@ def _as_check(name: str, found: Finding, evidence: Evidence, is_of_some: bool) -
 
 @np.errstate(all="ignore")
 def _run(fitted: Fitted) -> list[Check]:
+    if fitted.solution.problem.model.absorbed:
+        return absorbed_checks(fitted.solution)
     evidence, findings = examine(checkable(fitted))
     if fitted.solution.problem.model.index and (of_groups := determined_groups(fitted)):
         findings = {"determined": of_groups} | {name: found for name, found in findings.items() if name != "determined"}

@@ -39,7 +39,7 @@ def log_of_base(model: Model) -> float | None:
 def law_of(solution: Solution) -> Law | None:
     """Return the law, unless the fit is no line through log(y), or a or b is beyond the range of a float."""
     model, terms = solution.problem.model, solution.problem.model.terms
-    if not (terms and terms.is_line and (k := log_of_base(model))) or model.levels:
+    if not (terms and terms.is_line and (k := log_of_base(model))) or model.labels:
         return None
     *intercept, slope = k * solution.params * (terms.factors or 1)
     a, x = float(np.exp(sum(intercept))), terms.variables[0]

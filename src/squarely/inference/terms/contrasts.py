@@ -30,7 +30,9 @@ def _pieces(column: Node, model: Model) -> Iterator[tuple[object, float]]:
     factors = factors_of(column)
     numeric = frozenset(Counter(each for each in factors if each[1].op != "level" and each[1] != ONE).items())
     for choice in product(*(_centred(node, model) for _, node in factors if node.op == "level")):
-        yield (numeric, frozenset(node for node, _ in choice if node)), math.prod(size for _, size in choice)
+        centred = frozenset(node for node, _ in choice if node)
+        if numeric or centred or not model.absorbed:  # A constant is absorbed.
+            yield (numeric, centred), math.prod(size for _, size in choice)
 
 
 def sum_contrasts(model: Model) -> tuple[Array, Array]:

@@ -66,6 +66,10 @@ def means_by(fitted: Fitted, factors: Iterable[object]) -> Means:
             "Least-squares means are for a linear model of one response with a factor, such as y ~ x + group. "
             "For other models, use predict() at the values that you want."
         )
+    if model.absorbed:
+        raise FitError(
+            "Means are not averaged over absorbed factors. Write those before |, or use test() or predict()."
+        )
     if both := [name for name in model.levels if name in model.inputs]:
         raise FitError(
             f"`{both[0]}` is both a factor and a number in this model, so it has no one mean. Use predict()."

@@ -128,7 +128,7 @@ def _keys(fitted: Fitted, rows: Rows, x: str) -> "pl.DataFrame":
 def _along(fitted: Fitted, rows: Rows) -> str | None:
     """Return the predictor to draw curves along, if the others take few enough values."""
     model = fitted.solution.problem.model
-    if model.x or not model.inputs:
+    if model.x or model.absorbed or not model.inputs:
         return model.x
     x = max(model.inputs, key=lambda name: pl.Series(rows.columns[name].high).n_unique())
     keys = _keys(fitted, rows, x)
@@ -171,7 +171,8 @@ def _without_rows(fitted: Fitted) -> list[Series]:
 
 def can_be_drawn(fitted: Fitted) -> bool:
     model = fitted.solution.problem.model
-    return fitted.has_rows or (len(model.inputs) == 1 and math.prod(map(len, model.levels.values())) <= MOST_CURVES)
+    has_one_x = len(model.inputs) == 1 and not model.absorbed
+    return fitted.has_rows or (has_one_x and math.prod(map(len, model.levels.values())) <= MOST_CURVES)
 
 
 def series_of(fitted: Fitted, most: int, with_left_out: bool, *, with_curves: bool = True) -> list[Series]:

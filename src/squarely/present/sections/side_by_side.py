@@ -25,9 +25,11 @@ _FACTS: dict[str, tuple[str, Callable[[Solution], str | int | float | None]]] = 
     "n": ("rows", lambda s: s.n),
     "r_squared": ("R²", lambda s: s.estimates.r_squared),
     "adj_r_squared": ("adjusted R²", statistics.adjusted_r_squared),
+    "within_r_squared": ("within R²", lambda s: s.details.within_r_squared),
+    "absorbed": ("absorbed", lambda s: s.problem.model.absorbed_text or None),
     "method": ("method", lambda s: None if s.method.is_least_squares else s.method.name),
     "errors": ("errors", _errors),
-    "cluster": ("clustered by", lambda s: s.problem.cluster),
+    "cluster": ("clustered by", lambda s: ", ".join(s.problem.cluster) or None),
     "clusters": ("clusters", lambda s: s.details.clusters),
 }
 

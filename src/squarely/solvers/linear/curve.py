@@ -51,6 +51,13 @@ def design(terms: Terms, variables: list[Numbers | None], shifts: Array, scales:
     return columns
 
 
+def where_known(terms: Terms, by_row: Array, rows: Rows) -> Array:
+    """Put NaN in the rows of cells that the fit had no data for."""
+    if terms.unknown:
+        by_row[np.abs(evaluate(terms.unknown, rows).high) > _ESTIMABLE] = np.nan
+    return by_row
+
+
 class LinearCurve(NamedTuple):
     terms: Terms
     frame: Array  # the shifts, scales and twice-precision coefficients: see `kernels.solve`
@@ -73,14 +80,8 @@ class LinearCurve(NamedTuple):
             out[gaps] = np.nan
         return out
 
-    def _where_known(self, by_row: Array, rows: Rows) -> Array:
-        """Put NaN in the rows of cells that the fit had no data for."""
-        if self.terms.unknown:
-            by_row[np.abs(evaluate(self.terms.unknown, rows).high) > _ESTIMABLE] = np.nan
-        return by_row
-
     def values(self, rows: Rows) -> Array:
-        values = self._where_known(0.0 - self.residuals(rows, None), rows)
+        values = where_known(self.terms, 0.0 - self.residuals(rows, None), rows)
         # What is left when the terms cancel to the last bit of twice precision is zero.
         y = len(self.terms.degrees) + 1
         size = abs(self.frame[SHIFT, y]) + np.abs(self.frame[COEFFICIENT]).max() / self.frame[SCALE, y]
@@ -91,11 +92,11 @@ class LinearCurve(NamedTuple):
     def basis(self, rows: Rows) -> Array:
         if sparse := sparse_form(self.terms, rows):
             values, places, whitening = self.factored_basis(sparse, rows)
-            return self._where_known(sparse_matrix(values, places, len(whitening)) @ whitening, rows)
+            return where_known(self.terms, sparse_matrix(values, places, len(whitening)) @ whitening, rows)
         variables = variables_of(self.terms, rows, None)
         with np.errstate(all="ignore"):
             columns = design(self.terms, variables, self.frame[SHIFT], self.frame[SCALE], rows.size)
-            return self._where_known((self.whitening @ columns).T, rows)
+            return where_known(self.terms, (self.whitening @ columns).T, rows)
 
     @np.errstate(all="ignore")
     def factored_basis(self, sparse: Sparse, rows: Rows) -> tuple[Array, Array, Array]:

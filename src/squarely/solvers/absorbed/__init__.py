@@ -1,0 +1,1 @@
+"""Linear fits with absorbed factors: `y ~ x | firm + year`."""
