@@ -34,13 +34,17 @@ def weighted_residuals(solution: Solution, observed: Observed) -> Array:
     return observed.noise.standardise(observed, residuals, solution.problem.model, solution.params)
 
 
+def ends_of(solution: Solution, observed: Observed) -> Array:
+    """Return the places of the rows with the least and the greatest value of each predictor."""
+    inputs = solution.problem.model.inputs[:_ENDS_OF] if observed.rows.size else ()
+    return np.array([end(observed.rows.columns[name].high) for name in inputs for end in (np.argmin, np.argmax)], int)
+
+
 def _wildest(solution: Solution, observed: Observed) -> Observed:
     sizes = np.abs(weighted_residuals(solution, observed))
     far = np.flatnonzero(sizes > _FAR * solution.sigma)
     far = far[np.argsort(-sizes[far], kind="stable")[:_WILD]]
-    inputs = solution.problem.model.inputs[:_ENDS_OF] if len(sizes) else ()
-    ends = [end(observed.rows.columns[name].high) for name in inputs for end in (np.argmin, np.argmax)]
-    return observed.take(np.union1d(far, np.array(ends, int)))
+    return observed.take(np.union1d(far, ends_of(solution, observed)))
 
 
 def _sample(solution: Solution, share: float, observed: Observed) -> Sample:

@@ -120,6 +120,9 @@ def _run(fitted: Fitted) -> list[Check]:
     if fitted.solution.problem.model.absorbed:
         return absorbed_checks(fitted.solution)
     evidence, findings = examine(checkable(fitted))
+    if evidence.fitted is not fitted and fitted.solution.problem.model.terms:  # Some levels may not show the relation.
+        whole = correlation(evidence._replace(solution=fitted.solution))
+        findings = _ranked(findings | {"correlation": whole})
     if fitted.solution.problem.model.index and (of_groups := determined_groups(fitted)):
         findings = {"determined": of_groups} | {name: found for name, found in findings.items() if name != "determined"}
     first, *others = (
