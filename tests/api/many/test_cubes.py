@@ -40,6 +40,7 @@ def test_trends_match_xarray_and_keep_their_coordinates():
         (["time", "age"], {}),
         ("time", {"model": "sst ~ time + season(time, 2)"}),
         ("time", {"where": "age > 1", "weights": "1 + age"}),
+        ("time", {"model": "sst ~ ns(time, 3) + weekday(time)"}),
         ("age", {"cov": "hac", "lags": 2}),
         ("age", {"method": "theil-sen"}),
     ],
@@ -117,6 +118,22 @@ def test_named_curves_are_fitted_too():
 
     assert {name: found[name][2, 3].item() for name in fit.params} == pytest.approx(dict(fit.params), rel=1e-8)
     assert found.status[0, 0] == "too few rows: 2 needed"
+
+
+def test_a_weak_curve_has_the_same_status_in_any_chunk():
+    noise = np.random.default_rng(3).normal(0, 1, (30, 26))
+    cube = CUBE.age * 0 + xr.DataArray(5 + noise, dims=("time", "pixel"))
+    cube[:, 0] = 5 + 0.135 * CUBE.age + np.resize([1, -1, -1, 1], 30) * 0.6  # significant alone, but not among so many
+    whole, chunked = (sq.fit_groups("age", each, model="exponential") for each in (cube, cube.chunk(pixel=13)))
+
+    assert sq.fit_groups(CUBE.age.values, cube.values, model="exponential")["status"][0] != whole.status[0] == "ok"
+    assert (chunked.status == whole.status).all()
+    np.testing.assert_allclose(chunked.b, whole.b, atol=1e-8)
+
+
+def test_x_may_only_name_the_dimension():
+    np.testing.assert_allclose(sq.fit_groups("time", CUBE[:, 1:], model="sst ~ 1").intercept, CUBE[:, 1:].mean("time"))
+    assert sq.fit_groups("time", CUBE, model="sst ~ age").identical(sq.fit_groups("age", CUBE))
 
 
 @pytest.mark.parametrize(

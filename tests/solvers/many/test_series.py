@@ -42,6 +42,7 @@ def assert_each_is_its_own_fit(x, y, table=None, **options):
         {"yerr": np.where(WEIGHTS < 0.6, np.nan, WEIGHTS)},
         {"weights": "1/y^2"},
         {"model": "log(y) ~ x + season(x, 1)"},
+        {"model": "y ~ ns(x, 3)"},
         {"where": "x > 1700000002", "exclude": [20]},
         {"missing": Y[3, 0]},
     ],

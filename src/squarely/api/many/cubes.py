@@ -6,7 +6,7 @@ stand-in for one pixel. Each chunk of pixels is then fitted as a set of groups, 
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -49,7 +49,7 @@ class _Plan(NamedTuple):
         request = self.request._replace(
             source=Chosen(matrices, source.condition) if isinstance(source, Chosen) else matrices
         )
-        table = FittedGroups(request, self.level, self.derive).table()
+        table = FittedGroups(request, self.level, self.derive, alone=True).table()  # so that the chunks do not matter
         _, *columns = table.drop(_CLOCK if request.problem.clocks else ())
         return {column.name: _as_array(column) for column in columns}
 
@@ -121,7 +121,7 @@ def _column(name: str, values: xr.DataArray) -> Any:
             f"`{name}` holds cftime dates, whose calendar may not be the real one. Convert them with "
             f"convert_calendar('standard', use_cftime=False), or fit along a coordinate of numbers, such as years."
         )
-    return values.to_series().reset_index(drop=True) if not unit_of(values) else values.data
+    return values.data if unit_of(values) else values.to_index()
 
 
 def _columns(
@@ -161,6 +161,12 @@ def _chosen(cube: xr.DataArray, dim: str, where: Any, own_names: set[str]) -> tu
     return (cube, where.to_numpy()) if _aligned(where, cube, "where").dims == (dim,) else (cube.where(where), None)
 
 
+def _names_its_own(model: Any, predictors: Iterable[str]) -> bool:
+    """Say whether a model is a formula with no use for x, which then only names the dimension, as for `sst ~ 1`."""
+    is_formula = isinstance(model, str) and "~" in model
+    return is_formula and not any(re.search(rf"\b{re.escape(name)}\b", model) for name in ("x", *predictors))
+
+
 def _planned(
     x: Any, cube: xr.DataArray, options: dict[str, Any], level: float | None, derive: Sequence[str]
 ) -> tuple[str, _Plan, list[xr.Variable]]:
@@ -180,7 +186,8 @@ def _planned(
                 arrays[column] = values
     table = Memory(columns, reading_of(options))
     source = Matrices(table, {role: np.ones((cube.sizes[dim], 1)) for role in arrays})
-    request = make_request({**options, "x": [*predictors], "y": name, "data": source}, source.key)
+    used = None if _names_its_own(options.get("model"), predictors) else [*predictors]
+    request = make_request({**options, "x": used, "y": name, "data": source}, source.key)
     variables = [_numbers(role, values, dim, cube) for role, values in arrays.items()]
     return dim, _Plan(request, table, list(arrays), level, derive), variables
 

@@ -36,7 +36,8 @@ def _fit(request: Request) -> GroupFits:
 class FittedGroups:
     """A `GroupSet` that has its rows. Private members number the groups as `fits` does, and not in order of key."""
 
-    def __init__(self, request: Request, level: float | None, derive: Sequence[str]) -> None:
+    def __init__(self, request: Request, level: float | None, derive: Sequence[str], *, alone: bool = False) -> None:
+        """With `alone`, no curve's status depends on the other groups."""
         problem, source, settings, _, keys = self.request = request
         if not keys:
             raise DataError("`by` must name at least one column of keys, unless `y` has several to fit apart.")
@@ -47,7 +48,7 @@ class FittedGroups:
         self.notes: Sequence[str] = source.notes()
         self.inputs, self._order = request.files(), sorted_keys(self.fits.keys)
         self.keys = pl.DataFrame([series.gather(self._order) for series in self.fits.keys])
-        self._shown = self.fits._replace(results=status.judged(problem, settings, self.fits))
+        self._shown = self.fits._replace(results=status.judged(problem, settings, self.fits, alone=alone))
         self.has_curve, self.is_shown = (
             ~np.isnan(each.results.figures[0])[self._order] for each in (self.fits, self._shown)
         )

@@ -22,7 +22,7 @@ from squarely.models.midpoints import has_midpoint, midpoints, steepnesses
 from squarely.models.model import Model
 from squarely.models.sums import peaks_in
 from squarely.solvers.curves.data_sets import rows_of
-from squarely.solvers.many.flatness import AS_A_LINE, are_flat, chance_if_flat
+from squarely.solvers.many.flatness import AS_A_LINE, CHANCE, are_flat, chance_if_flat
 from squarely.solvers.many.groups import GroupFits
 from squarely.solvers.many.segments import ERRORS, ESTIMATES, NO_LIMIT, OK, R_SQUARED, Results, can_batch
 from squarely.solvers.problem import Problem
@@ -71,20 +71,24 @@ def _withheld(results: Results, which: Array) -> Results:
     return results._replace(figures=figures)
 
 
-def judged(problem: Problem, settings: Settings, fits: GroupFits) -> Results:
-    """Return the results with the status of each flat or undetermined curve, and without estimates that are noise."""
+def judged(problem: Problem, settings: Settings, fits: GroupFits, *, alone: bool = False) -> Results:
+    """Return the results with the status of each flat or undetermined curve, and without estimates that are noise.
+
+    With `alone`, each is judged as if there were no others.
+    """
     model, results = problem.model, fits.results
     if model.terms:
         return results
     chances = chance_if_flat(results.figures[R_SQUARED], results.n, len(model.free))
-    is_flat, faults = are_flat(chances, results.figures[R_SQUARED]), dict[int, str]()
+    is_flat = chances > CHANCE if alone else are_flat(chances, results.figures[R_SQUARED])
+    faults, rivals = dict[int, str](), max(0 if alone else is_flat.sum(), _LEAST_RIVALS)
     sound = np.flatnonzero((results.status == OK) & ~is_flat)
     if has_midpoint(model) and not peaks_in(model.parts):
         faults |= _beyond(model, fits, sound)
     if can_batch(problem, settings):
         faults |= _doubtful_profiles(problem, fits, sound[~np.isin(sound, list(faults))])
     results = results.with_reasons(faults | dict.fromkeys(np.flatnonzero(is_flat).tolist(), FLAT))
-    is_noise = is_flat | ((results.status != OK) & (chances > 1 / max(is_flat.sum(), _LEAST_RIVALS)))
+    is_noise = is_flat | ((results.status != OK) & (chances > 1 / rivals))
     return _withheld(results, is_noise & (has_midpoint(model) or len(model.free) > AS_A_LINE))
 
 

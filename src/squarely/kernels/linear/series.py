@@ -80,11 +80,10 @@ def _weight(job: _Job, row: int, step: int) -> Pair:
 
 
 @helper
-def _gathered(running: Pair, a: Pair, b: Pair) -> Pair:
-    """Add a * b without tidying the low part."""
-    product = multiply(a, b)
-    high, error = two_sum(running[0], product[0])
-    return high, running[1] + (error + product[1])
+def _gathered(running: Pair, value: Pair) -> Pair:
+    """Add without tidying the low part."""
+    high, error = two_sum(running[0], value[0])
+    return high, running[1] + (error + value[1])
 
 
 @helper
@@ -98,8 +97,10 @@ def _add_to(job: _Job, i: int, j: int, step: int, value: Pair) -> None:
 def _times_column(job: _Job, staged: View, column: int, start: int, stop: int) -> Pair:
     """Return the sum of the staged, weighted values times a column of the design."""
     running = (splat(0.0), splat(0.0))
+    is_ones = column == 0 and job.design.weighting == UNWEIGHTED
     for row in range(start, stop):
-        running = _gathered(running, _load(staged, _WEIGHTED, row - start), _term(job, column, row))
+        value = _load(staged, _WEIGHTED, row - start)
+        running = _gathered(running, value if is_ones else multiply(value, _term(job, column, row)))
     return running
 
 
@@ -119,7 +120,7 @@ def _sum_y(job: _Job, start: int, stop: int, step: int) -> None:
         if job.design.weighting != UNWEIGHTED:
             y = multiply(y, _term(job, 0, row))
         weighted = y if job.own_weighting == UNWEIGHTED else multiply(weight, y)
-        squares = _gathered(squares, weighted, y)
+        squares = _gathered(squares, multiply(weighted, y))
         _store(staged, _WEIGHTED, row - start, weighted)
     sums[SHIFT * size + v, step], sums[HIGH * size + v, step], sums[TALLY * size + COUNT, step] = shift, reach, n
     _add_to(job, size - 1, size - 1, step, squares)

@@ -44,6 +44,7 @@ from squarely.table.rows import Numbers, Rows
 
 _TILE = 2**18  # values, which stay in cache
 _WIDEST, _NARROWEST = 2056, 264  # series in a tile. Neither is a power of two, whose rows would share cache sets.
+_STATES = 2**20  # numbers in the states of a tile, which for a wide design are its bulk
 _EVERY_DIGIT = 1e-18  # An answer with a smaller error bound has the digits that any other frame would give it.
 _SAME = 1e-9  # of a standard error and an estimate: a series that now gives another estimate has been changed
 
@@ -102,7 +103,8 @@ class _Tiles:
         self.problem, self.series, self.design = problem, series, _design(problem, series)
         count, length = len(series.keys), max(series.shared.size, 1)
         self.most_apart = max(_TILE // length, 1)
-        width = int(np.clip(self.most_apart // WIDTH * WIDTH, _NARROWEST, _WIDEST))
+        most_states = _STATES // summed.empty_states(1, int(terms_of(problem).layout.sum())).size
+        width = max(min(max(self.most_apart, _NARROWEST), _WIDEST, most_states) // WIDTH, 1) * WIDTH
         self.spans = [np.arange(first, min(first + width, count)) for first in range(0, count, width)]
         self.compiled = bool(self.design and kernels.is_compiled(self.design[0], count, len(self.spans[0])))
 
