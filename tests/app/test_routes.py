@@ -139,7 +139,7 @@ def test_every_keyword_with_a_flag_has_a_control(client):
     dates = upload(client, contents="day,y\n2027-01-01,1\n2027-01-02,3\n2027-01-03,4\n")
     states = [
         five | {"steps": True},
-        five | {"view": "results", "degree": "2", "cov": "hac"},
+        five | {"view": "results", "degree": "2", "cov": "hac", "means": "x"},
         five | {"view": "results", "method": "deming", "xerr": "0.1"},
         five | {"view": "predict", "model": "log(y) = a + b*x"},
         sensors | {"view": "export"},

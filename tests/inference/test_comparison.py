@@ -41,6 +41,7 @@ def test_compare_measures_every_r_squared_about_the_mean():
         ("y ~ a*x", {}),
         ("log(y) ~ b + x", {"weights": None}),
         ("y = c + m*x + flag", {"weights": None, "yerr": "1/sqrt(w)"}),
+        ("y ~ x | b", {}),
         ("y ~ x", {"cov": "hc3"}),
     ],
 )
@@ -85,3 +86,8 @@ def test_the_command_sets_coefficients_side_by_side(cli, tmp_path):
     assert second["stderr"] == close(dict(unbalanced_fit("y ~ x + a", weights=None, cov="hc1").stderr))
     assert "errors & hc1 & hc1" in cli(*asked, "--format", "latex").out
     assert "needs a --model" in cli("compare", path, "--coefficients").err
+
+
+def test_the_table_of_coefficients_names_absorbed_factors_and_each_way_of_clustering():
+    table = sq.compare(unbalanced_fit("y ~ x | firm + b", cluster=["firm", "x"]), coefficients=True).markdown()
+    assert "| absorbed | firm + b |" in table and "| clusters | 11 and 17 |" in table

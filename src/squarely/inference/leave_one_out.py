@@ -17,6 +17,7 @@ from squarely.inference.scales.squares import as_measured
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.inverse import undone
 from squarely.noise.base import Observed
+from squarely.solvers.absorbed.curve import AbsorbedCurve
 from squarely.solvers.linear.basis import basis_of, pieces
 from squarely.solvers.solution import Solution, norm
 
@@ -40,7 +41,7 @@ def _why_none(fitted: Fitted) -> str | None:
     solution, model, noise = fitted.solution, fitted.solution.problem.model, fitted.solution.problem.noise
     obstacles = {
         "it has several responses": model.responses,
-        "it has absorbed factors": model.absorbed,
+        "it absorbs several factors": len(model.absorbed) > 1,
         "its weights follow the fit": noise.follows_curve,
         "it is not linear in its parameters, or has bounds": not is_quadratic(solution.problem) or model.bounds,
         "its method or its errors tie the rows together": not (
@@ -58,7 +59,10 @@ def _leverages(solution: Solution, observed: Observed) -> Array:
     """The weighted columns are orthonormal in the curve's coordinates, so a row's leverage is its squared length."""
     parts = pieces(observed.rows.size, len(solution.params))
     bases = (basis_of(solution.curve, part.rows).scaled(part.roots) for part in map(observed.take, parts))
-    return np.concatenate([basis.lengths() for basis in bases]) ** 2
+    leverages = np.concatenate([basis.lengths() for basis in bases]) ** 2
+    if isinstance(solution.curve, AbsorbedCurve):  # Each row also has its share of its level's mean.
+        leverages += observed.roots**2 * solution.curve.variance_of_means(observed.rows)
+    return leverages
 
 
 @np.errstate(all="ignore")

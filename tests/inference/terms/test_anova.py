@@ -114,3 +114,12 @@ def test_the_flags_answer_for_a_file_and_for_its_saved_fit_and_in_the_report(cli
     assert "Type 2" in page and "Type 1" not in page and "Tukey" in page and "--anova 2 --means a --pairs" in page
     assert "belongs to --means" in cli("predict", saved, "--pairs").err
     assert "single fit" in cli("fit", data, "-x", "x", "-y", "y", "--by", "a", "--anova", 2).err
+
+
+@pytest.mark.parametrize("kind", [2, 3])
+@pytest.mark.parametrize("options", [{}, {"cov": "hc1"}])
+def test_absorbing_a_factor_leaves_the_other_terms_tests_as_they_were(kind, options):
+    absorbed, plain = (unbalanced_fit(f"y ~ a*b + x {last}", **options).anova(kind) for last in ("| firm", "+ C(firm)"))
+    plain = plain.filter(pl.col("term").is_in(absorbed["term"].to_list()))
+    assert absorbed["df"].to_list() == plain["df"].to_list()
+    assert absorbed["p"].to_list() == close(plain["p"].to_list(), 1e-10)

@@ -84,6 +84,8 @@ def _alone(scope: Scope, text: str) -> Claim:
         restrictions = [tree for each in shared for tree in _all_equal(scope, parameter(each))]
         what = name if name in model.index else "every parameter"
         return Claim(name, f"{what} is the same for every {model.index[shared[0]]}", restrictions, shared)
+    if name in model.absorbed_columns and name not in (*model.levels, *model.inputs):
+        raise DataError(f"`{name}` is absorbed, so it has no terms to test. Fit without it too, and use compare().")
     if name not in model.names and (terms := _terms_named(model, name)):
         words = f"the terms of {name} ({listing(terms, _MOST_NAMED).replace('`', '')}) are all zero"
         restrictions = [scope.without_fixed(parameter(term)) for term in terms]

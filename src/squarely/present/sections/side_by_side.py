@@ -19,6 +19,11 @@ def _errors(solution: Solution) -> str:
     return "known" if solution.known_errors and solution.is_classical else solution.uncertainty.cov_type
 
 
+def _clusters(solution: Solution) -> str | int | None:
+    counts = solution.details.cluster_counts or {}
+    return " and ".join(f"{count:,}" for count in counts.values()) if len(counts) > 1 else solution.details.clusters
+
+
 # What is said of each fit below its coefficients, by its name in JSON: a heading, and how it is found.
 _FACTS: dict[str, tuple[str, Callable[[Solution], str | int | float | None]]] = {
     "y": ("response", lambda s: s.problem.model.response_name),
@@ -30,7 +35,7 @@ _FACTS: dict[str, tuple[str, Callable[[Solution], str | int | float | None]]] = 
     "method": ("method", lambda s: None if s.method.is_least_squares else s.method.name),
     "errors": ("errors", _errors),
     "cluster": ("clustered by", lambda s: ", ".join(s.problem.cluster) or None),
-    "clusters": ("clusters", lambda s: s.details.clusters),
+    "clusters": ("clusters", _clusters),
 }
 
 
