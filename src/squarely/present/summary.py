@@ -83,6 +83,7 @@ def coefficients(fitted: Fitted, level: float) -> dict[str, list[Any]]:
 def _unlisted(model: Model) -> set[str]:
     """Return the parameters of long factors, and of a global fit's later levels: too many for a summary."""
     folded = {name for own in long_factors(model.terms).values() for name in model.free[own]}
+    folded.update(model.undefined if folded and len(model.undefined) > MOST_LEVELS_LISTED else ())
     return folded | {each for name in model.index for each in names_of(model, name)[MOST_LEVELS_LISTED:]}
 
 

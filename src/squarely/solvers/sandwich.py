@@ -11,9 +11,9 @@ from itertools import combinations
 import numpy as np
 
 from squarely.errors import DataError, FitError
-from squarely.kernels.effects import level_sums
 from squarely.kernels.lanes import Array
 from squarely.noise.base import Observed
+from squarely.solvers.linear.basis import Basis, basis_of, pieces
 from squarely.solvers.solution import Solution, Spread, Uncertainty, matrix_root, norm
 from squarely.table.coding import Coded, coded, crossed
 from squarely.table.forking import need_polars_threads
@@ -34,11 +34,6 @@ def with_covariance(solution: Solution, covariance: Array, unit: float, test_df:
     return solution._replace(uncertainty=uncertainty._replace(digits=solution.uncertainty.digits))
 
 
-def _by_cluster(scores: Array, clusters: Coded) -> Array:
-    sums = np.array([level_sums(column, clusters.codes, clusters.size) for column in scores.T])
-    return sums @ sums.T
-
-
 def _without_negative_part(covariance: Array, root: Array) -> Array | None:
     """Set to zero any negative eigenvalues of the parameters' covariance, as fixest does. Return None for none."""
     if not (np.isfinite(covariance).all() and np.isfinite(root).all()):
@@ -51,7 +46,7 @@ def _without_negative_part(covariance: Array, root: Array) -> Array | None:
 
 
 def with_clusters(
-    solution: Solution, scores: Array, unit: float, ways: Sequence[Coded], kind: str | None, df: int
+    solution: Solution, scores: Basis, unit: float, ways: Sequence[Coded], kind: str | None, df: int
 ) -> Solution:
     """Cluster one way or more. Pairs of rows that share a cluster in two ways are counted twice, and taken off once.
 
@@ -62,7 +57,7 @@ def with_clusters(
         name = min(counts, key=counts.__getitem__)
         raise DataError(f"`{name}` has one value only, and clustered errors need at least two clusters.")
     subsets = [subset for size in range(len(ways)) for subset in combinations(ways, size + 1)]
-    covariance = np.sum([(-1) ** (len(each) - 1) * _by_cluster(scores, crossed(each)) for each in subsets], axis=0)
+    covariance = np.sum([(-1) ** (len(each) - 1) * scores.products(crossed(each)) for each in subsets], axis=0)
     covariance *= 1.0 if kind == "hc0" else fewest / (fewest - 1) * (solution.n - 1) / max(df, 1)
     if len(ways) > 1 and (mended := _without_negative_part(covariance, solution.curve.root)) is not None:
         covariance, solution = mended, solution._replace(notes=(*solution.notes, _MENDED))
@@ -72,21 +67,28 @@ def with_clusters(
     )
 
 
-def _by_leverage(scores: Array, basis: Array, observed: Observed, kind: str) -> Array:
+def _by_leverage(scores: Basis, basis: Basis, observed: Observed, kind: str) -> Basis:
     """Inflate each score by how far its row has pulled the fit towards itself."""
-    room = 1 - np.einsum("ij,ij->i", basis, basis)
+    room = 1 - basis.lengths() ** 2
     if room.min() < _NO_ROOM:
         row = observed.rows.name(room.argmin())
         raise FitError(f"{kind} is undefined, because {row} alone decides a coefficient. Use hc1.")
-    return scores / (room if kind == "hc3" else np.sqrt(room))[:, None]
+    return scores.scaled(1 / (room if kind == "hc3" else np.sqrt(room)))
 
 
-def _by_window(scores: Array, lags: int) -> Array:
+def _by_window(scores: Basis, lags: int) -> Array:
     """Bartlett's weights make the covariance a sum over all windows of lags + 1 rows, which is linear in n."""
-    if lags >= len(scores):
-        raise DataError(f"`lags` is {lags}, but it must be less than the number of rows, {len(scores)}.")
-    running = np.cumsum(np.pad(scores, ((lags + 1, lags), (0, 0))), axis=0)
-    return running[lags + 1 :] - running[: -lags - 1]
+    if lags >= (n := len(scores.values)):
+        raise DataError(f"`lags` is {lags}, but it must be less than the number of rows, {n}.")
+    width = scores.part(slice(0)).shape[1]
+    products = np.zeros((width, width))
+    for ends in pieces(n + lags, width, least=lags):  # the last rows of some windows
+        first = ends.start - lags
+        margins = (1 + max(-first, 0), max(ends.stop - n, 0))
+        running = np.cumsum(np.pad(scores.part(slice(max(first, 0), ends.stop)), (margins, (0, 0))), axis=0)
+        sums = running[lags + 1 :] - running[: -lags - 1]
+        products += sums.T @ sums
+    return products / (lags + 1)
 
 
 def _windowed_spread(solution: Solution, mix: Array, window: int) -> Spread:
@@ -103,24 +105,21 @@ def _windowed_spread(solution: Solution, mix: Array, window: int) -> Spread:
 
 def with_sandwich(solution: Solution, observed: Observed, kind: str | None, lags: int | None) -> Solution:
     n, df, details = solution.n, solution.df, solution.details
-    basis = np.nan_to_num(observed.whiten(solution.curve.basis(observed.rows)))  # NaN is an undetermined group's.
+    basis = basis_of(solution.curve, observed.rows).scaled(observed.roots).defined()
     residuals = observed.whiten(solution.residuals(observed))
     unit = norm(residuals) or 1.0
-    scores = basis * (residuals / unit if df else np.full(n, np.nan))[:, None]
-    factor = 1.0
+    scores = basis.scaled(residuals / unit if df else np.full(n, np.nan))
     if cluster := solution.problem.cluster:
         need_polars_threads()
         return with_clusters(solution, scores, unit, [coded(observed.rows.labels[name]) for name in cluster], kind, df)
-    if kind == "hc1":
-        factor = n / max(df, 1)
-    elif kind in ("hc2", "hc3") and df:
+    if kind in ("hc2", "hc3") and df:
         scores = _by_leverage(scores, basis, observed, kind)
-    elif kind == "hac":
+    if kind == "hac":
         lags = math.floor(4 * (n / 100) ** (2 / 9)) if lags is None else lags  # Newey and West (1994)
-        scores, factor, details = _by_window(scores, lags), 1 / (lags + 1), details._replace(lags=lags)
-    solution = with_covariance(
-        solution._replace(details=details), scores.T @ scores * factor, unit, float(df), str(kind)
-    )
+        covariance, details = _by_window(scores, lags), details._replace(lags=lags)
+    else:
+        covariance = scores.products() * (n / max(df, 1) if kind == "hc1" else 1.0)
+    solution = with_covariance(solution._replace(details=details), covariance, unit, float(df), str(kind))
     if details.lags and df and np.isfinite(mix := np.asarray(solution.uncertainty.mix)).all():
         return solution._replace(spread=_windowed_spread(solution, mix, details.lags + 1))
     return solution

@@ -16,9 +16,9 @@ from squarely.errors import SquarelyError
 from squarely.inference.fitted import Fitted
 from squarely.inference.sample import ends_of, sample_of, weighted_residuals
 from squarely.models.expressions.evaluation import is_level
-from squarely.models.expressions.tree import leaves
+from squarely.models.expressions.tree import ZERO, leaves, plus
 from squarely.models.indexing import with_levels
-from squarely.models.model import Model, Origin, Terms, from_terms
+from squarely.models.model import Linear, Model, Origin, Terms, from_terms
 from squarely.noise.base import Observed
 from squarely.solvers.dataset import Held, join
 from squarely.solvers.indexed.curve import IndexedCurve
@@ -73,7 +73,8 @@ def _with_only(model: Model, terms: Terms, levels: Levels) -> Model:
     variables, degrees = tuple(compress(terms.variables, stays)), tuple(compress(terms.degrees, stays))
     terms = replace(terms, variables=variables, degrees=degrees, groups=tuple(groups.items()))
     some = from_terms(model.response, terms, list(compress(model.free[first:], columns)))
-    return replace(model, body=some.body, parameters=some.parameters, levels=levels)
+    body = Linear(plus(some.right, terms.offset or ZERO), terms)
+    return replace(model, body=body, parameters=some.parameters, levels=levels)
 
 
 def _rows_in(levels: Levels, observed: Observed) -> Observed:

@@ -23,6 +23,7 @@ from squarely.solvers import sandwich
 from squarely.solvers.absorbed.curve import AbsorbedCurve, places_of_known
 from squarely.solvers.absorbed.graph import Projection
 from squarely.solvers.absorbed.panels import HeldPanel, StreamedPanel, Taken, columns_of, within
+from squarely.solvers.linear.basis import DenseBasis
 from squarely.solvers.linear.sums import Sums, combine, solve_sums, sum_observed, terms_of
 from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Counts, Details, Solution, Uncertainty, ranges_of
@@ -207,7 +208,9 @@ def _with_sandwich(solution: Solution, panel: HeldPanel, found: _Within, kind: s
     scores, factors = panel.reduce(scores_of, np.hstack).T, panel.graph.factors
     if panel.clusters:
         nested = sum(each.size - 1 for each in factors if any(map(each.is_nested_in, panel.clusters)))
-        solution = sandwich.with_clusters(solution, scores, unit, panel.clusters, kind, solution.df + nested)
+        solution = sandwich.with_clusters(
+            solution, DenseBasis(scores), unit, panel.clusters, kind, solution.df + nested
+        )
     else:
         factor = solution.n / max(solution.df, 1) if kind == "hc1" else 1.0
         solution = sandwich.with_covariance(solution, scores.T @ scores * factor, unit, solution.df, str(kind))

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from squarely.kernels.effects import level_sums
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import spans
 from squarely.solvers.linear.curve import LinearCurve
 from squarely.solvers.linear.factors import sparse_form, sparse_matrix
 from squarely.solvers.solution import Curve, norm
+from squarely.table.coding import Coded
 from squarely.table.rows import Rows
 
 if TYPE_CHECKING:
@@ -25,9 +27,9 @@ _PIECE = 2**20  # numbers
 _MOST_CANCELLING = 2000
 
 
-def pieces(length: int, width: int) -> list[slice]:
-    """Cut a matrix's rows into pieces that are small to hold, but no shorter than they are wide."""
-    return spans(length, length // max(_PIECE // width, width))
+def pieces(length: int, width: int, least: int = 0) -> list[slice]:
+    """Cut a matrix's rows into pieces that are small to hold, but no shorter than they are wide, or than `least`."""
+    return spans(length, length // max(_PIECE // width, width, least))
 
 
 class DenseBasis(NamedTuple):
@@ -50,10 +52,12 @@ class DenseBasis(NamedTuple):
         """Return the length of each row."""
         return norm(self.values)
 
-    def products(self, codes: Array | None = None) -> Array:
-        """Return the sum of the rows' outer products. Rows with the same code, from 0 up, are first added together."""
-        sums = self.values if codes is None else np.array([np.bincount(codes, each) for each in self.values.T]).T
-        return sums.T @ sums
+    def products(self, clusters: Coded | None = None) -> Array:
+        """Return the sum of the rows' outer products. The rows of a cluster are first added together."""
+        sums = self.values.T
+        if clusters:
+            sums = np.array([level_sums(column, clusters.codes, clusters.size) for column in sums])
+        return sums @ sums.T
 
 
 class SparseBasis(NamedTuple):
@@ -100,10 +104,11 @@ class SparseBasis(NamedTuple):
         return lengths
 
     @np.errstate(all="ignore")
-    def products(self, codes: Array | None = None) -> Array:
+    def products(self, clusters: Coded | None = None) -> Array:
         matrix = self._matrix()
-        if codes is not None:
-            matrix = sparse_matrix(np.ones((len(codes), 1)), codes[:, None], codes.max() + 1).T.tocsr() @ matrix
+        if clusters:
+            members = clusters.codes[:, None]
+            matrix = sparse_matrix(np.ones(members.shape), members, clusters.size).T.tocsr() @ matrix
         inner = (matrix.T @ matrix).toarray()
         products = self.whitening.T @ inner @ self.whitening
         if (inner.diagonal() @ self.whitening**2 < _MOST_CANCELLING * products.diagonal()).all():

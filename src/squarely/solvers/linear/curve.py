@@ -13,7 +13,7 @@ from squarely.kernels.linear.state import SCALE, SHIFT
 from squarely.kernels.threads import in_parallel, spans
 from squarely.models.expressions.evaluation import evaluate, evaluate_twice
 from squarely.models.model import Terms
-from squarely.solvers.linear.factors import Sparse, sparse_form, sparse_matrix
+from squarely.solvers.linear.factors import Sparse, evaluate_by_cell, sparse_form, sparse_matrix
 from squarely.table.rows import Numbers, Rows
 
 _ESTIMABLE = 1e-7  # `Terms.unknown` is 0 but for rounding, or else of the order of 1.
@@ -54,7 +54,8 @@ def design(terms: Terms, variables: list[Numbers | None], shifts: Array, scales:
 def where_known(terms: Terms, by_row: Array, rows: Rows) -> Array:
     """Put NaN in the rows of cells that the fit had no data for."""
     if terms.unknown:
-        by_row[np.abs(evaluate(terms.unknown, rows).high) > _ESTIMABLE] = np.nan
+        evaluated = evaluate_by_cell if sparse_form(terms, rows) else evaluate
+        by_row[np.abs(evaluated(terms.unknown, rows).high) > _ESTIMABLE] = np.nan
     return by_row
 
 
@@ -92,7 +93,7 @@ class LinearCurve(NamedTuple):
     def basis(self, rows: Rows) -> Array:
         if sparse := sparse_form(self.terms, rows):
             values, places, whitening = self.factored_basis(sparse, rows)
-            return where_known(self.terms, sparse_matrix(values, places, len(whitening)) @ whitening, rows)
+            return sparse_matrix(values, places, len(whitening)) @ whitening
         variables = variables_of(self.terms, rows, None)
         with np.errstate(all="ignore"):
             columns = design(self.terms, variables, self.frame[SHIFT], self.frame[SCALE], rows.size)
@@ -114,7 +115,7 @@ class LinearCurve(NamedTuple):
         (own, whole), places = sparse.widening.columns[:-1].T, sparse.places(rows)
         values = np.column_stack([values[own].T, values[sparse.widening.slots].T * (places > 0)])
         places = np.column_stack([np.broadcast_to(whole.astype(np.int32), (rows.size, len(whole))), places])
-        return values, places, np.ascontiguousarray(whitening)
+        return where_known(self.terms, values, rows), places, np.ascontiguousarray(whitening)
 
     def moved(self, step: Array) -> "LinearCurve":
         """Return the curve a step away in its coordinates."""

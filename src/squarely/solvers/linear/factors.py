@@ -17,8 +17,12 @@ from squarely.kernels.linear.solve import COEFFICIENT, CURVE_ROWS
 from squarely.kernels.linear.sparse import Widening
 from squarely.kernels.linear.state import SCALE, SHIFT
 from squarely.kernels.linear.sums import uncompiled_seconds
-from squarely.models.expressions.tree import ONE, Node, times
+from squarely.kernels.threads import spans
+from squarely.models.expressions.evaluation import evaluate
+from squarely.models.expressions.tree import ONE, Node, leaves, times
 from squarely.models.model import Terms
+from squarely.table.coding import coded, crossed
+from squarely.table.lazy_polars import pl
 from squarely.table.levels import level_codes
 from squarely.table.rows import Numbers, Rows
 
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
 
 # A job that NumPy does this quickly with every column in full is done so, since the sparse sums must be compiled.
 SMALL_SECONDS = 0.3
+_CELLS_AT_ONCE = 4096
 _PAIR = slice(COEFFICIENT, COEFFICIENT + 2)  # the rows of a curve that hold its coefficients
 
 
@@ -143,3 +148,13 @@ def sparse_matrix(values: Array, places: Array, width: int) -> "csr_array":
 
     starts = np.arange(len(values) + 1) * values.shape[1]
     return csr_array((values.flatten(), places.flatten(), starts), (len(values), width))
+
+
+def evaluate_by_cell(node: Node, rows: Rows) -> Numbers:
+    """Evaluate a tree of many levels once for each distinct row, and on few enough at a time to hold its steps."""
+    keys = [rows.labels[name] for name in dict(leaves(node, "level"))]
+    keys += [pl.Series(rows.columns[name].high) for name in leaves(node, "column")]
+    cells = crossed([coded(key) for key in keys])
+    distinct = rows.take(cells.of_some_row(np.arange(rows.size)))
+    parts = [evaluate(node, distinct.take(span)).high for span in spans(cells.size, cells.size // _CELLS_AT_ONCE)]
+    return Numbers(np.concatenate(parts)[cells.codes])
