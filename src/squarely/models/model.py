@@ -45,6 +45,7 @@ class Terms:
     factors: tuple[float, ...] | None = None  # each column's coefficient is its parameter times this
     offset: Node | None = None  # the part without parameters
     groups: tuple[tuple[str, int], ...] = ()  # the rows of an analysis of variance, where columns share one
+    indicators: tuple[tuple[str, str, Node], ...] = ()  # of factors that are computed: a factor, a level and its column
     unknown: Node | None = None  # 0 in the rows that can be predicted, if levels or cells without data leave others
 
     @cached_property

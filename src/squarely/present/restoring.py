@@ -104,6 +104,7 @@ def _model(saved: Any, linear: Any) -> Model:
         linear["factors"] and tuple(map(float, linear["factors"])),
         linear["offset"] and _node(linear["offset"]),
         tuple((str(name), int(width)) for name, width in linear["groups"]),
+        indicators=tuple((str(name), str(level), _node(tree)) for name, level, tree in linear.get("indicators", ())),
         unknown=linear.get("unknown") and _node(linear["unknown"]),
     )
     right, fixed, bounds, kind = _node(saved["right"]), saved["fixed"], _pairs(saved["bounds"]), saved["kind"]

@@ -91,6 +91,7 @@ def _terms(terms: Terms) -> dict[str, Any]:
         **{name: getattr(terms, name) for name in ("intercept", "degrees", "factors", "groups")},
         "variables": [_tree(v) for v in terms.variables],
         "offset": _tree(terms.offset),
+        "indicators": [[factor, level, _tree(node)] for factor, level, node in terms.indicators],
         "unknown": _tree(terms.unknown),
     }
 

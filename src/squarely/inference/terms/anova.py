@@ -15,7 +15,7 @@ from squarely.errors import DataError, FitError
 from squarely.inference.distributions import f_pvalue
 from squarely.inference.hypotheses.wald import standardised
 from squarely.inference.terms.contrasts import sum_contrasts
-from squarely.inference.terms.structure import Term, terms_in
+from squarely.inference.terms.structure import Term, terms_in, with_levels_for
 from squarely.kernels.lanes import Array
 from squarely.models.model import Model
 from squarely.solvers.solution import Solution, norm
@@ -50,7 +50,7 @@ def _after_the_rest(solution: Solution) -> Iterator[_Hypothesis]:
 def _with_sum_contrasts(solution: Solution) -> Iterator[_Hypothesis]:
     model = solution.problem.model
     assert model.terms
-    contrasts, owners = sum_contrasts(model)
+    contrasts, owners = sum_contrasts(with_levels_for(model, bool))
     intercept = [Term(model.free[0], range(1), frozenset())] if model.terms.intercept else []
     for term in (*intercept, *terms_in(model)):
         own = contrasts[np.isin(owners, term.places)]
@@ -88,7 +88,11 @@ def _check(model: Model, kind: int) -> None:
             "An analysis of variance is for a line, a polynomial or a formula such as y ~ x*group. "
             "To test other models, use test() or compare()."
         )
-    if kind > 1 and model.levels and model.fixed:
+    if kind == 3 and model.undefined:
+        raise FitError(
+            f"Type 3 needs rows in every cell, but an empty one leaves `{model.undefined[0]}` undefined. Use type 2."
+        )
+    if kind > 1 and model.levels and len(model.fixed) > len(model.undefined):
         raise FitError(f"Type {kind} tests whole terms, which `fixed` breaks up. Write the fixed part as an offset().")
 
 

@@ -47,8 +47,9 @@ def covariates(fitted: Fitted) -> dict[str, list[float]]:
     return fitted.once(COVARIATES, partial(_from_rows, fitted))
 
 
-def corner(axes: Axes, factors: Sequence[str]) -> Rows:
+def corner(axes: Axes) -> Rows:
     """Return the grid's first point."""
+    factors = [name for name, values in axes.items() if isinstance(values[0], str)]
     columns = {name: Numbers(np.array(values[:1])) for name, values in axes.items() if name not in factors}
     return Rows(columns, {name: pl.Series(axes[name][:1]) for name in factors}, range(1), Numbering())
 

@@ -7,6 +7,7 @@ interaction drops out of that combination, so no digits are lost however far it 
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,14 @@ from squarely.inference.fitted import Fitted
 from squarely.inference.scales import original
 from squarely.inference.scales.laws import log_of_base
 from squarely.inference.terms import grid
+from squarely.inference.terms.structure import with_levels_for
 from squarely.inference.terms.tukey import Tukey
 from squarely.kernels.lanes import Array
-from squarely.models.expressions.tree import ZERO, leaves
+from squarely.models.expressions.evaluation import evaluate
+from squarely.models.expressions.tree import ZERO, Node, leaves
+from squarely.models.formula.factors import CALENDAR
 from squarely.models.model import Model
+from squarely.solvers.linear.curve import ESTIMABLE, LinearCurve
 from squarely.solvers.solution import norm
 from squarely.table.names import listing
 
@@ -35,6 +40,7 @@ class Means(NamedTuple):
     cells: dict[str, Array]
     values: Array
     changes: Array  # a column for each, of its change for a step in each of the curve's coordinates
+    gaps: Array  # 0 for each that can be estimated, and not for one that averages over an empty cell
 
 
 class Table(NamedTuple):
@@ -74,14 +80,23 @@ def means_by(fitted: Fitted, factors: Iterable[object]) -> Means:
         raise FitError(
             f"`{both[0]}` is both a factor and a number in this model, so it has no one mean. Use predict()."
         )
-    axes: grid.Axes = {**model.levels, **grid.covariates(fitted)}
+    plain = with_levels_for(model, lambda factor: factor.partition("(")[0] in CALENDAR)
+    assert plain.terms
+    axes: grid.Axes = {**plain.levels, **grid.covariates(fitted)}
     kept = _named(factors, axes)
     if (count := math.prod(len(axes[name]) for name in kept)) > MOST_MEANS:
         raise DataError(f"{listing(kept)} make {count:,} means, and the limit is {MOST_MEANS:,}. Name fewer factors.")
-    steps = np.array([grid.departures(column, axes, kept) for column in model.terms.columns])
+    corner = grid.corner(axes)
+
+    def average(column: Node, less: Node) -> Array:
+        """Average a column of the grid, less a tree at the corner, where the date may be in any month."""
+        return grid.departures(column, axes, kept) + (evaluate(column, corner).high - evaluate(less, corner).high)
+
+    steps = np.array(list(map(average, plain.terms.columns, model.terms.columns)))
     steps *= np.reshape(model.terms.factors or 1.0, (-1, 1))
     values = solution.params @ steps + grid.departures(model.terms.offset or ZERO, axes, kept)
-    return Means(axes, grid.cells(axes, kept), values, solution.curve.root @ steps)
+    gaps = average(plain.terms.unknown or ZERO, ZERO)
+    return Means(axes, grid.cells(axes, kept), values, solution.curve.root @ steps, gaps)
 
 
 def is_of_one_column(model: Model) -> bool:
@@ -93,16 +108,22 @@ def _in_own_units(fitted: Fitted, means: Means, figures: dict[str, Array]) -> di
     if not is_of_one_column(model):
         raise DataError(f"{model.response_name} holds several columns, so a mean of it cannot be undone. Omit `scale`.")
     stack = np.array([figures[name] for name in ("mean", "ci_low", "ci_high")])
-    median, *ends = original.medians(fitted, stack, grid.corner(means.axes, list(model.levels)))
+    median, *ends = original.medians(fitted, stack, grid.corner(means.axes))
     return {"median": median, "df": figures["df"], "ci_low": np.minimum(*ends), "ci_high": np.maximum(*ends)}
+
+
+def if_known(values: Array, gaps: Array) -> Array:
+    return np.where(np.abs(gaps) > ESTIMABLE, np.nan, values)
 
 
 @np.errstate(invalid="ignore")
 def _each(fitted: Fitted, means: Means, level: float, undone: bool) -> Table:
     solution, df = fitted.solution, float(fitted.solution.uncertainty.test_df)
-    corner = grid.corner(means.axes, list(solution.problem.model.levels))
-    values = solution.curve.values(corner) + means.values
-    errors = norm(solution.mixed(solution.curve.basis(corner).T + means.changes), axis=0)
+    corner, curve = grid.corner(means.axes), solution.curve
+    if isinstance(curve, LinearCurve) and curve.terms.unknown:  # The corner may itself be in an empty cell.
+        curve = curve._replace(terms=replace(curve.terms, unknown=None))
+    values = if_known(curve.values(corner) + means.values, means.gaps)
+    errors = if_known(norm(solution.mixed(curve.basis(corner).T + means.changes), axis=0), means.gaps)
     reach = t_quantile(level, df) * errors
     figures = {"mean": values, "stderr": errors, "df": np.full(len(values), df)}
     figures |= {"ci_low": values - reach, "ci_high": values + reach}
@@ -129,6 +150,7 @@ def _pairs(fitted: Fitted, means: Means, level: float, undone: bool) -> Table:
     first, second = np.triu_indices(count, 1)
     values = means.values[first] - means.values[second]
     errors = np.concatenate([norm(mixed[:, i + 1 :] - mixed[:, [i]], axis=0) for i in range(count)])
+    values, errors = (if_known(each, means.gaps[first] - means.gaps[second]) for each in (values, errors))
     tukey = Tukey(count, df)
     reach, t = tukey.quantile(level) * errors, values / errors
     figures = {"difference": values, "stderr": errors, "df": np.full(len(t), df), "t": t, "p": tukey.pvalues(t)}

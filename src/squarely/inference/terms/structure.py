@@ -1,9 +1,12 @@
 """Which coefficients make up each term of a linear model, and which terms contain which."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from squarely.models.model import Model, Origin
+from squarely.models.expressions.tree import Node
+from squarely.models.model import Linear, Model, Origin
 
 
 class Term(NamedTuple):
@@ -21,6 +24,23 @@ def _variables(name: str, model: Model) -> frozenset[str]:
     for column in sorted([*model.inputs, *model.levels], key=len, reverse=True):
         name = name.replace(column, column.replace(":", "\0"))
     return frozenset(name.split(":"))
+
+
+def with_levels_for(model: Model, is_wanted: Callable[[str], bool]) -> Model:
+    """Rewrite the terms as if some computed factors, such as month(date), were columns of labels."""
+    assert model.terms
+    wanted = [each for each in model.terms.indicators if is_wanted(each[0])]
+    as_level = {node: Node("level", (), (factor, level)) for factor, level, node in wanted}
+    levels = dict(model.levels)
+    for factor, level, _ in wanted:
+        levels[factor] = (*levels.get(factor, ()), level)
+
+    def changed(node: Node) -> Node:
+        return as_level.get(node, node) if node.op == "named" else node._replace(args=tuple(map(changed, node.args)))
+
+    variables, unknown = tuple(map(changed, model.terms.variables)), model.terms.unknown
+    terms = replace(model.terms, variables=variables, unknown=unknown and changed(unknown))
+    return replace(model, body=Linear(model.right, terms), levels=levels)
 
 
 def terms_in(model: Model) -> list[Term]:

@@ -61,6 +61,7 @@ class _Design:
         self.levels = self._levels(compared_levels(trees))
         for k, variable in self.variables.items():
             self.variables[k] = self._settled(variable) if isinstance(variable, Computed) else variable
+        self.computed = [each for each in self.variables.values() if isinstance(each, Computed)]
 
     def _levels(self, compared: Sequence[tuple[str, str]]) -> Levels:
         names = [each for each in self.variables.values() if isinstance(each, str)] + [name for name, _ in compared]
@@ -120,8 +121,7 @@ class _Design:
 
     def gaps(self, columns: Sequence[Column]) -> tuple[set[int], Node, str]:
         """Return the undefined columns, a tree that is 0 in the rows that can be predicted, and the empty cells."""
-        computed = [each for each in self.variables.values() if isinstance(each, Computed)]
-        unseen = added([node for each in computed for code, node in enumerate(each.columns) if code not in each.order])
+        unseen = added([node for f in self.computed for code, node in enumerate(f.columns) if code not in f.order])
         crossings = list(dict.fromkeys(tuple(column.cell) for column in columns if len(column.cell) > 1))
         if not crossings:
             return set(), unseen, ""
@@ -180,6 +180,7 @@ def formula_model(text: str, source: Source, roles: Roles, per: str | None = Non
         _terms([columns[k] for k in kept]),
         groups=tuple(Counter(owners[k] for k in kept if owners[k]).items()),
         offset=None if offset == ZERO else offset,
+        indicators=tuple((f.label, f.names[code], f.columns[code]) for f in design.computed for code in f.order),
         unknown=None if unknown == ZERO else unknown,
     )
     names = [labels[k] for k in kept if labels[k]]

@@ -99,7 +99,8 @@ def as_is(piece: Piece, context: Context) -> Computed | tuple[Node]:
     node = named(show(written), node) if leaves(node, "level") else node
     if BINDING.get(written.op, COMPARISON + 1) > COMPARISON:
         return (node,)
-    return Computed(show(node), node, ("FALSE", "TRUE"), (call("not", node), node))
+    columns = tuple(named(show(test), test) for test in (call("not", node), node))
+    return Computed(show(node), node, ("FALSE", "TRUE"), columns)
 
 
 def declared(piece: Piece, context: Context) -> Factor:

@@ -74,7 +74,7 @@ def _how_averaged(fitted: Fitted, found: least_squares.Means) -> Iterator[str]:
     ]
     if held:
         yield f"Held at the mean: {', '.join(held)}."
-    if np.isnan(found.values).any():
+    if np.isnan(least_squares.if_known(found.values, found.gaps)).any():
         yield "A mean is undefined where it would need a cell that has no rows."
 
 

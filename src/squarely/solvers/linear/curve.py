@@ -16,7 +16,7 @@ from squarely.models.model import Terms
 from squarely.solvers.linear.factors import Sparse, evaluate_by_cell, sparse_form, sparse_matrix
 from squarely.table.rows import Numbers, Rows
 
-_ESTIMABLE = 1e-7  # `Terms.unknown` is 0 but for rounding, or else of the order of 1.
+ESTIMABLE = 1e-7  # `Terms.unknown` is 0 but for rounding, or else of the order of 1.
 _CACHED_ROWS = 2**15  # NumPy's steps in twice precision are several times faster on no more than these.
 
 
@@ -55,7 +55,7 @@ def where_known(terms: Terms, by_row: Array, rows: Rows) -> Array:
     """Put NaN in the rows of cells that the fit had no data for."""
     if terms.unknown:
         evaluated = evaluate_by_cell if sparse_form(terms, rows) else evaluate
-        by_row[np.abs(evaluated(terms.unknown, rows).high) > _ESTIMABLE] = np.nan
+        by_row[np.abs(evaluated(terms.unknown, rows).high) > ESTIMABLE] = np.nan
     return by_row
 
 
