@@ -150,6 +150,41 @@ def test_an_exact_fit_has_no_scatter():
     assert (own(found.params), found.rss, own(found.stderr)) == ([2, -1], 0, [0, 0])
 
 
+def test_a_response_that_is_absorbed_owes_nothing_to_the_predictors():
+    found = fit(TWO, PANEL.with_columns(y=pl.col("year") / 7))
+    assert own(found.params) == [0, 0] and np.isnan(own(found.pvalues)).all()
+
+
+@pytest.mark.parametrize("factors", ["worker + firm", "worker + firm + year"])
+def test_a_band_of_firms_with_a_dense_core_gives_what_a_dense_solve_does(factors):
+    random, worker = np.random.default_rng(1), np.arange(400).repeat(3)
+    firm = np.where(worker < 40, random.integers(0, 15, 1200), worker * 3 // 4 - 16 + np.tile([0, 1, 1], 400))
+    data = {"worker": worker, "firm": firm, "year": random.integers(0, 3, 1200), "w": random.uniform(0.1, 9, 1200)}
+    x, y = random.normal(size=(2, 1200)) + np.sqrt(firm)
+    indicators = np.hstack([data[name][:, None] == np.unique(data[name]) for name in factors.split(" + ")])
+    columns, roots = np.column_stack([x, indicators]), np.sqrt(data["w"])
+    expected = np.linalg.lstsq(columns * roots[:, None], y * roots, rcond=1e-10)[0]
+    found = fit(f"y ~ x | {factors}", data | {"x": x, "y": y}, weights="w", cov="hc1")
+    assert found.params["x"] == close(expected[0], 1e-10) and found.digits > 10
+    assert np.abs(found.fitted - (columns @ expected)[found.rows]).max() < 1e-8
+
+
+def test_levels_that_are_dates_match_however_they_are_written():
+    found = fit(TWO, PANEL.with_columns(year=pl.datetime("year", 1, 1)))
+    point = {"x": 1, "z": 1, "firm": "f1"}
+    assert found(point | {"year": "2002-01-01"}) == close(fit(TWO)(point | {"year": 2002}), 1e-12)
+
+
+def test_offsets_and_empty_cells_are_as_without_absorbing():
+    data, model = (
+        KEPT.with_columns(h=pl.col("z") > 2).filter(~pl.col("h") | (pl.col("g") != "c")),
+        "y ~ g*h + offset(x) | firm",
+    )
+    found, dense = fit(model, data), fit(as_indicators(model), data)
+    assert np.allclose(list(found.params.values()), [dense.params[name] for name in found.params], 1e-12, 0, True)
+    assert np.isnan(found({"x": 1, "g": "c", "h": True, "firm": "f1"})) and "cannot be estimated" in found.summary()
+
+
 def test_dropping_one_singleton_can_make_another():
     tail = PANEL.tail(2).with_columns(firm=pl.lit("new"), year=pl.Series([2001, 1990]))
     found = fit(TWO, pl.concat([KEPT, tail]))
@@ -190,6 +225,7 @@ def test_a_formula_that_cannot_be_fitted_is_refused_with_its_cause(model, cause)
         lambda: sq.fit_rolling(model=TWO, data=PANEL, window=40),
         lambda: fit(TWO).influence(),
         lambda: fit(TWO).steps(),
+        lambda: fit(TWO).test("firm"),
         lambda: fit(TWO).plot_diagnostics(),
         lambda: fit("y ~ x + g | firm").means("g"),
         lambda: fit("y ~ x").effects(),

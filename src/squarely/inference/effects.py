@@ -6,13 +6,13 @@ from squarely.errors import FitError
 from squarely.kernels.lanes import Array
 from squarely.solvers.absorbed.curve import AbsorbedCurve, Levels
 from squarely.solvers.solution import Solution
-from squarely.table.columns import level_names
+from squarely.table.coding import named
 from squarely.table.grouping import sorted_keys
 from squarely.table.lazy_polars import Series, pl
 
 
 def _labels(levels: Levels) -> Series:
-    first, *others = map(level_names, levels.keys)
+    first, *others = map(named, levels.keys)
     for other in others:
         first = first + "^" + other
     return first

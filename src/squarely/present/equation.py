@@ -57,6 +57,13 @@ def long_factors(terms: Terms | None) -> dict[str, slice]:
     return found
 
 
+def _folded(shown: list[Node], terms: Terms) -> list[Node]:
+    """Put one name in place of each long factor's columns."""
+    for label, own in reversed(long_factors(terms).items()):
+        shown = [*shown[: own.start], Node("level", (), ("effect", label)), *shown[own.stop :]]
+    return shown
+
+
 def _probe(solution: Solution) -> Rows:
     """Return points that span the data, with every level of every factor."""
     model, count = solution.problem.model, 41
@@ -127,9 +134,7 @@ def _linear(solution: Solution, terms: Terms, curve: LinearCurve, rows: Rows, to
         origins = [_round_origin(values) for values in variables]
         parts = written(_about(curve, origins), origins) if any(origins) else parts
     shown = [times(Node("name", (), figure(value, digits)), node) for digits, value, node in parts]
-    for label, own in reversed(long_factors(terms).items()) if brief else ():
-        shown[own] = [Node("level", (), ("effect", label))]
-    right = added(shown)
+    right = added(_folded(shown, terms) if brief else shown)
     return plus(right, terms.offset) if terms.offset else right
 
 
@@ -152,11 +157,12 @@ def _template(solution: Solution) -> Node:
     return substitute(model.right, "parameter", {name: unbound(text) for name, text in texts.items()})
 
 
-def _with_effects(solution: Solution) -> Node:
+def _with_effects(solution: Solution, brief: bool) -> Node:
     """Write the terms with their coefficients, and then the name of each absorbed factor's effect."""
     model = solution.problem.model
     assert model.terms
     terms = [times(unbound(figure(value, _LEAST)), node) for value, node in zip(solution.params, model.terms.columns)]
+    terms = _folded(terms, model.terms) if brief else terms
     effects = [unbound(f"effect[{'^'.join(map(quoted, parts))}]") for parts in model.absorbed]
     return added([*terms, *filter(None, [model.terms.offset]), *effects])
 
@@ -168,7 +174,7 @@ def _right(solution: Solution, brief: bool = False) -> Node:
     if isinstance(solution.problem.model.body, Function):
         return _call(solution)
     if solution.problem.model.index or solution.problem.model.absorbed:
-        return _template(solution) if solution.problem.model.index else _with_effects(solution)
+        return _template(solution) if solution.problem.model.index else _with_effects(solution, brief)
     model, curve, rows = solution.problem.model, solution.curve, _probe(solution)
     values = curve.values(rows)
     tolerance, named = _tolerance(solution, values), estimates.values(solution)

@@ -9,7 +9,7 @@ from squarely.kernels.lanes import Array
 from squarely.models.model import Model
 from squarely.solvers.absorbed.curve import AbsorbedCurve, Levels
 from squarely.solvers.absorbed.graph import Links
-from squarely.table.columns import level_names
+from squarely.table.coding import named
 from squarely.table.lazy_polars import pl
 
 
@@ -17,7 +17,7 @@ def effects_members(curve: AbsorbedCurve) -> list[dict[str, object]]:
     links = curve.links
     return [
         {
-            "levels": [level_names(series).to_list() for series in each.keys],
+            "levels": [named(series).to_list() for series in each.keys],
             "effects": curve.effects[k],
             "counts": each.counts,
             "weights": each.totals,

@@ -44,7 +44,7 @@ class Coded(NamedTuple):
         """Return the labels that the levels stand for."""
         rows = self.of_some_row(np.arange(len(self.codes)))
         keys = (series.gather(rows).alias(name) for name, series in labels.items())
-        return pl.DataFrame([_named(series) if is_text(series) else series for series in keys])
+        return pl.DataFrame([named(series) if is_text(series) else series for series in keys])
 
     def departs(self, values: Array) -> Array:
         """Mark rows, among the first len(values), such that a level has a mark unless its values are all equal."""
@@ -59,7 +59,10 @@ def _is_misspelt(labels: Series) -> bool:
     return is_text(labels) and bool(labels.cast(pl.String).str.contains(".0", literal=True).any())
 
 
-def _named(labels: Series) -> Series:
+def named(labels: Series) -> Series:
+    """Write labels as text, such that a level has one spelling whatever its type: midnight is just a date."""
+    if labels.dtype == pl.Datetime:
+        return labels.cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
     return level_names(labels) if _is_misspelt(labels) or not is_text(labels) else labels.cast(pl.String)
 
 
@@ -88,6 +91,6 @@ def look_up(keys: DataFrame, labels: Mapping[str, Series]) -> Array:
     for own in keys:
         given = labels[own.name].alias(own.name)
         is_alike = own.dtype == given.dtype and not is_text(own)
-        known.append(own if is_alike else _named(own))
-        asked.append(given if is_alike else _named(given))
+        known.append(own if is_alike else named(own))
+        asked.append(given if is_alike else named(given))
     return places_in(pl.DataFrame(known), pl.DataFrame(asked))

@@ -90,6 +90,8 @@ def _alone(scope: Scope, text: str) -> Claim:
         words = f"the terms of {name} ({listing(terms, _MOST_NAMED).replace('`', '')}) are all zero"
         restrictions = [scope.without_fixed(parameter(term)) for term in terms]
         return Claim(name, words if len(terms) > 1 else f"{terms[0]} = 0", restrictions)
+    if name in model.absorbed_columns and name not in model.names:
+        raise DataError(f"`{name}` is absorbed, so it has no terms to test. Use compare() with a fit that lacks it.")
     tree = scope.bind(parse(text))
     if None not in scope.by_level(tree):
         return Claim(name, f"{name} is the same at every level", _all_equal(scope, tree))

@@ -4,7 +4,8 @@ Let F hold the indicators of the factor with the most levels, G those of the res
 F's effects are weighted means. Eliminating them leaves A b = G'W (1 - P) v, where P takes the means and
 A = G'W (1 - P) G. For two factors, A is the Laplacian of the graph in which workers who move link their firms.
 A worker who never moves adds nothing to A, so such rows are left out of it. The preconditioner M is the weight of each
-level's remaining rows, and a product with A is a few passes over them.
+level's remaining rows, and a product with A is a few passes over them. If that is slow to converge, the M of
+`elimination` takes over.
 
 A residual r leaves the fitted column wrong by a length of at most root(r' inverse(M) r / λ), where λ is the least
 eigenvalue that is not zero. It is small in a poorly connected graph, where a small residual alone would mislead. The
@@ -12,9 +13,9 @@ steps are those of Lanczos, and the trace of the inverse of his tridiagonal matr
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -23,9 +24,14 @@ from squarely.kernels.lanes import Array
 from squarely.solvers.solution import norm
 from squarely.table.coding import Coded
 
+if TYPE_CHECKING:
+    from squarely.solvers.absorbed.elimination import Elimination
+
 _TOLERANCE = 1e-12  # of the error, relative to the column's length
 _FLAT = 1e-14  # A direction with less curvature than this is, but for rounding, one that A does not determine.
-_LEAST_STEPS, _STEPS_A_LEVEL = 1000, 4  # for the limit. In exact arithmetic, one step for each level would do.
+_PLAIN_STEPS = 100  # These cost about as much as an elimination.
+_MOST_STEPS = 10_000  # in one round. The error that is reported allows for stopping there.
+_NEAR, _DIVERGING = 1e-8, 1000  # Once the error has been this small, so many times more means that rounding rules.
 _SAFE_SQUARES = (1e-280, 1e280)
 _PROBES = 2
 
@@ -34,6 +40,13 @@ class Projection(NamedTuple):
     effects: list[Array]  # of each factor
     error: float  # the length of what they leave of the column that other effects could still fit
     length: float  # of the column
+
+
+class _Descent(NamedTuple):
+    effects: Array
+    error: float
+    trace: float
+    is_finished: bool
 
 
 class Links(NamedTuple):
@@ -95,29 +108,47 @@ class Graph:
             found.append(sum(across, diagonal * part) - level_sums(means, codes, len(part), self._links, self._own))
         return np.concatenate(found)
 
-    def _descend(self, residual: Array) -> tuple[Array, float]:
-        """Solve with A, for a column of length 1. Return the best effects that were reached, and their error."""
-        effects, direction = np.zeros(len(residual)), residual * self._inverse
+    def _descend(self, residual: Array, precondition: Callable[[Array], Array], steps: int) -> _Descent:
+        """Take steps towards a solution. Return the best effects that were reached."""
+        effects, direction = np.zeros(len(residual)), precondition(residual)
         square, stretch, trace = float(residual @ direction), 1.0, 1.0
-        best, least, travelled = effects, math.inf if square else 0.0, 1.0
-        best_trace = trace
-        for _ in range(_LEAST_STEPS + _STEPS_A_LEVEL * len(residual)):
+        best, travelled = _Descent(effects, math.inf, trace, True), 1.0
+        for _ in range(steps):
             product = self._times(direction)
             curvature = float(direction @ product)
             if not curvature > _FLAT * stretch * square:  # The direction's squared length is stretch * square.
-                least = min(least, math.sqrt(square * trace))
-                break
+                return min(best, _Descent(effects, math.sqrt(square * trace), trace, True), key=lambda each: each.error)
             step = square / curvature
             effects, residual = effects + step * direction, residual - step * product
             trace, travelled = trace + step * stretch, travelled + step**2 * stretch * square
-            scaled = residual * self._inverse
-            square, before = float(residual @ scaled), square
-            if (error := math.sqrt(square * trace)) < least:
-                best, least, best_trace = effects, error, trace
-            if error < _TOLERANCE or square < math.ulp(1) ** 2 * travelled:
-                break
+            scaled = precondition(residual)
+            square, before = abs(float(residual @ scaled)), square
+            if (error := math.sqrt(square * trace)) < best.error:
+                best = _Descent(effects, error, trace, True)
+            is_lost = square < math.ulp(1) ** 2 * travelled or best.error < min(_NEAR, error / _DIVERGING)
+            if error < _TOLERANCE or is_lost:
+                return best
             direction, stretch = scaled + square / before * direction, 1 + square / before * stretch
-        return best, least + self._rounding * math.sqrt(best_trace)
+        return best._replace(is_finished=False)
+
+    @cached_property
+    def _elimination(self) -> "Elimination | None":
+        from squarely.solvers.absorbed.elimination import elimination_of
+
+        weights = np.ones(len(self._own)) if self._links is None else self._links
+        sizes = [each.size for each in self._rest]
+        return elimination_of(self._own, self._others, sizes, weights, self.totals[self._place])
+
+    def _solve(self, sums: Array) -> tuple[Array, float]:
+        """Solve with A, for a column of length 1. Return the effects and their error."""
+        precondition: Callable[[Array], Array] = self._inverse.__mul__
+        if (found := self._descend(sums, precondition, _PLAIN_STEPS)).is_finished:
+            return found.effects, found.error + self._rounding * math.sqrt(found.trace)
+        precondition = self._elimination.solve if self._elimination else precondition
+        found = self._descend(sums, precondition, _MOST_STEPS)
+        residual = sums - self._times(found.effects)  # Large effects round badly, which the steps' own does not show.
+        error = max(found.error, math.sqrt(abs(residual @ precondition(residual)) * found.trace))
+        return found.effects, error + self._rounding * math.sqrt(found.trace)
 
     def project(self, values: Array) -> Projection:
         first, weights, totals = self._first, self.weights, self.totals[self._place]
@@ -127,7 +158,7 @@ class Graph:
             return Projection(effects, self._rounding * length, length)
         within = values - means[first.codes]
         unit = length_of(within, weights) or length
-        found, error = self._descend(np.concatenate([self._sums(within, each, weights) for each in self._rest]) / unit)
+        found, error = self._solve(np.concatenate([self._sums(within, each, weights) for each in self._rest]) / unit)
         effects = np.split(found * unit, self._cuts)
         for own, each in zip(effects, self._rest):
             means -= level_sums(own, first.codes, first.size, weights, each.codes) / totals

@@ -62,10 +62,11 @@ def _in_pieces(job: Job[T], observed: Observed, codes: list[Array], width: int) 
 
 
 def _no_rows(problem: Problem, singletons: int) -> DataError:
-    why = f"all {singletons:,} are singletons, each fitted exactly by an effect" if singletons else "none is usable"
+    if not singletons:
+        return DataError("No row has a value for every column of the formula, and a weight above 0. Check the columns.")
     return DataError(
-        f"No rows are left to fit once {problem.model.absorbed_text} is absorbed: {why}. "
-        "Absorb factors that have several rows to a level."
+        f"No rows are left to fit once {problem.model.absorbed_text} is absorbed: all {singletons:,} are singletons, "
+        "each fitted exactly by an effect. Absorb factors that have several rows to a level."
     )
 
 

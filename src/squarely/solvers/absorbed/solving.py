@@ -26,7 +26,7 @@ from squarely.solvers.absorbed.panels import HeldPanel, StreamedPanel, Taken, co
 from squarely.solvers.linear.basis import DenseBasis
 from squarely.solvers.linear.sums import Sums, combine, solve_sums, sum_observed, terms_of
 from squarely.solvers.problem import Problem
-from squarely.solvers.solution import Counts, Details, Solution, Uncertainty, ranges_of
+from squarely.solvers.solution import Counts, Details, Solution, Uncertainty, norm, ranges_of
 from squarely.solvers.solving import Settings
 from squarely.table.names import listing
 from squarely.table.source import Source
@@ -116,6 +116,20 @@ class _Within(NamedTuple):
     is_exact: bool  # whether the residuals are nothing but that error
 
 
+def _as_exact(fit: Solution, error: float) -> Solution:
+    """Set to zero the residuals, and any coefficient that an error of this length in y could have made."""
+    params = np.where(np.abs(fit.params) > _MARGIN * error * norm(fit.curve.root, axis=0), fit.params, 0.0)
+    effects = np.asarray(fit.estimates.effects)
+    estimates = fit.estimates._replace(
+        params=params,
+        sigma=0.0,
+        rss=0.0,
+        r_squared=1.0 if params.any() else math.nan,
+        effects=np.where(np.abs(effects) > _MARGIN * error, effects, 0.0),
+    )
+    return fit._replace(estimates=estimates)
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def _settle(panel: Panel) -> _Within:
     taken: list[list[Projection]] = [[] for _ in columns_of(panel.problem)]
@@ -131,7 +145,9 @@ def _settle(panel: Panel) -> _Within:
             break
     _refuse_absorbed(panel.problem, fit.curve.root, (_MARGIN * errors + _DATA_ROUNDING * lengths)[:-1])
     is_exact = of_residuals >= 1 and error <= math.ulp(0.5) * lengths[-1]
-    return _Within(fit, flat, taken, of_columns if is_exact else max(of_columns, of_residuals), bool(is_exact))
+    if is_exact:
+        return _Within(_as_exact(fit, float(error)), flat, taken, of_columns, is_exact=True)
+    return _Within(fit, flat, taken, max(of_columns, of_residuals), is_exact=False)
 
 
 def _curve(panel: Panel, found: _Within) -> AbsorbedCurve:
@@ -176,10 +192,10 @@ def _error_of_estimates(found: _Within) -> float:
 def _classical(panel: Panel, found: _Within, counts: Counts) -> Solution:
     problem, fit, curve = panel.problem, found.fit, _curve(panel, found)
     flat = solve_sums(_plain(problem, ()), found.flat, None)
-    residual = 0.0 if found.is_exact else fit.sigma * math.sqrt(fit.df)
+    residual = fit.sigma * math.sqrt(fit.df)
     sigma = residual / math.sqrt(counts.df) if counts.df else math.nan
     r_squared = float(1 - (np.float64(residual) / flat.sigma) ** 2 / flat.df)
-    estimates = fit.estimates._replace(sigma=sigma, rss=fit.estimates.rss if residual else 0.0, r_squared=r_squared)
+    estimates = fit.estimates._replace(sigma=sigma, r_squared=r_squared)
     uncertainty = Uncertainty.of(curve, *((1.0, math.inf) if problem.noise.is_absolute else (sigma, counts.df)))
     return Solution(
         problem=problem._replace(sieve=partial(places_of_known, panel.levels)) if panel.singletons else problem,
