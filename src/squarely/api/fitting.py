@@ -52,7 +52,8 @@ def _unchanged(solution: Solution, source: Source) -> bool:
 
 def _in_memory(request: Request) -> Solution:
     problem, source, settings = request.problem, request.source, request.settings
-    observed, model = problem.observe(load_rows(problem, source)), problem.model
+    in_full = settings.method.is_resistant or settings.method.estimates_correlation
+    observed, model = problem.observe(load_rows(problem, source, in_full=in_full)), problem.model
     try:
         solution = solving.solve(problem, observed, settings)
     except FitError:

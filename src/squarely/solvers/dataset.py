@@ -11,6 +11,7 @@ import numpy as np
 from squarely.errors import DataError
 from squarely.kernels.machine import free_memory
 from squarely.noise.base import Observed
+from squarely.solvers.linear.factors import sparse_width
 from squarely.solvers.problem import Problem
 from squarely.table.columns import COPIED_ROWS
 from squarely.table.lazy_polars import pl
@@ -43,14 +44,21 @@ def join(parts: list[Observed]) -> Observed:
     )
 
 
-def load_rows(problem: Problem, source: Source, numeric: Sequence[str] = (), labels: Sequence[str] = ()) -> Rows:
-    """Read the problem's columns, and any others, whole. Refuse as soon as it is clear that they will not fit."""
+def load_rows(
+    problem: Problem, source: Source, numeric: Sequence[str] = (), labels: Sequence[str] = (), *, in_full: bool = False
+) -> Rows:
+    """Read the problem's columns, and any others, whole. Refuse as soon as it is clear that they will not fit.
+
+    `in_full` leaves room for a method that forms a column for each level of a factor.
+    """
     numeric = list(dict.fromkeys([*problem.numeric(), *numeric])) if numeric else problem.numeric()
     labels = list(dict.fromkeys([*problem.labels(), *labels])) if labels else problem.labels()
     if isinstance(source, Memory):
         return source.whole(numeric, labels).rows(problem.clocks)
     # The columns, their joined copy, and a solver's working arrays.
-    per_row = 8 * (2 * (len(numeric) + len(labels)) + 3 * len(problem.model.free) + 8)
+    terms = problem.model.terms
+    width = sparse_width(terms) if terms and not in_full else len(problem.model.free)
+    per_row = 8 * (2 * (len(numeric) + len(labels)) + 3 * width + 8)
     parts, count, free = [], 0, math.inf
     for batch in source.batches(numeric, labels):
         count += len(batch.numbers)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import squarely as sq
 from squarely.solvers.linear import factors
@@ -127,3 +129,15 @@ def test_memory_does_not_grow_with_the_levels(key):
     assert list(fit.params.values()) == pytest.approx(means, rel=1e-13)
     assert np.asarray(residuals) == pytest.approx(data["y"].to_numpy() - means[g], abs=1e-11)
     assert peak < n * levels * 8 / 5
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from(FORMULAS), st.sampled_from([1e-100, 1.0, 1e100]))
+def test_sparse_and_full_sums_agree_under_error_bars(seed, formula, unit):
+    data = table(seed=seed).with_columns(pl.col("y", "w") * unit)
+    full = sq.fit(data=data, model=formula, yerr="w")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(factors, "SMALL_SECONDS", -1)
+        fit = sq.fit(data=data, model=formula, yerr="w")
+    assert fit.params == pytest.approx(full.params, rel=2e-15, abs=0)
+    assert fit.stderr == pytest.approx(full.stderr, rel=2e-15, abs=0)

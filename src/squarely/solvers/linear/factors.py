@@ -158,3 +158,9 @@ def evaluate_by_cell(node: Node, rows: Rows) -> Numbers:
     distinct = rows.take(cells.of_some_row(np.arange(rows.size)))
     parts = [evaluate(node, distinct.take(span)).high for span in spans(cells.size, cells.size // _CELLS_AT_ONCE)]
     return Numbers(np.concatenate(parts)[cells.codes])
+
+
+def sparse_width(terms: Terms) -> int:
+    """Count the numbers that stand for a row of a long table."""
+    sparse = _split(terms)
+    return len(sparse.narrow.columns) + len(sparse.slots) if sparse else len(terms.columns)
