@@ -18,7 +18,7 @@ from squarely.kernels.lanes import Array
 from squarely.models.expressions.inverse import undone
 from squarely.noise.base import Observed
 from squarely.solvers.absorbed.curve import AbsorbedCurve
-from squarely.solvers.linear.basis import basis_of, pieces
+from squarely.solvers.linear.basis import basis_of, pieces, sparse_basis
 from squarely.solvers.solution import Solution, norm
 
 MOST_ROWS = 10**6  # With more, the error is all but the residual SD, and the pass would cost more than the fit.
@@ -57,6 +57,8 @@ def _why_none(fitted: Fitted) -> str | None:
 
 def _leverages(solution: Solution, observed: Observed) -> Array:
     """The weighted columns are orthonormal in the curve's coordinates, so a row's leverage is its squared length."""
+    if sparse := sparse_basis(solution.curve, observed.rows):
+        return sparse.scaled(observed.roots).lengths() ** 2
     parts = pieces(observed.rows.size, len(solution.params))
     bases = (basis_of(solution.curve, part.rows).scaled(part.roots) for part in map(observed.take, parts))
     leverages = np.concatenate([basis.lengths() for basis in bases]) ** 2
