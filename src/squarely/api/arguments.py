@@ -241,6 +241,11 @@ class Arguments:
         )
 
     def _predictors(self, x: Any, y: Any) -> list[str]:
+        if isinstance(x, str) and self._table is None and library(y) == "xarray":
+            raise DataError(
+                f"Only `fit_groups` fits a DataArray along a dimension, such as {x!r}. "
+                f"For one pixel's whole fit, give `fit` pixel[{x!r}] as x and the pixel as y."
+            )
         if _is_name(x):
             return [self._named(x)]
         if isinstance(x, list | tuple) and x and (self._table or _is_name(y)) and all(map(_is_name, x)):

@@ -131,6 +131,18 @@ def test_a_weak_curve_has_the_same_status_in_any_chunk():
     np.testing.assert_allclose(chunked.b, whole.b, atol=1e-8)
 
 
+def test_one_fit_of_a_cube_is_pointed_to_fit_groups():
+    with pytest.raises(sq.DataError, match="Only `fit_groups`"):
+        sq.fit("time", CUBE)
+
+
+def test_dates_of_another_calendar_are_refused():
+    date = type("Datetime360Day", (), {"__module__": "cftime._cftime"})
+
+    with pytest.raises(sq.DataError, match="convert_calendar"):
+        sq.fit_groups("day", CUBE.assign_coords(day=("time", [date() for _ in TIMES])))
+
+
 def test_x_may_only_name_the_dimension():
     np.testing.assert_allclose(sq.fit_groups("time", CUBE[:, 1:], model="sst ~ 1").intercept, CUBE[:, 1:].mean("time"))
     assert sq.fit_groups("time", CUBE, model="sst ~ age").identical(sq.fit_groups("age", CUBE))

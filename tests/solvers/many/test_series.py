@@ -91,6 +91,14 @@ def test_tiles_do_not_change_a_bit(monkeypatch):
     assert_each_is_its_own_fit(x, Y, whole)
 
 
+def test_a_tile_that_is_read_in_parts_has_the_same_bits(either_path, monkeypatch):
+    x, y = np.arange(70) / 7, np.vstack([Y, Y[:30]])
+    whole = sq.fit_groups(x, y, degree=2)
+    monkeypatch.setattr(series, "_TILE", 64)
+
+    assert sq.fit_groups(x, y, degree=2).equals(whole)
+
+
 def test_named_columns_share_a_design_too():
     names = list("abcdefghijk")
     frame = pd.DataFrame(Y, columns=names).assign(t=T)

@@ -42,8 +42,9 @@ from squarely.solvers.problem import Problem
 from squarely.solvers.solution import Solution
 from squarely.table.rows import Numbers, Rows
 
-_TILE = 2**18  # values, which stay in cache
+_TILE = 2**18  # values that are read at a time, and stay in cache
 _WIDEST, _NARROWEST = 2056, 264  # series in a tile. Neither is a power of two, whose rows would share cache sets.
+_JOBS = 4  # tiles to share among the threads, where there are too few series for wide ones
 _STATES = 2**20  # numbers in the states of a tile, which for a wide design are its bulk
 _EVERY_DIGIT = 1e-18  # An answer with a smaller error bound has the digits that any other frame would give it.
 _SAME = 1e-9  # of a standard error and an estimate: a series that now gives another estimate has been changed
@@ -104,7 +105,7 @@ class _Tiles:
         count, length = len(series.keys), max(series.shared.size, 1)
         self.most_apart = max(_TILE // length, 1)
         most_states = _STATES // summed.empty_states(1, int(terms_of(problem).layout.sum())).size
-        width = max(min(max(self.most_apart, _NARROWEST), _WIDEST, most_states) // WIDTH, 1) * WIDTH
+        width = max(min(max(count // _JOBS + WIDTH, _NARROWEST), _WIDEST, most_states) // WIDTH, 1) * WIDTH
         self.spans = [np.arange(first, min(first + width, count)) for first in range(0, count, width)]
         self.compiled = bool(self.design and kernels.is_compiled(self.design[0], count, len(self.spans[0])))
 
@@ -130,7 +131,7 @@ class _Tiles:
         assert self.design
         (shared, rows), rule = self.design, self.problem.noise.rule
         padded = np.pad(which, (0, -len(which) % WIDTH), "edge")
-        height = max(2 * _TILE // len(padded) // kernels.BLOCK, 1) * kernels.BLOCK
+        height = max(_TILE // len(padded) // kernels.BLOCK, 1) * kernels.BLOCK
 
         def read(part: slice) -> kernels.Tile:
             y = self._values(self.problem.model.response, rows.take(part), padded)
