@@ -57,6 +57,17 @@ def level_codes(labels: "pl.Series", levels: Sequence[str]) -> Array:
     places = {level: k for k, level in enumerate(levels)}
     if names := few_names(labels):
         return np.array([places.get(name, -1) for name in names])
+    if str(labels.dtype) == "String":  # Most text is spelt as its level is, and one step finds all of that.
+        import polars as pl
+
+        found = labels.cast(pl.Enum(levels), strict=False).to_physical().cast(int).fill_null(-1).to_numpy(writable=True)
+        if len(others := np.flatnonzero(found < 0)):
+            found[others] = _codes_by_name(labels[others], places)
+        return found
+    return _codes_by_name(labels, places)
+
+
+def _codes_by_name(labels: "pl.Series", places: dict[str, int]) -> Array:
     distinct = labels.unique()
     codes = [places.get(name, -1) for name in level_names(distinct)]
     return labels.replace_strict(distinct, codes).to_numpy()

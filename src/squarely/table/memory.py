@@ -40,10 +40,16 @@ class Memory(Source):
         self.columns, self.reading = dict(columns), reading
         self.first_number: range | Array | int = 0
         self._ready: dict[str, tuple[Any, TextColumn | None]] = {}
+        self._converted: dict[str, Any] = {}  # text that was held as Python objects, which are slow to read again
 
     def normal(self, name: str) -> Any:
         """Return a column as a 1-D NumPy array or a Polars series."""
-        return normalise(self.columns[name], name)
+        if name in self._converted:
+            return self._converted[name]
+        column = normalise(original := self.columns[name], name)
+        if str(getattr(original, "dtype", "")) == "object" and not isinstance(column, np.ndarray):
+            self._converted[name] = column
+        return column
 
     def _text(self, name: str) -> tuple[Any, TextColumn | None]:
         """Return a column in normal form and, if it is text, how to read it."""
