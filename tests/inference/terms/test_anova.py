@@ -123,3 +123,17 @@ def test_absorbing_a_factor_leaves_the_other_terms_tests_as_they_were(kind, opti
     plain = plain.filter(pl.col("term").is_in(absorbed["term"].to_list()))
     assert absorbed["df"].to_list() == plain["df"].to_list()
     assert absorbed["p"].to_list() == close(plain["p"].to_list(), 1e-10)
+
+
+def test_a_term_is_tested_by_the_name_that_the_formula_gave_it_or_by_its_column():
+    fit = unbalanced_fit("y ~ C(a, ref='q')*b + ns(x, 3)")
+    f = dict(fit.anova(2).select("term", "f").rows())
+    assert fit.test("C(a, ref='q'):b").statistic == close(f["a:b"], 1e-12)
+    assert [fit.test(name).statistic for name in ("ns(x,3)", "x")] == close([f["ns(x, 3)"]] * 2, 1e-12)
+
+
+def test_type_2_is_refused_where_empty_cells_confound_one_interaction_with_another():
+    # Outside level p, flag repeats b.
+    rows = unbalanced().with_columns(flag=pl.when(pl.col("a") == "p").then("flag").otherwise(pl.col("b") == "v"))
+    with pytest.raises(sq.FitError, match=r"one interaction at most.*No row is in"):
+        unbalanced_fit("y ~ a*b*C(flag)", data=rows).anova(2)

@@ -81,3 +81,26 @@ def test_a_column_of_two_values_has_means_even_in_an_equation():
     fit = unbalanced_fit("y = c + 3*d*flag + x/4")
     expected = fit({"flag": [0, 1], "x": unbalanced()["x"].mean()})
     assert fit.means("flag")["mean"].to_list() == close(list(expected), 1e-14)
+
+
+def test_a_mean_that_needs_an_empty_cell_is_undefined_and_not_in_tukeys_family():
+    fit = unbalanced_fit("y ~ a*b + x", weights=None, where="a != 'p' or b != 'v'")
+    assert fit.means("a")["mean"].to_list() == close([np.nan, 16.151905926, 15.152152064], 1e-10)
+    assert fit.means("a", pairs=True)["p"].to_list() == close([np.nan, np.nan, 0.12640595143], 1e-10)
+    assert fit.means("a", "b", pairs=True)["p"].to_list()[:3] == close([0.032429837871, 0.50741594345, np.nan], 1e-7)
+    assert fit.anova(2)["sum_sq"].to_list()[:4] == close(
+        [27.043531495, 11.069599105, 20.653477505, 0.002022629788], 1e-9
+    )
+    with pytest.raises(sq.FitError, match=r"No row is in `a\[p\]:b\[v\]`"):
+        fit.anova(3)
+
+
+def test_a_computed_factor_is_averaged_and_tested_as_a_column_of_its_labels_would_be():
+    months = pl.Series([1, 2, 11, 12] * 12)  # The mean date is in none of them.
+    data = unbalanced().with_columns(d=pl.date(2020, months, pl.col("x")), m=months, high=pl.col("firm") > 5)
+    computed = unbalanced_fit("y ~ a*month(d) + I(firm > 5)*x", data=data)
+    plain = unbalanced_fit("y ~ a*C(m) + high*x", data=data)
+    for own, other in (("a:I(firm>5)", "a:high"), ("month(d), firm > 5", "C(m), high")):
+        assert computed.means(own)["mean"].to_list() == close(plain.means(other)["mean"].to_list(), 1e-12)
+    for own, other in (("month(d)", "m"), ("I(firm > 5)", "high")):
+        assert computed.test(own).p == close(plain.test(other).p, 1e-11)

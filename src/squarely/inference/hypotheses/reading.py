@@ -1,13 +1,14 @@
 """From the text of a hypothesis to restrictions: trees in the free parameters, which it says are zero."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
 from squarely.errors import DataError
 from squarely.inference.scope import Scope
+from squarely.inference.terms.structure import spelling, terms_in
 from squarely.models.expressions.calculus import separate
 from squarely.models.expressions.parser import parse
 from squarely.models.expressions.tokens import BRACKETS, check_length
@@ -55,22 +56,25 @@ def _difference(left: Node, right: Node) -> Node:
     return crossed if not is_linear(plain) and is_linear(crossed) and leaves(crossed, "parameter") else plain
 
 
-def _parts(label: str) -> set[str]:
-    return set(re.sub(r"[\s`]|\bk\s*=", "", re.sub(r"\b(?:I|C|factor|as\.factor)\((.+?)\)", r"\1", label)).split(":"))
+def _using(model: Model, is_used: Callable[[Node | None], bool]) -> list[str]:
+    columns = separate(model.right, model.names) or {}
+    return [name for name in model.names if is_used(columns.get(name))]
 
 
 def _terms_named(model: Model, label: str) -> list[str]:
-    """List the coefficients of a formula's term. A factor's include those of every interaction that it is in."""
-    if factors := [name for name in model.levels if _parts(name) == _parts(label)]:
-        columns = separate(model.right, model.names) or {}
-        return [name for name in model.names if factors[0] in dict(leaves(columns.get(name), "level"))]
-    if model.terms:
-        names = iter(model.free[model.terms.intercept :])
-        for name, width in model.terms.groups:
-            own = [next(names) for _ in range(width)]
-            if _parts(name) == _parts(label):
-                return own
-    return []
+    """List the coefficients of a formula's term. A factor's include those of every interaction that it is in.
+
+    A column that has no coefficient of its own, as in a spline, stands for all those that use it.
+    """
+    wanted = spelling(label)
+    if factors := [name for name in model.levels if spelling(name) == wanted]:
+        return _using(model, lambda column: factors[0] in dict(leaves(column, "level")))
+    if not (model.terms and model.terms.groups):
+        return []
+    is_factor = any(spelling(factor) == wanted for factor, _, _ in model.terms.indicators)
+    is_meant = wanted.issubset if is_factor else wanted.__eq__
+    own = [model.free[k] for term in terms_in(model) if is_meant(spelling(term.name)) for k in term.places]
+    return own or _using(model, lambda column: label in leaves(column, "column"))
 
 
 def _all_equal(scope: Scope, tree: Node) -> list[Node]:
@@ -84,8 +88,6 @@ def _alone(scope: Scope, text: str) -> Claim:
         restrictions = [tree for each in shared for tree in _all_equal(scope, parameter(each))]
         what = name if name in model.index else "every parameter"
         return Claim(name, f"{what} is the same for every {model.index[shared[0]]}", restrictions, shared)
-    if name in model.absorbed_columns and name not in (*model.levels, *model.inputs):
-        raise DataError(f"`{name}` is absorbed, so it has no terms to test. Fit without it too, and use compare().")
     if name not in model.names and (terms := _terms_named(model, name)):
         words = f"the terms of {name} ({listing(terms, _MOST_NAMED).replace('`', '')}) are all zero"
         restrictions = [scope.without_fixed(parameter(term)) for term in terms]

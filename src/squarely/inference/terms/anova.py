@@ -6,6 +6,7 @@ type 2 is the statistic for a term together with those that contain it, less the
 """
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from squarely.inference.hypotheses.wald import standardised
 from squarely.inference.terms.contrasts import sum_contrasts
 from squarely.inference.terms.structure import Term, terms_in, with_levels_for
 from squarely.kernels.lanes import Array
+from squarely.models.expressions.tree import leaves
 from squarely.models.model import Model
 from squarely.solvers.solution import Solution, norm
 
@@ -80,6 +82,17 @@ def _in_sequence(solution: Solution) -> Iterator[_Row]:
         yield _Row(term.name, df, length**2, (length / np.float64(solution.sigma)) ** 2 / df)
 
 
+def _confounds_terms(model: Model) -> bool:
+    """Say whether an undefined coefficient may have a value in a model without some term that it is not part of.
+
+    It cannot if it is of every factor in the relations that the empty cells cause. Then leaving it out changes no test.
+    """
+    terms = with_levels_for(model, bool).terms
+    assert terms
+    patterns = [rf"(^|:){re.escape(factor)}(\[|:|$)" for factor in dict(leaves(terms.unknown, "level"))]
+    return not all(re.search(pattern, name) for pattern in patterns for name in model.undefined)
+
+
 def _check(model: Model, kind: int) -> None:
     if isinstance(kind, bool) or kind not in TYPES:
         raise DataError(f"The type of an analysis of variance is 1, 2 or 3, not {kind!r}.")
@@ -88,10 +101,14 @@ def _check(model: Model, kind: int) -> None:
             "An analysis of variance is for a line, a polynomial or a formula such as y ~ x*group. "
             "To test other models, use test() or compare()."
         )
-    if kind == 3 and model.undefined:
-        raise FitError(
-            f"Type 3 needs rows in every cell, but an empty one leaves `{model.undefined[0]}` undefined. Use type 2."
+    if model.undefined and (kind == 3 or (kind == 2 and _confounds_terms(model))):
+        empty = " ".join(remark for remark in model.remarks if model.undefined[0] in remark)
+        rule = (
+            "rows in every cell, so use type 2"
+            if kind == 3
+            else "empty cells in one interaction at most, so use compare()"
         )
+        raise FitError(f"Type {kind} needs {rule}. {empty}")
     if kind > 1 and model.levels and len(model.fixed) > len(model.undefined):
         raise FitError(f"Type {kind} tests whole terms, which `fixed` breaks up. Write the fixed part as an offset().")
 

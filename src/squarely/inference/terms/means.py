@@ -18,7 +18,7 @@ from squarely.inference.fitted import Fitted
 from squarely.inference.scales import original
 from squarely.inference.scales.laws import log_of_base
 from squarely.inference.terms import grid
-from squarely.inference.terms.structure import with_levels_for
+from squarely.inference.terms.structure import spelling, with_levels_for
 from squarely.inference.terms.tukey import Tukey
 from squarely.kernels.lanes import Array
 from squarely.models.expressions.evaluation import evaluate
@@ -53,19 +53,28 @@ class Table(NamedTuple):
         } | self.figures
 
 
-def _named(given: Iterable[object], axes: grid.Axes) -> list[str]:
-    """Read the names of factors. One text may hold several, parted by commas, colons or stars."""
+def _names_in(given: Iterable[object], model: Model) -> list[str]:
+    """Read the names of factors. One text may hold several, parted by commas, colons or stars outside brackets."""
+    assert model.terms
+    known = [*model.levels, *model.inputs, *(factor for factor, _, _ in model.terms.indicators)]
+    spelt = {spelling(name): name for name in known}
     names: list[str] = []
     for text in (str(one) for each in given for one in (each if isinstance(each, list | tuple) else [each])):
-        names += [text] if text in axes else [part.strip(" `") for part in re.split("[,:*]", text)]
-    factors = [name for name, values in axes.items() if len(values) > 1]
-    if unknown := [name for name in names or [""] if name not in factors]:
-        choice = f"Choose from {listing(factors)}." if factors else "It has none: write one in a formula, as y ~ C(g)."
-        raise DataError(f"Means are for the levels of a factor of the model, and {unknown[0]!r} is not one. {choice}")
+        parts = re.split(r"[,:*](?![^(]*\))", text)
+        names += [text] if text in known else [spelt.get(spelling(part), part.strip()) for part in parts]
     return list(dict.fromkeys(names))
 
 
-def means_by(fitted: Fitted, factors: Iterable[object]) -> Means:
+def _check_kept(kept: list[str], axes: grid.Axes) -> None:
+    factors = [name for name, values in axes.items() if len(values) > 1]
+    if unknown := [name for name in kept or [""] if name not in factors]:
+        choice = f"Choose from {listing(factors)}." if factors else "It has none: write one in a formula, as y ~ C(g)."
+        raise DataError(f"Means are for the levels of a factor of the model, and {unknown[0]!r} is not one. {choice}")
+    if (count := math.prod(len(axes[name]) for name in kept)) > MOST_MEANS:
+        raise DataError(f"{listing(kept)} make {count:,} means, and the limit is {MOST_MEANS:,}. Name fewer factors.")
+
+
+def means_by(fitted: Fitted, given: Iterable[object]) -> Means:
     solution, model = fitted.solution, fitted.solution.problem.model
     if not model.terms or model.responses:
         raise FitError(
@@ -80,12 +89,11 @@ def means_by(fitted: Fitted, factors: Iterable[object]) -> Means:
         raise FitError(
             f"`{both[0]}` is both a factor and a number in this model, so it has no one mean. Use predict()."
         )
-    plain = with_levels_for(model, lambda factor: factor.partition("(")[0] in CALENDAR)
+    kept = _names_in(given, model)
+    plain = with_levels_for(model, lambda factor: factor.partition("(")[0] in CALENDAR or factor in kept)
     assert plain.terms
     axes: grid.Axes = {**plain.levels, **grid.covariates(fitted)}
-    kept = _named(factors, axes)
-    if (count := math.prod(len(axes[name]) for name in kept)) > MOST_MEANS:
-        raise DataError(f"{listing(kept)} make {count:,} means, and the limit is {MOST_MEANS:,}. Name fewer factors.")
+    _check_kept(kept, axes)
     corner = grid.corner(axes)
 
     def average(column: Node, less: Node) -> Array:
@@ -151,7 +159,8 @@ def _pairs(fitted: Fitted, means: Means, level: float, undone: bool) -> Table:
     values = means.values[first] - means.values[second]
     errors = np.concatenate([norm(mixed[:, i + 1 :] - mixed[:, [i]], axis=0) for i in range(count)])
     values, errors = (if_known(each, means.gaps[first] - means.gaps[second]) for each in (values, errors))
-    tukey = Tukey(count, df)
+    # The family is as large as its estimable differences make it: one more mean than there are independent ones.
+    tukey = Tukey(max(len(np.unique(second[~np.isnan(values)])), 1) + 1, df)
     reach, t = tukey.quantile(level) * errors, values / errors
     figures = {"difference": values, "stderr": errors, "df": np.full(len(t), df), "t": t, "p": tukey.pvalues(t)}
     figures |= {"ci_low": values - reach, "ci_high": values + reach}

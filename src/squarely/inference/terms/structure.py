@@ -1,11 +1,12 @@
 """Which coefficients make up each term of a linear model, and which terms contain which."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from squarely.models.expressions.tree import Node
+from squarely.models.expressions.tree import ZERO, Node
 from squarely.models.model import Linear, Model, Origin
 
 
@@ -26,6 +27,13 @@ def _variables(name: str, model: Model) -> frozenset[str]:
     return frozenset(name.split(":"))
 
 
+def spelling(label: str) -> frozenset[str]:
+    """Return what all the ways of writing one term have in common, such as `C(g, ref='a'):x` and `x:g`."""
+    bare = re.sub(r",\s*ref\s*=\s*(?:'[^']*'|\"[^\"]*\"|[^)]*)", "", label)
+    bare = re.sub(r"\b(?:I|C|factor|as\.factor|relevel)\((.+?)\)", r"\1", bare)
+    return frozenset(re.sub(r"[\s`]|\bk\s*=", "", bare).split(":"))
+
+
 def with_levels_for(model: Model, is_wanted: Callable[[str], bool]) -> Model:
     """Rewrite the terms as if some computed factors, such as month(date), were columns of labels."""
     assert model.terms
@@ -36,7 +44,10 @@ def with_levels_for(model: Model, is_wanted: Callable[[str], bool]) -> Model:
         levels[factor] = (*levels.get(factor, ()), level)
 
     def changed(node: Node) -> Node:
-        return as_level.get(node, node) if node.op == "named" else node._replace(args=tuple(map(changed, node.args)))
+        if node.op != "named":
+            return node._replace(args=tuple(map(changed, node.args)))
+        is_of_wanted = str(node.args[0].value).rpartition("[")[0] in levels  # though perhaps a level with no rows
+        return as_level.get(node, ZERO if is_of_wanted else node)
 
     variables, unknown = tuple(map(changed, model.terms.variables)), model.terms.unknown
     terms = replace(model.terms, variables=variables, unknown=unknown and changed(unknown))
