@@ -86,6 +86,7 @@ def _node(tree: Any, depth: int = 0) -> Node:
         "column": str,
         "parameter": str,
         "label": str,
+        "title": str,
         STATE: str,
         "level": lambda pair: (str(pair[0]), str(pair[1])),
     }

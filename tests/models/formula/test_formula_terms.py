@@ -150,6 +150,22 @@ def test_written_months_have_their_month():
     assert fit("2023-05") == pytest.approx(40 + 400)
 
 
+def test_scaling_both_sides_gives_the_correlation():
+    rows = ROWS.dropna()
+    assert sq.fit("scale(y) ~ scale(x)", data=rows).slope == pytest.approx(np.corrcoef(rows.x, rows.y)[0, 1])
+    on_both = sq.fit("scale(y) ~ scale(x)", data=rows).predict([2.0], scale="original")
+    assert list(on_both["fit"]) == pytest.approx([sq.fit("x", "y", data=rows)(2.0)])
+    squared = sq.fit("y ~ I(scale(x)^2)", data=rows)
+    assert squared.slope == pytest.approx(np.polyfit((rows.x - rows.x.mean()) ** 2 / rows.x.var(), rows.y, 1)[0])
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "America/Lima"])
+def test_a_date_in_a_comparison_is_in_the_zone_of_its_column(zone):
+    rows = {"date": pd.date_range("2023-01-01", periods=24, freq="4h", tz=zone), "y": 5.0 * (STEP >= 12)}
+    fit = sq.fit("y ~ date + factor(date >= '2023-01-03')", data=pd.DataFrame(rows))
+    assert list(fit.params.values()) == pytest.approx([0, 0, 5], abs=1e-12)
+
+
 def test_a_model_may_come_first_unless_a_column_has_that_name():
     assert sq.fit("y = a + b*x", data=ROWS).params["b"] == pytest.approx(sq.fit("x", "y", data=ROWS).slope)
     assert len(sq.fit_groups("y ~ x", data=ROWS, by="g")) == 3

@@ -96,6 +96,8 @@ def _ratio(node: Node, name: str) -> Step | None:
 def _peeled(node: Node, name: str, positive: bool) -> tuple[Step | None, Node]:
     """Return the step that undoes the outermost operation, and what is then left."""
     left, right = node.args[0], node.args[-1]
+    if node.op == "named":
+        return Step(V), right
     if node.op not in _RIGHT:
         return _FUNCTIONS.get(node.op), left
     if name not in leaves(left, "column"):

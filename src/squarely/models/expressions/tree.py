@@ -10,7 +10,7 @@ class Node(NamedTuple):
     """An operator or function with its arguments, or a leaf.
 
     The leaves are `number`, `name` (not yet bound), `column`, `parameter` and `level`, whose value is a column and one
-    of its labels: 1 in the rows with that label and 0 in the rest.
+    of its labels: 1 in the rows with that label and 0 in the rest. A `title` is the name of a `named` tree.
     """
 
     op: str
@@ -40,7 +40,7 @@ def call(function: str, *args: Node) -> Node:
 
 def named(name: str, tree: Node) -> Node:
     """Return a tree that is computed as it stands, but shown by a short name."""
-    return Node("named", (Node("label", (), name), tree))
+    return Node("named", (Node("title", (), name), tree))
 
 
 ZERO, ONE, TWO, PI = number(0), number(1), number(2), number(math.pi)

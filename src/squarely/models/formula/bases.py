@@ -1,4 +1,4 @@
-"""`poly` and `scale`: columns whose constants come from the data, and are written into their trees."""
+"""Sets of columns that make one term, and `poly`, whose constants come from the data and are written into its trees."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -58,19 +58,3 @@ def poly(call: Piece, context: Context) -> Basis:
     if (distinct := len(np.unique(values))) <= degree:
         raise call.fail(f"`{given['x'].text}` has {distinct} distinct values, so the degree must be below {distinct}")
     return Basis.numbered(call.label, _orthonormal(x, values, degree))
-
-
-def _setting(given: Piece | None, usual: float, without: float) -> float:
-    if given is None:
-        return usual
-    return given.number() if not given.is_truth else usual if given.truth() else without
-
-
-def scale(call: Piece, context: Context) -> Basis:
-    given = call.arguments(["x", "center", "scale"])
-    x, values = context.values(given["x"])
-    centre = _setting(given.get("center"), values.mean(), 0)
-    size = _setting(given.get("scale"), float(np.linalg.norm(values - centre) / np.sqrt(len(values) - 1)), 1)
-    if not size:
-        raise given["scale"].fail("A scale cannot be 0. To leave it alone, write scale=FALSE")
-    return Basis.numbered(call.label, [over(minus(x, number(centre)), number(size))])

@@ -1,5 +1,6 @@
 """The table that a formula is about, and the values in it that settle knots, scalings and levels."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -9,11 +10,20 @@ from squarely.kernels.lanes import Array
 from squarely.models.equation import Roles, bind_columns
 from squarely.models.expressions.evaluation import evaluate
 from squarely.models.expressions.parser import parse
-from squarely.models.expressions.tree import Node, leaves
-from squarely.models.formula.calls import Piece
+from squarely.models.expressions.tree import Node, leaves, minus, named, number, over, substitute
+from squarely.models.formula.calls import Piece, closing
 from squarely.table.clock import Clock
 from squarely.table.rows import Rows
 from squarely.table.source import Source
+
+_SCALE = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|(?P<call>(?<![\w.])scale\s*\()""")
+_MOST_SCALES = 10  # in one expression, each of which reads the table
+
+
+def _setting(given: Piece | None, usual: float, without: float) -> float:
+    if given is None:
+        return usual
+    return given.number() if not given.is_truth else usual if given.truth() else without
 
 
 @dataclass
@@ -24,8 +34,33 @@ class Context:
     references: dict[str, tuple[Piece, bool]] = field(default_factory=dict)  # and whether a number may be a place
     _clocks: dict[str, Clock] = field(default_factory=dict)
 
+    def parsed(self, piece: Piece) -> Node:
+        """Parse an expression. Each scale(...) in it is settled first, while a name as long holds its place."""
+        text, scaled = piece.formula, dict[str, Node]()
+        found = [each for each in _SCALE.finditer(*piece) if each["call"]]
+        if len(found) > _MOST_SCALES:
+            raise piece.fail(f"An expression may hold scale() at most {_MOST_SCALES} times")
+        for each in found:
+            if text.startswith("scale", each.start()):  # Otherwise it was inside another.
+                call = Piece(piece.formula, each.start(), closing(text, each.end() - 1))
+                scaled[name := f"#{len(scaled)}"] = self._scaled(call)
+                text = text[: call.start] + f"`{name}`".ljust(call.stop - call.start) + text[call.stop :]
+        return substitute(parse(text, piece.start, piece.stop), "name", scaled)
+
+    def _scaled(self, call: Piece) -> Node:
+        given = call.arguments(["x", "center", "scale"])
+        x, values = self.values(given["x"])
+        centre = _setting(given.get("center"), values.mean(), 0)
+        size = _setting(given.get("scale"), float(np.linalg.norm(values - centre) / np.sqrt(len(values) - 1)), 1)
+        if not size:
+            raise given["scale"].fail("A scale cannot be 0. To leave it alone, write scale=FALSE")
+        return named(call.label, over(minus(x, number(centre)), number(size)))
+
+    def bind(self, node: Node) -> Node:
+        return bind_columns(node, self.source, self.roles)
+
     def bound(self, piece: Piece) -> Node:
-        return bind_columns(parse(*piece), self.source, self.roles)
+        return self.bind(self.parsed(piece))
 
     def column(self, piece: Piece, function: str | None) -> str:
         if (node := self.bound(piece)).op != "column":

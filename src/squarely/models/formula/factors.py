@@ -7,10 +7,12 @@ the table's own columns, so new rows need nothing more.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
 
 from squarely.errors import DataError
-from squarely.models.equation import bind_columns
-from squarely.models.expressions.parser import parse
 from squarely.models.expressions.tree import (
     BINDING,
     COMPARISON,
@@ -27,7 +29,7 @@ from squarely.models.expressions.tree import (
 )
 from squarely.models.formula.calls import Piece
 from squarely.models.formula.context import Context
-from squarely.table.clock import PERIODS, UNITS
+from squarely.table.clock import PERIODS, UNITS, Clock
 from squarely.table.names import listing
 
 CALENDAR = {
@@ -35,7 +37,7 @@ CALENDAR = {
     "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
 }
 FACTOR_CALLS = ("C", "factor", "as.factor", "relevel")
-_WHOLE_DAYS = ("month", "quarter", "year")  # the forms of dates that name no one day
+_LONGER_THAN_DAYS = ("month", "quarter", "year")  # the forms of dates that name no one day
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def calendar(piece: Piece, context: Context) -> Computed:
     name = context.column(argument := piece.arguments(["date"])["date"], kind)
     if not context.source.holds_times(name) or (clock := context.clock(name)).origin is None:
         raise argument.fail(f"{kind}() takes a column of dates, and `{name}` is not one. For labels, write C({name})")
-    if kind == "weekday" and clock.form in _WHOLE_DAYS:
+    if kind == "weekday" and clock.form in _LONGER_THAN_DAYS:
         raise argument.fail(f"`{name}` names a {clock.form} and not a day, so it has no weekday")
     if clock.by_calendar:
         months = plus(times(number(PERIODS[clock.per]), column(name)), number(clock.first_month.astype(int)))
@@ -78,25 +80,47 @@ def calendar(piece: Piece, context: Context) -> Computed:
     return Computed(label, code, CALENDAR[kind], tuple(columns))
 
 
-def _with_levels(node: Node, context: Context) -> Node:
-    """Replace each comparison of a column with a label by that level's indicator."""
+def _moment(text: str, clock: Clock) -> Node:
+    """Return a written date on a column's clock. One without a zone is in the column's."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise DataError(f"Write a date as '2024-03-31' or '2024-03-31 14:05', not as {text!r}.") from None
+    if clock.zone and not moment.tzinfo:
+        zone = datetime.strptime(clock.zone, "%z").tzinfo if clock.zone[0] in "+-" else ZoneInfo(clock.zone)
+        moment = moment.replace(tzinfo=zone)
+    moment = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
+    return number(clock.measure(np.array([moment], "M8[us]")).high[0])
+
+
+def _without_labels(node: Node, context: Context) -> Node:
+    """Replace a date that a column is compared with by its number, and a test of a label by that level's indicator."""
     sides = sorted(node.args, key=lambda side: side.op == "label")
     if not sides or sides[-1].op != "label":
-        return node._replace(args=tuple(_with_levels(arg, context) for arg in node.args))
-    if node.op not in ("==", "!=") or sides[0].op != "name":
+        return node._replace(args=tuple(_without_labels(arg, context) for arg in node.args))
+    name = context.bind(sides[0]).value if sides[0].op == "name" and BINDING.get(node.op) == COMPARISON else None
+    is_dated = name and context.source.holds_times(name) and context.clock(name).origin is not None
+    if name and is_dated and not (node.op in ("==", "!=") and context.source.describe(name).is_factor):
+        moment = _moment(sides[1].value, context.clock(name))
+        return node._replace(args=tuple(moment if arg.op == "label" else arg for arg in node.args))
+    if not name or node.op not in ("==", "!="):
         raise DataError(
             f"A label can only be compared with a column, by == or !=; not as in {show(node)}. "
             "Write a number without quotes."
         )
-    level = Node("level", (), (bind_columns(sides[0], context.source, context.roles).value, sides[1].value))
+    level = Node("level", (), (name, sides[1].value))
     return level if node.op == "==" else call("not", level)
 
 
 def as_is(piece: Piece, context: Context) -> Computed | tuple[Node]:
     """Read I(...). As in R, a comparison is a factor of two levels."""
-    written = parse(*piece.arguments(["x"])["x"])
-    node = bind_columns(_with_levels(written, context), context.source, context.roles)
-    node = named(show(written), node) if leaves(node, "level") else node
+    return _expression(piece.arguments(["x"])["x"], context)
+
+
+def _expression(piece: Piece, context: Context) -> Computed | tuple[Node]:
+    written = context.parsed(piece)
+    node = context.bind(_without_labels(written, context))
+    node = named(show(written), node) if leaves(written, "label") else node
     if BINDING.get(written.op, COMPARISON + 1) > COMPARISON:
         return (node,)
     columns = tuple(named(show(test), test) for test in (call("not", node), node))
@@ -110,8 +134,11 @@ def declared(piece: Piece, context: Context) -> Factor:
     factor: Factor
     if inner.function in CALENDAR:
         factor = calendar(inner, context)
+    elif inner.function in FACTOR_CALLS:
+        factor = declared(inner, context)
     else:
-        factor = declared(inner, context) if inner.function in FACTOR_CALLS else context.column(inner, piece.function)
+        read = _expression(inner, context)
+        factor = read if isinstance(read, Computed) else context.column(inner, piece.function)
     if piece.function == "relevel" and "ref" not in given:
         raise piece.fail("relevel() needs the level to put first, as in relevel(g, ref='a')")
     if ref := given.get("ref"):

@@ -50,7 +50,6 @@ CALLS: dict[str, Callable[[Piece, Context], Variable]] = {
     **dict.fromkeys(factors.FACTOR_CALLS, factors.declared),
     **dict.fromkeys(factors.CALENDAR, factors.calendar),
     "poly": bases.poly,
-    "scale": bases.scale,
     "bs": splines.bs,
     "ns": splines.ns,
     "season": _season,
