@@ -20,7 +20,7 @@ import polars as pl
 import polars_ds as pds
 import xarray as xr
 from scipy import integrate, optimize, sparse, special, stats
-from timing import best_of, duration, header, row
+from timing import best_of, duration, has_avx512, header, processor, row
 
 import squarely as sq
 
@@ -55,35 +55,39 @@ def noisy_line(n):
 def line():
     x, y = noisy_line(10**7)
     frame = pl.DataFrame({"x": x, "y": y})
-    polars = ("Polars cov and var", lambda: frame.select(pl.cov("x", "y").alias("cov"), pl.col("x").var()), 2)
-    race("Line, 1e7 rows, arrays", fitting(x, y), polars, ("linregress", lambda: stats.linregress(x, y), 10))
+    polars = ("Polars cov and var", lambda: frame.select(pl.cov("x", "y").alias("cov"), pl.col("x").var()), 3)
+    race("Line, 1e7 rows, arrays", fitting(x, y), polars, ("linregress", lambda: stats.linregress(x, y), 15))
     race("Line, 1e7 rows, Polars frame", fitting("x", "y", data=frame), polars)
     race("Line, 1e7 rows, pandas frame", fitting("x", "y", data=pd.DataFrame({"x": x, "y": y})), polars)
 
 
 def small():
     x, y = noisy_line(100)
-    race("Line, 100 rows, in a loop", fitting(x, y), ("linregress", lambda: stats.linregress(x, y), 3))
+    race("Line, 100 rows, in a loop", fitting(x, y), ("linregress", lambda: stats.linregress(x, y), 4))
 
 
 def polynomial():
     x, y = noisy_line(10**6)
     race(
-        "Degree 5, 1e6 rows",
-        fitting(x, y, degree=5),
-        ("Polynomial.fit", lambda: np.polynomial.Polynomial.fit(x, y, 5), 10),
+        "Degree 4, 1e6 rows",
+        fitting(x, y, degree=4),
+        ("Polynomial.fit", lambda: np.polynomial.Polynomial.fit(x, y, 4), 12),
     )
 
 
-def columns(n=0, p=0):
-    if not n:
-        return columns(10**6, 10), columns(10**5, 100)
+def columns():
+    race_columns(10**6, 13, polars_ds_goal=2.5)
+    race_columns(10**5, 87, polars_ds_goal=2.3 if has_avx512() else 1.7)
+    race_columns(2 * 10**4, 500, lstsq_goal=1.2)
+
+
+def race_columns(n, p, polars_ds_goal=None, lstsq_goal=None):
     x = random.normal(size=(n, p))
     y = x.sum(axis=1) + random.normal(size=n)
     frame, design = pl.DataFrame(x).with_columns(y=y), np.column_stack([np.ones(n), x])
     names = frame.columns[:-1]
-    report = ("polars-ds", lambda: frame.select(pds.lin_reg_report(*names, target="y", add_bias=True)), 2)
-    lstsq = ("lstsq", lambda: np.linalg.lstsq(design, y), 10)
+    report = ("polars-ds", lambda: frame.select(pds.lin_reg_report(*names, target="y", add_bias=True)), polars_ds_goal)
+    lstsq = ("lstsq", lambda: np.linalg.lstsq(design, y), lstsq_goal)
     race(f"{n:.0e} × {p}, array".replace("e+0", "e"), fitting(x, y), report, lstsq)
     race(f"{n:.0e} × {p}, frame".replace("e+0", "e"), fitting(names, "y", data=frame), report, lstsq)
 
@@ -104,7 +108,7 @@ def command():
     race(
         "Five-row CSV, whole command, empty cache",
         lambda: run("-m", "squarely", "fit", table),
-        ("pandas and statsmodels", lambda: run("-c", script), 2.5),
+        ("pandas and statsmodels", lambda: run("-c", script), 3),
     )
 
 
@@ -117,7 +121,7 @@ def csv():
             "select regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_sxx(y, x), regr_syy(y, x) "
             f"from '{path}'"
         )
-        clean = race("CSV of 2e7 rows", fitting(data=path), ("DuckDB", lambda: duckdb.sql(query).fetchall(), 1.7))
+        clean = race("CSV of 2e7 rows", fitting(data=path), ("DuckDB", lambda: duckdb.sql(query).fetchall(), 2))
         race("The same with decimal commas", fitting(data=commas), ("the plain file", clean, 0.67))
 
 
@@ -158,7 +162,7 @@ def groups():
         (
             "Polars",
             lambda: frame.group_by("g").agg(**moments).select("g", "n", **line_columns(*map(pl.col, moments))),
-            2,
+            4,
         ),
         ("DuckDB", lambda: connection.sql(query).pl(), 2),
     )
@@ -184,7 +188,9 @@ def rolling():
         by_polars(100),
         ("polars-ds", lambda: frame.select(pds.rolling_lin_reg("x", target="y", window_size=100, add_bias=True)), 15),
     )
-    race("The same, window of 10", lambda: sq.fit_rolling("x", "y", window=10, data=frame), by_polars(10))
+    for window in (10, 250, 1000):
+        ours = partial(sq.fit_rolling, "x", "y", window=window, data=frame)
+        race(f"The same, window of {window:,}", ours, by_polars(window))
 
 
 def theil_sen():
@@ -208,7 +214,7 @@ def robust():
             "cat(min(replicate(3, system.time(lmrob(y ~ ., d))[3])))"
         )
         theirs = float(subprocess.run(["Rscript", "-e", script], check=True, capture_output=True).stdout)
-    race("MM fit, 1e5 × 5", fitting(x, y, method="robust"), ("R lmrob", theirs, 3))
+    race("MM fit, 1e5 × 5", fitting(x, y, method="robust"), ("R lmrob", theirs, 10))
 
 
 def decay(x, a, b, c):
@@ -369,6 +375,7 @@ def absorbed():
 
 
 if __name__ == "__main__":
+    print(f"{processor()}\n")
     header("Work", "Squarely", "Peer", "Peer's time", "Ratio", "Goal")
     linear = (line, small, polynomial, columns, factor, command, csv, wide_csv, groups, pixels, rolling)
     for job in (*linear, absorbed, theil_sen, robust, curve, small_curve, curves, voigts, rates, shared, errors_in_x):

@@ -1,8 +1,12 @@
 """Timing two calls side by side."""
 
+import platform
+import re
 import time
+from pathlib import Path
 
 from squarely.kernels import jit
+from squarely.kernels.threads import thread_count
 
 jit.ONE_CALL = jit.MANY_CALLS = -1  # Time the compiled code, which small fits would otherwise reach only after a while.
 
@@ -19,6 +23,22 @@ def best_of(call, seconds=1.5, least=3):
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def has_avx512():
+    from numba.core.registry import cpu_target
+
+    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+
+
+def processor():
+    """Name the processor, the target that numba compiles for, and the number of threads."""
+    from numba.core.registry import cpu_target
+
+    listing = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else []
+    name, target = names[0] if names else platform.processor(), cpu_target.target_context.codegen().magic_tuple()[1]
+    return f"{name}, compiled for {target} {'with' if has_avx512() else 'without'} AVX-512, {thread_count()} threads"
 
 
 def duration(seconds):
