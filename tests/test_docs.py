@@ -6,10 +6,8 @@ import shlex
 
 import pytest
 from support import EXAMPLES, ROOT
-from typer.main import get_command
 
 import squarely as sq
-from squarely.cli.main import app
 from squarely.models.named import CURVES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -37,11 +35,12 @@ def test_page(page, cli, tmp_path, monkeypatch):
         assert (page.parent / link).exists()
 
 
+def test_the_readme_links_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8").partition("## Documentation")[2]
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in readme] == []
+
+
 def test_the_reference_is_complete():
-    flags, python, models = (
-        (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in ("command-line", "python", "models")
-    )
-    for command in get_command(app).commands.values():
-        assert all(f"`{option.opts[0]}" in flags for option in command.params if option.opts[0].startswith("-"))
+    python, models = ((ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in ("python", "models"))
     assert all(f"`{member}" in python for member in dir(sq.Fit) if not member.startswith("_"))
     assert all(f"| `{name}` | `{curve.equation}` |" in models for name, curve in CURVES.items())

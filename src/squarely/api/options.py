@@ -11,9 +11,21 @@ from typing import Annotated, Any, NamedTuple, Protocol, TypedDict, TypeVar
 
 from squarely.solvers.methods import METHODS
 
-MODEL, ERRORS, FILES, MANY, OUTPUT = "Model", "Errors and method", "Reading files", "Many fits", "Output"
+# The headings of the flags, in the order in which `--help` and the reference show them.
+JOBS = (
+    ROWS := "Columns and rows",
+    MODEL := "Model",
+    ERRORS := "Errors and method",
+    MANY := "Many fits",
+    PREDICTING := "Predicting and reading back",
+    TESTING := "Tests and intervals",
+    STEPS := "Working by hand",
+    PRINTING := "Printing",
+    WRITING := "Files to write",
+    FIGURES := "Figures",
+    FILES := "Reading files",
+)
 USUAL_LEVEL = 0.95  # This very object stands for a level that was not typed.
-FIGURES = "Figures"
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
@@ -54,7 +66,7 @@ class Variables(TypedDict, total=False):
         Option(
             "COL",
             "A predictor, by name or position from 1; with no DATA, its values. Repeatable.",
-            MODEL,
+            ROWS,
             list,
             python="A list, array or series, or the name of a column in `data`; or several predictors. Given alone, "
             'it may be a table, (x, y) pairs, typed text such as "(1,3), (2,4)", or one column of y.',
@@ -66,7 +78,7 @@ class Variables(TypedDict, total=False):
         Option(
             "COL",
             "The response; with no DATA, its values, as in 3,4,8. Repeat it for a fit of each.",
-            MODEL,
+            ROWS,
             list,
             python="The response, given likewise. Several, as names or a matrix, are keyed by `series`.",
             flag="-y",
@@ -115,9 +127,9 @@ class Keywords(TypedDict, total=False):
         Sequence[str] | str | None,
         Option("NAMES", "With `by`, make one fit in which the groups share these, such as top,bottom.", MANY, list),
     ]
-    replicates: Annotated[bool | None, Option("", "Pool several y as replicates, in one fit.", MODEL, bool)]
+    replicates: Annotated[bool | None, Option("", "Pool several y as replicates, in one fit.", ROWS, bool)]
     per: Annotated[
-        str | None, Option("UNIT", "The unit of a date or time as x: second, hour, day (the default), year, ...", MODEL)
+        str | None, Option("UNIT", "The unit of a date or time as x: second, hour, day (the default), year, ...", ROWS)
     ]
     weights: Annotated[
         PerRow | None,
@@ -133,7 +145,7 @@ class Keywords(TypedDict, total=False):
             list,
         ),
     ]
-    xerr: Annotated[PerRow | None, Option("COL", "Those of x, for a line or any curve of one x.", ERRORS)]
+    xerr: Annotated[PerRow | None, Option("COL", "Known SDs of x, for a line or any curve of one x.", ERRORS)]
     corr: Annotated[PerRow | None, Option("COL", "The correlation of each row's errors in x and y.", ERRORS)]
     ycov: Annotated[
         Path | Values | None,
@@ -149,7 +161,7 @@ class Keywords(TypedDict, total=False):
         float | None, Option("R", "For Deming's line: var(y's error) / var(x's error); 1 unless given.", ERRORS, float)
     ]
     cov: Annotated[str | None, Option("KIND", "Sandwich errors: hc0 to hc3, or hac.", ERRORS)]
-    lags: Annotated[int | None, Option("N", "For hac.", ERRORS, int)]
+    lags: Annotated[int | None, Option("N", "The number of lags for hac.", ERRORS, int)]
     cluster: Annotated[
         Column | None,
         Option(
@@ -177,15 +189,15 @@ class Keywords(TypedDict, total=False):
         Option(
             "TEST",
             "Use only the rows that pass a test, such as \"2 <= x < 9 and run == 'A'\".",
-            FILES,
+            ROWS,
             python="The rows to use: a test such as \"2 <= x < 9 and run == 'A'\", or True or False for each row.",
         ),
     ]
     exclude: Annotated[
-        Sequence[int] | None, Option("ROWS", "Rows to leave out, as the checks number them: 5,9.", FILES, list)
+        Sequence[int] | None, Option("ROWS", "Rows to leave out, as the checks number them: 5,9.", ROWS, list)
     ]
     header: Annotated[int | None, Option("LINE", "The line of the column names; 0 for none.", FILES, int)]
-    decimal: Annotated[str | None, Option("MARK", "The decimal mark: . or ,", FILES)]
+    decimal: Annotated[str | None, Option("MARK", "The decimal mark: a point or a comma.", FILES)]
     dates: Annotated[
         str | None,
         Option(
@@ -222,43 +234,46 @@ class Questions(NamedTuple):
 
     at: Annotated[
         Sequence[str],
-        Option("X", "Predict here: a number or a date; for several predictors, a=1,b=2. Repeatable.", OUTPUT, list),
+        Option("X", "Predict here: a number or a date; for several predictors, a=1,b=2. Repeatable.", PREDICTING, list),
     ] = ()
     inverse: Annotated[
         Sequence[str],
-        Option("Y", "Read x from this y. Quote replicates together: '0.51 0.52'. Repeatable.", OUTPUT, list),
+        Option("Y", "Read x from this y. Quote replicates together: '0.51 0.52'. Repeatable.", PREDICTING, list),
     ] = ()
     unknowns: Annotated[
         Sequence[str],
         Option(
-            "COL", "Read back the rows that have y but no x, pooling those of one name in this column.", OUTPUT, list
+            "COL",
+            "Read back the rows that have y but no x, pooling those of one name in this column.",
+            PREDICTING,
+            list,
         ),
     ] = ()
-    dilution: Annotated[str, Option("COL", "For --unknowns: the factor by which each was diluted.", OUTPUT)] = ""
+    dilution: Annotated[str, Option("COL", "For --unknowns: the factor by which each was diluted.", PREDICTING)] = ""
     derive: Annotated[
-        Sequence[str], Option("EXPR", "A function of the parameters, such as log(2)/b. Repeatable.", OUTPUT, list)
+        Sequence[str], Option("EXPR", "A function of the parameters, such as log(2)/b. Repeatable.", TESTING, list)
     ] = ()
     test: Annotated[
         Sequence[str],
-        Option("CLAIM", "Test 'slope = 1', 'a = b, c = 0', a factor or an indexed name. Repeatable.", OUTPUT, list),
+        Option("CLAIM", "Test 'slope = 1', 'a = b, c = 0', a factor or an indexed name. Repeatable.", TESTING, list),
     ] = ()
-    anova: Annotated[int | None, Option("TYPE", "The analysis of variance of type 1, 2 or 3.", OUTPUT, int)] = None
+    anova: Annotated[int | None, Option("TYPE", "The analysis of variance of type 1, 2 or 3.", TESTING, int)] = None
     means: Annotated[
         Sequence[str],
-        Option("FACTOR", "Least-squares means by a factor, or by several as a,b. Repeatable.", OUTPUT, list),
+        Option("FACTOR", "Least-squares means by a factor, or by several as a,b. Repeatable.", TESTING, list),
     ] = ()
-    pairs: Annotated[bool, Option("", "For --means: their differences, by Tukey's method.", OUTPUT, bool)] = False
+    pairs: Annotated[bool, Option("", "For --means: their differences, by Tukey's method.", TESTING, bool)] = False
     calibration: Annotated[
-        bool, Option("", "Read the standards back, and give the limits of detection.", OUTPUT, bool)
+        bool, Option("", "Read the standards back, and give the limits of detection.", PREDICTING, bool)
     ] = False
-    steps: Annotated[bool, Option("", "Show the worked solution.", OUTPUT, bool)] = False
+    steps: Annotated[bool, Option("", "Show the worked solution.", STEPS, bool)] = False
     answer: Annotated[
-        str, Option("LINE", "Check a line or curve worked by hand, such as 'y = 1.68x + 0.94'.", OUTPUT)
+        str, Option("LINE", "Check a line or curve worked by hand, such as 'y = 1.68x + 0.94'.", STEPS)
     ] = ""
     level: Annotated[
         float,
         Option(
-            "P", "The level of intervals and of a plot's bands (0.95). With --by, it adds the limits.", OUTPUT, float
+            "P", "The level of intervals and of a plot's bands (0.95). With --by, it adds the limits.", TESTING, float
         ),
     ] = USUAL_LEVEL
     scale: Annotated[
@@ -266,13 +281,13 @@ class Questions(NamedTuple):
         Option(
             "KIND",
             "For log(y) or the like: `original` puts --inverse and -o in y's own units; else they are as `fitted`.",
-            OUTPUT,
+            PREDICTING,
         ),
     ] = "fitted"
-    check: Annotated[bool, Option("", "Skip the checks.", OUTPUT, bool, flag="--no-check")] = True
-    sketch: Annotated[bool, Option("", "Skip the small plot that a terminal gets.", OUTPUT, bool, flag="--no-plot")] = (
-        True
-    )
+    check: Annotated[bool, Option("", "Skip the checks.", TESTING, bool, flag="--no-check")] = True
+    sketch: Annotated[
+        bool, Option("", "Skip the small plot that a terminal gets.", PRINTING, bool, flag="--no-plot")
+    ] = True
 
 
 class Drawing(TypedDict, total=False):

@@ -14,7 +14,7 @@ def app(
     data: Annotated[
         str | None,
         typer.Argument(
-            metavar="DATA", show_default=False, help="A file to open, - for standard input, or typed points."
+            metavar="[DATA]", show_default=False, help="A file to open, - for standard input, or typed points."
         ),
     ] = None,
     port: Annotated[

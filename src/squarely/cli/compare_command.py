@@ -4,7 +4,7 @@ import sys
 from typing import Annotated
 
 import squarely as sq
-from squarely.api.options import MODEL, Drawing, Options, Questions
+from squarely.api.options import MODEL, PRINTING, Drawing, Options, Questions
 from squarely.cli.console import progress_bar, say
 from squarely.cli.flags import READING, Data, Outputs, check_data, flag, with_data, with_flags
 
@@ -31,7 +31,10 @@ def compare(
         ),
     ] = None,
     coefficients: Annotated[
-        bool, flag("--coefficients", "", "Set the coefficients of each --model side by side, and do not rank them.")
+        bool,
+        flag(
+            "--coefficients", "", "Set the coefficients of each --model side by side, and do not rank them.", PRINTING
+        ),
     ] = False,
 ) -> None:
     """Rank models of the same rows by AICc, with an F test where one contains another."""

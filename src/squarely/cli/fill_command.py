@@ -2,17 +2,20 @@
 
 from typing import Annotated
 
-from squarely.api.options import Options, Questions, Splitting
+from squarely.api.options import WRITING, Options, Questions, Splitting
 from squarely.cli.console import progress_bar, say
 from squarely.cli.flags import Data, check_data, flag, with_data, with_flags
 
 
 @with_flags(options=None, splitting=["by"], questions=["level"])
 def fill(
-    options: Options,
     splitting: Splitting,
+    options: Options,
     output: Annotated[
-        str, flag("-o --output", "OUT", "The file to write. The input's own format keeps every other cell as it was.")
+        str,
+        flag(
+            "-o --output", "OUT", "The file to write. The input's own format keeps every other cell as it was.", WRITING
+        ),
     ],
     questions: Questions,
     data: Data = None,

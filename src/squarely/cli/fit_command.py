@@ -73,7 +73,7 @@ def _answers(options: Options, by: list[str] | None, questions: Questions, outpu
 
 @with_flags(options=None, splitting=None, questions=None, outputs=None, drawing=None)
 def fit(
-    options: Options, splitting: Splitting, questions: Questions, outputs: Outputs, drawing: Drawing, data: Data = None
+    splitting: Splitting, options: Options, questions: Questions, outputs: Outputs, drawing: Drawing, data: Data = None
 ) -> None:
     """Fit a line or a curve, and check whether to trust it."""
     from squarely.api.answers.outputs import check_level, check_outputs, check_questions, check_scale, look_of

@@ -8,13 +8,13 @@ from typing import Annotated, Any, NamedTuple, cast
 import typer
 
 import squarely as sq
-from squarely.api.options import OUTPUT, Option, Options, options_of
+from squarely.api.options import PRINTING, STEPS, WRITING, Option, Options, options_of
 
 Command = Callable[..., None]
 Data = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="DATA...",
+        metavar="[DATA]...",
         show_default=False,
         help="Files or globs: CSV, text, Excel, Parquet, Arrow or JSON Lines. - is standard input. "
         "Or type the points: '(1,3), (2,4), (4,8)'.",
@@ -27,17 +27,17 @@ READING = ("sheet", "table", "lines", "missing", "header", "decimal", "dates")
 class Outputs(NamedTuple):
     """Where the results go, and in what form."""
 
-    format: Annotated[str, Option("FORM", "Print as markdown, latex or html, to paste into a paper.", OUTPUT)] = ""
-    steps_format: Annotated[str, Option("FORM", "Print only the steps, as markdown, latex or html.", OUTPUT)] = ""
-    plot: Annotated[str, Option("FILE", "Save a plot as .png, .svg or .pdf.", OUTPUT)] = ""
-    diagnostics: Annotated[str, Option("FILE", "Save the diagnostic figure.", OUTPUT)] = ""
-    report: Annotated[str, Option("FILE", "Write a self-contained HTML report.", OUTPUT)] = ""
-    save: Annotated[str, Option("FILE", "Save the fit, for `squarely predict`.", OUTPUT)] = ""
-    effects: Annotated[str, Option("FILE", "Write the absorbed factors' effects, as a table.", OUTPUT)] = ""
+    format: Annotated[str, Option("FORM", "Print as markdown, latex or html, to paste into a paper.", PRINTING)] = ""
+    steps_format: Annotated[str, Option("FORM", "Print only the steps, as markdown, latex or html.", STEPS)] = ""
     output: Annotated[
-        str, Option("FILE", "Write the table of results as .csv, .parquet or .xlsx.", OUTPUT, flag="-o --output")
+        str, Option("FILE", "Write the table of results as .csv, .parquet or .xlsx.", WRITING, flag="-o --output")
     ] = ""
-    json: Annotated[bool, Option("", "Print one JSON object, with every digit.", OUTPUT, bool)] = False
+    plot: Annotated[str, Option("FILE", "Save a plot as .png, .svg or .pdf.", WRITING)] = ""
+    diagnostics: Annotated[str, Option("FILE", "Save the diagnostic figure.", WRITING)] = ""
+    report: Annotated[str, Option("FILE", "Write a self-contained HTML report.", WRITING)] = ""
+    save: Annotated[str, Option("FILE", "Save the fit, for `squarely predict`.", WRITING)] = ""
+    effects: Annotated[str, Option("FILE", "Write the absorbed factors' effects, as a table.", WRITING)] = ""
+    json: Annotated[bool, Option("", "Print one JSON object, with every digit.", PRINTING, bool)] = False
 
     @property
     def form(self) -> str:
@@ -51,7 +51,7 @@ class Outputs(NamedTuple):
             raise sq.DataError("--format and --json both say how to print the results. Give one of them.")
 
 
-def flag(names: str, metavar: str, words: str, group: str | None = OUTPUT) -> Any:
+def flag(names: str, metavar: str, words: str, group: str | None) -> Any:
     return typer.Option(*names.split(), metavar=metavar, help=words, rich_help_panel=group, show_default=False)
 
 

@@ -12,6 +12,7 @@ from squarely.cli.compare_command import compare
 from squarely.cli.console import for_stream
 from squarely.cli.fill_command import fill
 from squarely.cli.fit_command import fit
+from squarely.cli.help_page import HelpfulCommand, HelpfulGroup
 from squarely.cli.predict_command import predict
 
 _EXAMPLES = {
@@ -35,13 +36,15 @@ _EXAMPLES = {
 app = typer.Typer(
     name="squarely",
     help="Least-squares fitting that gets every digit right, needs no starting values and says when not to trust it.",
-    epilog="Example: squarely fit cars.csv -x weight -y fuel",
+    epilog="squarely fit '(1,3), (2,4), (4,8)'\nsquarely fit cars.csv -x weight -y fuel\nsquarely fit --help",
+    cls=HelpfulGroup,
+    rich_markup_mode=None,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for command, examples in _EXAMPLES.items():
-    app.command(epilog="Examples:\n\n" + "\n".join(f"  squarely {line}" for line in examples))(command)
+    app.command(cls=HelpfulCommand, epilog="\n".join(f"squarely {line}" for line in examples))(command)
 
 
 def _print_version(asked: bool) -> None:

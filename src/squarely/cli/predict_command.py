@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from squarely.api.options import Options, Questions
+from squarely.api.options import PREDICTING, Options, Questions
 from squarely.cli.console import say
 from squarely.cli.flags import READING, Outputs, flag, with_flags
 
@@ -24,9 +24,10 @@ def predict(
         typer.Argument(metavar="[DATA]", help="A table of new points; or, if it has y but no x, of readings."),
     ] = None,
     weights: Annotated[
-        float | None, flag("--weights", "W", "The weight of the new points, where it does not follow from x.")
+        float | None,
+        flag("--weights", "W", "The weight of the new points, where it does not follow from x.", PREDICTING),
     ] = None,
-    yerr: Annotated[float | None, flag("--yerr", "SD", "Their standard deviation, likewise.")] = None,
+    yerr: Annotated[float | None, flag("--yerr", "SD", "Their standard deviation, likewise.", PREDICTING)] = None,
 ) -> None:
     """Predict y from x, or read x from y, with a saved fit."""
     from squarely.api.answers.outputs import check_outputs, check_questions, check_scale
