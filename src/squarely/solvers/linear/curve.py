@@ -82,13 +82,15 @@ class LinearCurve(NamedTuple):
         return out
 
     def values(self, rows: Rows) -> Array:
-        values = where_known(self.terms, 0.0 - self.residuals(rows, None), rows)
+        values = self.residuals(rows, None)
+        np.subtract(0.0, values, out=values)  # in place, since a new array costs as much as the values did
         # What is left when the terms cancel to the last bit of twice precision is zero.
         y = len(self.terms.degrees) + 1
         size = abs(self.frame[SHIFT, y]) + np.abs(self.frame[COEFFICIENT]).max() / self.frame[SCALE, y]
         if self.terms.intercept and not self.terms.offset:
-            values[np.abs(values) < 1e-30 * min(size, abs(self.frame[SHIFT, y]) or size)] = 0.0
-        return values
+            least = 1e-30 * min(size, abs(self.frame[SHIFT, y]) or size)
+            values[(-least < values) & (values < least)] = 0.0
+        return where_known(self.terms, values, rows)
 
     def basis(self, rows: Rows) -> Array:
         if sparse := sparse_form(self.terms, rows):
