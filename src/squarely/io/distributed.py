@@ -4,6 +4,7 @@ The tasks are pure, so Dask may run one again after losing a worker, and no row 
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from functools import partial
 from operator import methodcaller
 from typing import Any, TypeVar
@@ -92,7 +93,8 @@ class Distributed(View):
     def reduce_rows(
         self, job: Callable[[Rows], T], combine: Combine[T], numeric: Names, labels: Names, clocks: Mapping[str, Clock]
     ) -> T:
-        return self._tree(methodcaller("reduce_rows", job, combine, numeric, labels, clocks), combine, numeric, labels)
+        on_part = methodcaller("reduce_rows", job, combine, numeric, labels, clocks)
+        return self._tree(on_part, partial(_on_copies, combine), numeric, labels)
 
     def batches(self, numeric: Sequence[str], labels: Sequence[str] = ()) -> Iterator[Batch]:
         """Bring the rows here, a part at a time, for the methods that need them all."""
@@ -104,6 +106,11 @@ class Distributed(View):
         if clock.origin is None:
             return clock
         return clock._replace(origin=self.reduce(partial(_first_time, name), _least, [name]) or 0)
+
+
+def _on_copies(combine: Combine[T], results: list[T]) -> T:
+    """Dask may run a task again, so none may change its inputs."""
+    return combine(deepcopy(results))
 
 
 def _part(names: Names | None, reading: Reading, first: int, numbering: Numbering, *pieces: Any) -> Source:

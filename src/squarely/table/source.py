@@ -163,7 +163,10 @@ class Source:
     def reduce_rows(
         self, job: Callable[[Rows], T], combine: Combine[T], numeric: Names, labels: Names, clocks: Mapping[str, Clock]
     ) -> T:
-        """Like `reduce`, for a job that uses all cores by itself and gains from having many rows at a time."""
+        """Like `reduce`, for a job that uses all cores by itself and gains from having many rows at a time.
+
+        `combine` may overwrite the results that it is given.
+        """
         results: list[T] = []
         waiting: list[Rows] = []
         most_rows = _GATHERED_VALUES / max(len(numeric) + 2 * len(labels), 1)
@@ -171,9 +174,10 @@ class Source:
             if batch:
                 waiting.append(batch.rows(clocks))
             if waiting and (not batch or sum(rows.size for rows in waiting) > most_rows):
-                result = job(concatenate(waiting))
-                results = [combine([*results, result]) if results else result]
-                waiting = []
+                waiting = [concatenate(waiting)]
+                results.append(job(waiting.pop()))
+                if len(results) > 1:
+                    results = [combine(results)]
         return results[0]
 
     def clock(self, name: str, per: str | None, *, thorough: bool, keys: Names = (), dated: bool = False) -> Clock:

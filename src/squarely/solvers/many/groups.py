@@ -112,15 +112,16 @@ def _sum_groups(problem: Problem, keys: Sequence[str], earlier: GroupSums | None
 
 
 def _merge_groups(problem: Problem, parts: list[GroupSums]) -> GroupSums:
-    terms, keys, states = terms_of(problem), parts[0].keys, parts[0].states.copy()
+    """Merge the parts, which are used up. The first one's states grow in place, since they fill most of the memory."""
+    terms, keys, states = terms_of(problem), parts[0].keys, np.require(parts[0].states, requirements="COW")
     for part in parts[1:]:
         keys = stacked([keys, part.keys.head(0)])
         places = places_in(keys, part.keys)
         if (new := places < 0).any():
             places[new] = len(keys) + np.arange(new.sum())
             keys = stacked([keys, part.keys.filter(new)])
-            states = np.concatenate([states, summed.empty_states(int(new.sum()), states.shape[2])])
-        summed.merge(states, places, part.states.copy(), terms.layout, terms.intercept)
+            states.resize((len(keys), *states.shape[1:]), refcheck=False)  # with zeros, which are empty states
+        summed.merge(states, places, part.states, terms.layout, terms.intercept)
     return GroupSums(keys, states)
 
 
