@@ -14,6 +14,7 @@ import xlsxwriter
 from support import D, Y, close, i
 
 import squarely as sq
+from squarely.io.text import rewriting
 
 
 @pytest.mark.parametrize(("codec", "name"), [("utf-8-sig", "a.csv"), ("utf-16", "a.txt"), ("cp1252", "a.csv.gz")])
@@ -91,3 +92,19 @@ def test_an_input_is_never_written_over(write, tmp_path, cli):
             attempt(tmp_path / "link.csv")
     assert cli("fill", path, "-o", path).status == cli("fit", path, "--save", path).status == 1
     assert Path(path).read_text() == "x,y\n1,2\n2,\n3,7\n4,8\n" and len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("lines_at_once", [1, 2, 3, 5, 4096])
+@pytest.mark.parametrize("endings", [["\n"], ["\r\n"], ["\n", "\n", "\n", "\r\n"]])
+def test_a_copy_is_the_same_wherever_its_blocks_of_lines_end(write, tmp_path, monkeypatch, lines_at_once, endings):
+    monkeypatch.setattr(rewriting, "_LINES_AT_ONCE", lines_at_once)
+    given, expected = "x,y,note", "x,y,note,filled,pi_low,pi_high,extrapolated"
+    for x in range(30):
+        note, y, ending = '"a,\nb,c,d\ne"' if x in (11, 12, 20) else "a", 2 * x + 1, endings[x % len(endings)]
+        is_gap = x % 4 == 3
+        given += f"{ending}{x},{'' if is_gap else y},{note}"
+        expected += ending + (f"{x},{y}.0,{note},true,{y}.0,{y}.0,false" if is_gap else f"{x},{y},{note},false,,,false")
+
+    sq.fill("x", "y", data=write(given.encode()), out=tmp_path / "new.csv")
+
+    assert (tmp_path / "new.csv").read_bytes() == expected.encode()

@@ -113,7 +113,7 @@ def _sum_groups(problem: Problem, keys: Sequence[str], earlier: GroupSums | None
 
 def _merge_groups(problem: Problem, parts: list[GroupSums]) -> GroupSums:
     """Merge the parts, which are used up. The first one's states grow in place, since they fill most of the memory."""
-    terms, keys, states = terms_of(problem), parts[0].keys, np.require(parts[0].states, requirements="COW")
+    terms, keys, states = terms_of(problem), parts[0].keys, np.require(parts[0].states, requirements=["C", "O", "W"])
     for part in parts[1:]:
         keys = stacked([keys, part.keys.head(0)])
         places = places_in(keys, part.keys)
