@@ -19,6 +19,7 @@ _LIMIT_SLACK = 1e-6  # keeps Nyquist's frequency itself within the limit, despit
 _MOST_CYCLES = 2**20 - 1  # bounds the memory of a periodogram
 _FINE_CYCLES = 3000  # Past this many, a periodogram is made coarser to save time.
 _LONG_SPECTRUM, _STRONGEST = 25_000, 5000  # A long spectrum is slow to draw from, so it keeps only its strongest.
+_CACHED_BINS, _MANY_BINS = 2**15, 2**20  # A transform that fits in cache; and one that is quicker in such pieces.
 _TRACED_ROWS = 60  # enough to see whether a curve swings between its rows
 _BETWEEN_ROWS = np.sqrt(np.arange(7) / 7.3)  # places in a gap, uneven so that no alias passes through them all
 _MOST_TRAVEL = 10  # caps the handicap of a curve that is nearly level at its rows
@@ -34,6 +35,26 @@ def _most_cycles(x: Array) -> float:
     reach = min(max(len(gaps) / _GAPS_PER_REACH, 1), _MOST_REACH)
     narrow = np.partition(gaps, rank := int(_NARROWEST * len(gaps) / reach))[rank]
     return float(min(gaps.sum() / narrow / 2, _MOST_IN_GAP * reach * len(gaps)))
+
+
+def power_spectrum(bins: Array, values: Array, length: int, count: int) -> Array:
+    """Return the first squared sizes of the Fourier transform of a series that is zero but for values in some bins.
+
+    Every `stride`-th frequency from the k-th is a short transform of the values, turned by k cycles and wrapped round.
+    Read backwards, that also gives every `stride`-th from the -k-th.
+    """
+    if length < _MANY_BINS or length % _CACHED_BINS:
+        return np.abs(np.fft.rfft(np.bincount(bins, values), length)[:count]) ** 2
+    stride = length // _CACHED_BINS
+    power = np.empty((stride, each := math.ceil(count / stride)))
+    places, turned, turn = bins % _CACHED_BINS, values.astype(complex), np.exp(-2j * np.pi * bins / length)
+    for k in range(stride // 2 + 1):
+        np.add.at(wrapped := np.zeros(_CACHED_BINS, complex), places, turned)
+        transform = np.fft.fft(wrapped)
+        power[-k] = np.abs(transform[::-1][:each]) ** 2
+        power[k] = np.abs(transform[:each]) ** 2
+        turned *= turn
+    return power.T.ravel()[:count]
 
 
 def _between_rows(x: Array) -> Array:
@@ -75,8 +96,8 @@ class Frequencies:
             fineness, length = 4, 2 ** math.ceil(math.log2(4**2 * (limit + 1)))
         centred = place - place.mean()
         detrended = residuals - residuals.mean() - centred * (centred @ residuals) / (centred @ centred or 1.0)
-        binned = np.bincount(np.rint(place * (length // fineness)).astype(int), detrended)
-        power = np.abs(np.fft.rfft(binned, length)[1 : int(fineness * limit) + 2]) ** 2
+        bins = np.rint(place * (length // fineness)).astype(int)
+        power = power_spectrum(bins, detrended, length, count=int(fineness * limit) + 2)[1:]
         kept = np.arange(len(power))
         if len(power) > _LONG_SPECTRUM:
             kept = np.sort(np.argpartition(power, -_STRONGEST)[-_STRONGEST:])
