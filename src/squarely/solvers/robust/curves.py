@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from squarely.kernels.lanes import Array
+from squarely.kernels.threads import spans
 from squarely.noise.base import Observed
 from squarely.solvers.curves.single import solve_curve
 from squarely.solvers.problem import Problem
@@ -19,6 +20,7 @@ _MANY_ROWS = 10_000
 _SCALE_SETTLED = 1e-3  # The error of a scale at its minimum is the square of this.
 _NEIGHBOURS = 3  # on each side; their median withstands three wild rows together
 _STANDS_OUT = 6  # median deviations, or about four standard deviations
+_CACHED_ROWS = 2**13  # whose neighbours fit in cache
 
 
 class _CurveRefitter:
@@ -58,10 +60,14 @@ def _unlike_neighbours(problem: Problem, observed: Observed) -> Array:
     order = np.argsort(observed.rows.columns[problem.model.inputs[0]].high, kind="stable")
     y = observed.y.high[order]
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(y, _NEIGHBOURS, mode="reflect"), 2 * _NEIGHBOURS + 1)
-    middle = np.median(windows, axis=1)
-    local = np.median(np.abs(windows - middle[:, None]), axis=1)
+    middle, local = np.empty((2, len(y)))
+    for span in spans(len(y), len(y) // _CACHED_ROWS):  # Sorting so few values is quicker than `np.median`.
+        middle[span] = np.sort(windows[span])[:, _NEIGHBOURS]
+        local[span] = np.sort(np.abs(windows[span] - middle[span, None]))[:, _NEIGHBOURS]
     limits = _STANDS_OUT * np.maximum(local, np.median(local)) + scales.TINY
-    return scales.bisquare_weights(y - middle, limits)[np.argsort(order)]
+    weights = np.empty(len(y))
+    weights[order] = scales.bisquare_weights(y - middle, limits)
+    return weights
 
 
 def _start(refitter: _CurveRefitter, start: Mapping[str, float]) -> Round:

@@ -47,11 +47,12 @@ def spread_about(basis: Array, residuals: Array, scale: float) -> Spread | None:
     n, p = basis.shape
     if n <= p or not scale > 0 or not np.isfinite(basis).all():
         return None
-    basis, residuals = basis / scale, residuals / scale
+    # With each column in one piece, sums down the rows are several times faster.
+    basis, residuals = np.divide(basis, scale, order="F"), residuals / scale
     majority = (n + p) // 2  # the place of the last row in the smallest set that outvotes the rest
     kept = np.abs(residuals) <= max(_NEAR, np.partition(np.abs(residuals), majority)[majority])
     for _ in range(_MOST_ROUNDS):
-        root, step, sigma = _least_squares(basis[kept], residuals[kept])
+        root, step, sigma = _least_squares(basis.T.compress(kept, axis=1).T, residuals[kept])
         df, others = int(kept.sum()) - p, np.flatnonzero(~kept)
         if not len(others):
             break
