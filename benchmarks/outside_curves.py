@@ -9,7 +9,6 @@ its form. Times are of the processor, once compiled.
 import argparse
 import inspect
 import json
-import math
 import statistics
 import sys
 import time
@@ -20,7 +19,6 @@ import numpy as np
 from timing import duration, header, row
 
 import squarely as sq
-from squarely.kernels.curves.entries import CURVES
 from squarely.models.expressions.evaluation import Program
 from squarely.models.expressions.parser import bind, parse
 from squarely.models.expressions.tree import column, leaves, parameter
@@ -98,7 +96,6 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", metavar="NAME")
     asked = parser.parse_args()
     cases = json.loads((asked.folder / "cases.json").read_text())
-    CURVES.spent = math.inf  # Compile first.
     sq.fit([0, 1, 2, 3], [1, 2, 4, 9], model="exponential")
     header("Form", *map(str.capitalize, VERDICTS), "Median", "Longest")
     for form in asked.forms:

@@ -6,7 +6,6 @@ than that of SciPy's descent from the planted values, with the same bounds, plus
     python benchmarks/planted_spectra.py [COUNT] [SEED]
 """
 
-import math
 import sys
 import time
 from collections import Counter
@@ -15,7 +14,7 @@ import numpy as np
 from scipy import optimize, special
 
 import squarely as sq
-from squarely.kernels.curves.entries import CURVES
+from squarely.kernels import jit
 
 
 def tailed(t, sigma, tau):
@@ -95,7 +94,7 @@ def is_solved(family, random):
 
 
 def main(count=30, seed=0):
-    CURVES.spent = math.inf  # Compile first.
+    jit.ONE_CALL = jit.MANY_CALLS = -1
     sq.fit(np.arange(9.0), np.exp(np.arange(9.0)), model="exponential")
     print("| Family | Solved | Median seconds | Most seconds |\n| --- | --- | --- | --- |")
     for k, family in enumerate(FAMILIES):

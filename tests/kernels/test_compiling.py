@@ -21,7 +21,7 @@ from squarely.kernels import jit, lanes, twice
 
 FLOATS = st.floats(1e-100, 1e100) | st.floats(-1e100, -1e-100)
 COMPILED = (
-    "import json, numpy as np, squarely as sq; from squarely.kernels import jit; jit.compiling(9); "
+    "import json, numpy as np, squarely as sq; from squarely.kernels import jit; jit.ONE_CALL = -1; "
     "x = 1.7e9 + np.arange(3001) / 3; y = np.arange(3001) % 7 / 9\n"
 )
 
@@ -120,13 +120,57 @@ def test_float64_input_is_not_copied(kind):
     assert peak < x.nbytes / 10
 
 
-@pytest.mark.parametrize(("spent", "in_program", "in_command"), [(1, False, False), (5, True, False), (20, True, True)])
-def test_with_an_empty_cache_a_command_waits_longer_than_a_program(spent, in_program, in_command):
-    def compiling():
-        family = jit.Family("")
-        family.spent, family._is_cached = spent, False
-        return family.compiling(0)
+@pytest.fixture
+def new_kernels(monkeypatch):
+    """Make a family of two kernels that take 2 and 10 s to compile. The first are in the cache, as many as is asked."""
 
-    assert compiling() == in_program
-    with jit.one_command():
-        assert compiling() == in_command
+    def make(cached=0):
+        family = jit.Family("")
+        kernels = [family.kernel(seconds_to_compile=cost)(lambda: None) for cost in (2, 10)]
+        monkeypatch.setattr(jit.Kernel, "is_cached", lambda kernel: kernel in kernels[:cached])
+        return kernels
+
+    return make
+
+
+@pytest.mark.parametrize(("spent", "job", "is_due"), [(0, 7, False), (7, 0, False), (0, 9, True), (5, 4, True)])
+def test_a_kernel_is_compiled_for_work_that_costs_nearly_as_much(new_kernels, spent, job, is_due):
+    _, dear = new_kernels()
+    dear.spend(spent)
+    assert (dear.compiling(job), dear.compiling(0)) == (is_due, is_due)
+
+
+@pytest.mark.parametrize("cached", [0, 1])
+def test_one_kernels_work_compiles_no_other(new_kernels, cached):
+    cheap, dear = new_kernels(cached)
+    cheap.spend(100)
+    assert cheap.compiling(0) and not dear.compiling(0.001)
+
+
+def test_cached_kernels_are_loaded_once_their_family_has_worked_a_little(new_kernels):
+    cheap, dear = new_kernels(cached=2)
+    assert not dear.compiling(0.01)
+    cheap.spend(0.5)
+    assert dear.compiling(0)
+
+
+def test_where_another_process_compiles_only_the_job_in_hand_counts(new_kernels, monkeypatch):
+    monkeypatch.setattr(jit.Kernel, "saves_up", False)
+    cheap, _ = new_kernels()
+    cheap.spend(100)
+    assert not cheap.compiling(0.1) and cheap.compiling(2)
+
+
+def test_an_empty_cache_is_seen_without_loading_the_compiler(tmp_path):
+    code = (
+        COMPILED + "import sys; jit.ONE_CALL = 0.4; jit.LINEAR.spent = 1; sq.fit(x, y); print('numba' in sys.modules)"
+    )
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "False\n"
+
+
+def test_a_cache_for_another_processor_is_not_taken_for_ours(tmp_path):
+    look = "from squarely.kernels.partition import *; from squarely.kernels.partition import _count; "
+    look += "print(_count.is_cached())"
+    fill = COMPILED + look + "; Partition(np.arange(3), 3); print(_count.is_cached())"
+    assert python(fill, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic").stdout == "False\nTrue\n"
+    assert python(look, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="haswell").stdout == "False\n"

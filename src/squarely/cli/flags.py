@@ -110,14 +110,11 @@ def with_flags(**chosen: Collection[str] | None) -> Callable[[Command], Command]
 
         @functools.wraps(command)
         def run(**given: Any) -> None:
-            from squarely.api.answers.outputs import one_command
-
             for record, table in tables.items():
                 used = {name: value for name in table if (value := given.pop(name)) not in (None, [])}
                 keywords = {name: _keyword(name, table[name], value) for name, value in used.items()}
                 given[record] = parameters[record].annotation(**keywords)
-            with one_command():
-                command(**given)
+            command(**given)
 
         flags = []
         for record, parameter in parameters.items():

@@ -9,6 +9,7 @@ import typer
 import squarely as sq
 from squarely.cli import app_command
 from squarely.cli.compare_command import compare
+from squarely.cli.compile_command import compile
 from squarely.cli.console import for_stream
 from squarely.cli.fill_command import fill
 from squarely.cli.fit_command import fit
@@ -31,6 +32,7 @@ _EXAMPLES = {
     fill: ["fill readings.csv -x time -y temp --by sensor -o filled.csv"],
     compare: ["compare growth.csv --plot best.png", "compare rates.csv --model line --model michaelis-menten"],
     app_command.app: ["app", "app run.csv --port 8000 --no-browser"],
+    compile: ["compile"],
 }
 
 app = typer.Typer(

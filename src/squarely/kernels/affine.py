@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling
+from squarely.kernels.jit import LINEAR
 from squarely.kernels.lanes import WIDTH, Array, lanes, splat, steps
 from squarely.kernels.twice import Pair, add, multiply, two_sum
 
 _SECONDS_A_ROW = 1e-7  # uncompiled
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=1)
 def _affine(buffer: Array, count: int, origin: Pair, factor: Pair) -> None:
     view = lanes(buffer, count)
     for step in range(steps(count)):
@@ -24,5 +24,5 @@ def affine(high: Array, low: Array | None, origin: Pair, factor: Pair) -> Pair:
     buffer = np.empty((2, count + WIDTH))
     buffer[0, :count], buffer[1, :count] = high, 0.0 if low is None else low
     buffer[:, count:] = 0.0
-    _affine(compiling(count * _SECONDS_A_ROW), buffer, count, origin, factor)
+    _affine(_affine.compiling(count * _SECONDS_A_ROW), buffer, count, origin, factor)
     return buffer[0, :count], buffer[1, :count]

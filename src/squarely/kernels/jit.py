@@ -1,7 +1,9 @@
 """When and how kernels are compiled.
 
-Importing numba and loading its cache takes half a second, and compiling takes seconds. So every kernel first runs
-from the same source under NumPy (see `lanes`), until the work done or asked for justifies the wait.
+Importing numba and loading its cache takes half a second, and compiling a kernel takes up to ten. So every kernel
+first runs from the same source under NumPy (see `lanes`). Nobody knows how much more work will follow, so there is one
+rule: switch once the work done, with the job in hand, has cost a good part of what switching does. Loading is paid for
+once, so a family's kernels pool their work for that. Compiling is paid for by each kernel, so only its own work counts.
 """
 
 import hashlib
@@ -12,21 +14,20 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Seconds of uncompiled work that justify loading compiled code: if numba must be imported, and if it already is.
+# Set both to -1 to compile every call, or to infinity for none.
 ONE_CALL = 0.4
 MANY_CALLS = 0.1
-# With an empty cache, a program's small jobs are compiled after this many times ONE_CALL, which is a good part of what
-# that costs. A command will make no more fits, so it waits until they have cost as much as compiling would.
-_PATIENCE_OF_PROGRAM, _PATIENCE_OF_COMMAND = 8, 40
+_SECONDS_TO_LOAD = 0.5  # Compiling waits longer than ONE_CALL in the ratio of its cost to this.
 
 # fastmath must be spelt out, or a helper inherits it. Kernels allocate nothing, so they skip reference counting.
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -35,7 +36,6 @@ IS_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 _unregistered: list[tuple[Callable[..., Any], bool]] = []  # and whether to inline each
 _lock = threading.RLock()
-_patience = _PATIENCE_OF_PROGRAM
 
 
 def helper(function: F) -> F:
@@ -51,86 +51,102 @@ def routine(function: F) -> F:
 
 
 @contextmanager
-def one_command() -> Iterator[None]:
-    """Mark work after which the process will end."""
-    global _patience
-    _patience = _PATIENCE_OF_COMMAND
+def at_once() -> Iterator[None]:
+    """Run every kernel as machine code, however small its job."""
+    global ONE_CALL
+    usual, ONE_CALL = ONE_CALL, -1
     try:
         yield
     finally:
-        _patience = _PATIENCE_OF_PROGRAM
+        ONE_CALL = usual
 
 
 class Family:
-    """Kernels that turn to machine code together, once the time that they have taken uncompiled justifies it."""
+    """Kernels with the same primitives, which are loaded from the cache once their work together justifies it."""
 
     def __init__(self, twins: str) -> None:
         self.twins = twins  # the module that defines their primitives for numba
         self.spent = 0.0
         self.kernels: list[Kernel] = []
 
-    def kernel(self, function: Callable[..., Any]) -> "Kernel":
-        return Kernel(function, self)
+    def kernel(self, seconds_to_compile: float) -> Callable[[Callable[..., Any]], "Kernel"]:
+        """Make an entry point. Its cost is rough, and at least the second that numba takes to start."""
+        return partial(Kernel, family=self, seconds_to_compile=seconds_to_compile)
 
-    @cached_property
-    def _is_cached(self) -> bool:
-        return any(kernel.is_cached() for kernel in self.kernels)
-
-    def compiling(self, seconds: float) -> bool:
-        """Say whether a job that would take this long uncompiled should run compiled. A yes holds from then on.
-
-        These jobs come in runs of unknown length, so wait until they have cost a good part of what a switch does.
-        """
-        work = self.spent + seconds
-        is_due = work > _patience * ONE_CALL or (
-            work > (MANY_CALLS if "numba" in sys.modules else ONE_CALL) and not IS_DISABLED and self._is_cached
-        )
+    def is_worth_loading(self, seconds: float) -> bool:
+        is_due = self.spent + seconds > (MANY_CALLS if "numba" in sys.modules else ONE_CALL)
         if is_due:
             self.spent = math.inf
-        return is_due and not IS_DISABLED
+        return is_due
 
 
-_LINEAR = Family("squarely.kernels.vectors")
-
-
-def compiling(seconds: float) -> bool:
-    """Say whether a linear job that would take this long uncompiled should run compiled. A yes holds from then on."""
-    if seconds > ONE_CALL:
-        _LINEAR.spent = math.inf
-    return _LINEAR.compiling(0)
+LINEAR = Family("squarely.kernels.vectors")
 
 
 class Kernel:
     """An entry point that runs as machine code without the GIL, or as plain Python."""
 
-    def __init__(self, function: Callable[..., Any], family: Family = _LINEAR) -> None:
-        self._function, self._family = function, family
+    saves_up: ClassVar[bool] = True  # Where another process fills the cache, past work is no reason to compile.
+
+    def __init__(self, function: Callable[..., Any], family: Family, seconds_to_compile: float) -> None:
+        self._function, self._family, self._seconds_to_compile = function, family, seconds_to_compile
         self._machine_code: Callable[..., Any] | None = None
+        self._spent = 0.0
+        self.was_built = False  # in this process, and not loaded from the cache
         self.__doc__ = function.__doc__
         family.kernels.append(self)
+
+    def compiling(self, seconds: float) -> bool:
+        """Say whether a job that would take this long uncompiled should run compiled. A yes holds from then on."""
+        if IS_DISABLED:
+            return False
+        is_due = self._spent + seconds > ONE_CALL * self._seconds_to_compile / _SECONDS_TO_LOAD or (
+            self._family.is_worth_loading(seconds) and self.is_cached()
+        )
+        if is_due:
+            self._spent = self._family.spent = math.inf
+        return is_due
+
+    def spend(self, seconds: float) -> None:
+        """Count work that machine code would have saved."""
+        self._family.spent += seconds
+        if self.saves_up:
+            self._spent += seconds
 
     def __call__(self, compiled: bool, *arguments: Any) -> Any:
         """Run the kernel. Every call must pass the same types: only the first call's are compiled."""
         if compiled:
             return (self._machine_code or self._compile(arguments))(*arguments)
-        began = time.perf_counter()
-        with np.errstate(all="ignore"):
-            result = self._function(*arguments)
-        self._family.spent += time.perf_counter() - began
+        began = time.thread_time()  # The clock on the wall would count a wait for the GIL as work.
+        result = self.under_numpy(*arguments)
+        self.spend(time.thread_time() - began)
         return result
+
+    def under_numpy(self, *arguments: Any) -> Any:
+        """Run uncompiled, without counting that as a reason to compile."""
+        with np.errstate(all="ignore"):
+            return self._function(*arguments)
 
     def _dispatcher(self) -> Any:
         import numba
 
         # numba names its cache files after the function, and would not notice an edit to a helper's file.
-        self._function.__qualname__ = f"{self._function.__name__}_{_source_digest()}"
+        self._function.__qualname__ = f"{self._function.__name__}_{_build_digest()}"
         return numba.njit(nogil=True, **_OPTIONS)(self._function)
 
-    def is_cached(self) -> bool:
+    @cached_property
+    def seal(self) -> Path | None:
+        """The file that vouches for the kernel's cached code, or None if there is nowhere to write a cache."""
         with suppress(RuntimeError, OSError):
             (dispatcher := self._dispatcher()).enable_caching()
-            return _seal(Path(dispatcher.stats.cache_path), self._function.__qualname__).exists()
-        return False
+            return _seal(Path(dispatcher.stats.cache_path), self._function.__qualname__)
+        return None
+
+    def is_cached(self) -> bool:
+        """Look afresh each time, since another process may have compiled it."""
+        if "numba" not in sys.modules and _is_cache_empty():
+            return False
+        return self.seal is not None and os.path.exists(self.seal)
 
     def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         import numba
@@ -161,17 +177,29 @@ class Kernel:
             except (RuntimeError, OSError):  # There is nowhere to write a cache.
                 dispatcher = self._dispatcher()
                 dispatcher.compile(signature)
-            self._machine_code = dispatcher
+            self._machine_code, self.was_built = dispatcher, bool(dispatcher.stats.cache_misses)
             return dispatcher
 
 
 @cache  # so that it is said once
 def _announce() -> None:
-    print("squarely: compiling fast code for this processor (a few seconds, once)", file=sys.stderr)
+    print(
+        "squarely: compiling fast code for this processor (once; `squarely compile` does it beforehand)",
+        file=sys.stderr,
+    )
 
 
 def _digest(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:12]
+
+
+@cache
+def _is_cache_empty() -> bool:
+    """Say whether that is plain without importing numba, which moves on to another folder if it cannot write to one."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    folder = Path(chosen or Path(__file__).parent)
+    is_in_use = os.access(folder, os.W_OK) or not os.path.exists(folder)
+    return is_in_use and not any(folder.glob("*/*.sha256" if chosen else "**/*.sha256"))
 
 
 def _seal(folder: Path, name: str) -> Path:
@@ -194,8 +222,16 @@ def _verified_cache(folder: Path, name: str) -> Iterator[None]:
 
 
 @cache
-def _source_digest() -> str:
-    return _digest(Path(__file__).parent.rglob("*.py"))
+def _build_digest() -> str:
+    """Identify all that machine code depends on, so that a seal vouches only for code that numba will accept."""
+    import numba
+    from llvmlite.binding import get_host_cpu_name
+    from numba.core.codegen import get_host_cpu_features
+
+    name, features = (getattr(numba.config, key) for key in ("CPU_NAME", "CPU_FEATURES"))
+    target = name or get_host_cpu_name(), get_host_cpu_features() if features is None else features
+    source = _digest(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(repr((source, numba.__version__, target)).encode()).hexdigest()[:12]
 
 
 if hasattr(os, "register_at_fork"):

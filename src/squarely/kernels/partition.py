@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling
+from squarely.kernels.jit import LINEAR
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans, thread_count
 
@@ -11,7 +11,7 @@ _SECONDS_A_ROW = 2e-6  # uncompiled
 _LEAST_ROWS, _ROWS_PER_COUNT = 50_000, 4
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=1)
 def _count(codes: Array, counts: Array, first_rows: Array, offset: int) -> bool:
     """Count each code, and note a row that has it. Return whether the codes never fall."""
     ascending, last = True, 0
@@ -25,7 +25,7 @@ def _count(codes: Array, counts: Array, first_rows: Array, offset: int) -> bool:
     return ascending
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=1)
 def _scatter(codes: Array, values: Array, places: Array, out: Array) -> None:
     for i in range(len(codes)):
         code = codes[i]
@@ -45,12 +45,12 @@ class Partition:
 
     def __init__(self, codes: Array, bound: int) -> None:
         self._codes = frozen(codes)
-        self._compiled = compiling(len(codes) * _SECONDS_A_ROW)
+        compiled = _count.compiling(len(codes) * _SECONDS_A_ROW)
         self._spans = spans(len(codes), min(thread_count(), len(codes) // max(_ROWS_PER_COUNT * bound, _LEAST_ROWS)))
         counts, first_rows = np.zeros((len(self._spans), bound), np.int64), np.zeros(bound, np.int64)
         jobs = list(zip(self._spans, counts))
         ascending = in_parallel(
-            lambda job: _count(self._compiled, self._codes[job[0]], job[1], first_rows, job[0].start), jobs
+            lambda job: _count(compiled, self._codes[job[0]], job[1], first_rows, job[0].start), jobs
         )
         self.in_order = all(ascending) and all(codes[span.start - 1] <= codes[span.start] for span in self._spans[1:])
         sizes = counts.sum(axis=0)
@@ -63,7 +63,8 @@ class Partition:
         """Put a column of 8-byte values in order of group."""
         bits, out = frozen(values).view(np.int64), np.empty(len(values), np.int64)
         jobs = list(zip(self._spans, self._places.copy()))
-        in_parallel(lambda job: _scatter(self._compiled, self._codes[job[0]], bits[job[0]], job[1], out), jobs)
+        compiled = _scatter.compiling(len(values) * _SECONDS_A_ROW)
+        in_parallel(lambda job: _scatter(compiled, self._codes[job[0]], bits[job[0]], job[1], out), jobs)
         return out.view(values.dtype)
 
     def order(self) -> Array:

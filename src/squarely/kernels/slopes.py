@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling, helper
+from squarely.kernels.jit import LINEAR, helper
 from squarely.kernels.lanes import Array, product_error
 from squarely.kernels.threads import in_parallel
 from squarely.kernels.twice import add, two_sum
@@ -42,7 +42,7 @@ def _fill_keys(x: Array, y: Array, t: float, order: Array, keys: Array) -> None:
             keys[place, 0], keys[place, 1] = add(two_sum(y[row], -product), (-product_error(t, x[row], product), 0.0))
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=1)
 def _sort(x: Array, y: Array, t: float, keys: Array, orders: Array, picks: Array, slopes: Array) -> int:
     """Merge-sort orders[0] by y - t*x and count the pairs that change places. Store the slopes of those in `picks`."""
     _fill_keys(x, y, t, orders[0], keys[0])
@@ -108,8 +108,9 @@ class Slopes:
         self._listable = max(n // 4, _LISTABLE)
         self._all: Array | None = None
         self._first = _Cut(-math.inf, 0, np.arange(n, dtype=np.int32))
-        if n <= _FEW_ROWS or not compiling(n * n * _SECONDS_A_PAIR):
+        if n <= _FEW_ROWS or not _sort.compiling(n * n * _SECONDS_A_PAIR):
             self._all = np.sort(self._between(*np.triu_indices(n, 1)))
+            _sort.spend(n * n * _SECONDS_A_PAIR if n > _FEW_ROWS else 0.0)
 
     def _between(self, i: Array, j: Array) -> Array:
         run = self.x[j] - self.x[i]

@@ -9,7 +9,6 @@ from squarely.inference.distributions import check_level
 from squarely.inference.scales.original import check_scale
 from squarely.io.files import expand, typed_text
 from squarely.io.writing import check_output, table_suffix
-from squarely.kernels.jit import one_command
 from squarely.present.figures.canvas import figure_format
 from squarely.present.figures.look import look_of
 from squarely.present.text import against, figure, printable
@@ -23,7 +22,6 @@ __all__ = [
     "check_scale",
     "figure",
     "look_of",
-    "one_command",
     "printable",
     "require",
 ]

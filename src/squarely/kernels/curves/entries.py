@@ -51,7 +51,7 @@ def _shapes(size: int, block: int) -> tuple[tuple[int, int], tuple[int, int]]:
     )
 
 
-@CURVES.kernel
+@CURVES.kernel(seconds_to_compile=8)
 def descend(tapes: Any, room: Room, settings: Any, found: Array, tables: Array, boxes: Array) -> None:
     """The settings are the number of linear parameters, and then an `Effort`."""
     work, size, effort = Work(*room), boxes.shape[2], marquardt.Effort(*settings[1:])
@@ -63,14 +63,14 @@ def descend(tapes: Any, room: Room, settings: Any, found: Array, tables: Array, 
         marquardt.descend(problem, member(found, k), trial, work, effort)
 
 
-@CURVES.kernel
+@CURVES.kernel(seconds_to_compile=4)
 def project(tapes: Any, room: Room, n_linear: int, thetas: Array, rss: Array, tables: Array) -> None:
     work = Work(*room)
     for k in span(0, len(thetas)):
         rss[k] = points.project(tapes[TERMS], member(tables, k), n_linear, member(thetas, k), work)
 
 
-@CURVES.kernel
+@CURVES.kernel(seconds_to_compile=4)
 def judge(
     tapes: Any,
     room: Room,

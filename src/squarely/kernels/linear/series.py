@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling, helper
+from squarely.kernels.jit import LINEAR, helper
 from squarely.kernels.lanes import WIDTH, Array, Columns, View, if_at_most, lanes, larger, root, splat, steps, total
 from squarely.kernels.linear.blocks import UNWEIGHTED, WEIGHTS, Design, make_terms, root_weights, stage
 from squarely.kernels.linear.state import COUNT, HIGH, LOW, SCALE, SHIFT, SUMS, TALLY
@@ -141,7 +141,7 @@ def _sum_design(job: _Job, start: int, stop: int, step: int) -> None:
             _add_to(job, i, j, step, _times_column(job, staged, j, start, stop))
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=3)
 def _sum_tile(job: _Job, of_design: bool, wanted: Array) -> None:
     rows, count = job.y.shape
     for start in range(0, rows, BLOCK):
@@ -169,7 +169,7 @@ def shared_design(columns: Columns, design: Design, state: Array, own_weighting:
 def is_compiled(shared: SharedDesign, count: int, width: int) -> bool:
     """Say whether so many series, in tiles of this width, are to be summed by machine code."""
     products = shared.terms.size * count
-    return compiling(products * (_SECONDS_A_STEP / width + _SECONDS_A_PRODUCT))
+    return _sum_tile.compiling(products * (_SECONDS_A_STEP / width + _SECONDS_A_PRODUCT))
 
 
 def _narrow_ranges(states: Array, degrees: Array, which: Array) -> None:

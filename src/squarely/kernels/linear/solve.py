@@ -14,7 +14,7 @@ either kind. Throughout, `first` is the first column fitted (1 if there is no in
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling, helper
+from squarely.kernels.jit import LINEAR, helper
 from squarely.kernels.lanes import Array, Lanes, View, if_at_most, larger, root, smaller
 from squarely.kernels.linear.state import COUNT, HIGH, LOW, ROUNDING, SCALE, SHIFT, SUMS, TALLY, copy, load, store
 from squarely.kernels.twice import Pair, add, multiply, reciprocal, subtract_product
@@ -258,7 +258,7 @@ def solve_state(state: View, degrees: Array, y: int, centred: bool, absolute: bo
         answer[STDERR, j] = root(answer[STDERR, j]) * answer[UNIT, j] * state[SCALE, 0] if absolute else scatter
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=4)
 def _solve(states: Array, degrees: Array, options: tuple[bool, bool, bool], work: Array, answers: Array) -> None:
     centred, absolute, again = options
     for k in range(len(states)):
@@ -270,7 +270,7 @@ def solve(states: Array, degrees: Array, centred: bool, absolute: bool, before: 
     """Return an answer for each state. For states of the residuals from earlier answers, pass those as `before`."""
     count, rows, size = states.shape
     answers = np.zeros((count, MATRICES + 2 * size, size)) if before is None else before.copy()
-    compiled = compiling(count * (_SECONDS_A_SOLVE + size**3 * _SECONDS_A_STEP))
+    compiled = _solve.compiling(count * (_SECONDS_A_SOLVE + size**3 * _SECONDS_A_STEP))
     _solve(compiled, states, degrees, (centred, absolute, before is not None), np.empty((rows, size)), answers)
     if before is not None:  # The columns' effects are on y, and the second pass saw only its residuals.
         answers[:, EFFECT, :-1] = before[:, EFFECT, :-1]

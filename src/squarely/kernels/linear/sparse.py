@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling, helper
+from squarely.kernels.jit import LINEAR, helper
 from squarely.kernels.lanes import WIDTH, Array, Columns, Inputs, lanes
 from squarely.kernels.linear import state as summed
 from squarely.kernels.linear.blocks import Design, make_terms, root_weights, stage
@@ -83,7 +83,7 @@ def _settle(state: Array, carry: Array) -> None:
             carry[i, j] = 0.0
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=3)
 def _add_sparse(
     columns: Inputs,
     design: Design,
@@ -145,7 +145,7 @@ def widen(
         narrows[:, SHIFT, base], narrows[:, SCALE, base] = 0.0, list(map(summed.scale_for, reaches))
     states, counts = summed.empty_states(len(edges), size), np.zeros((len(edges), size))
     products = int(np.diff(edges).sum()) * len(widening.slots) * (len(widening.columns) + len(widening.slots))
-    compiled = compiling((products + len(edges) * size * size) * _SECONDS_A_PRODUCT)
+    compiled = _add_sparse.compiling((products + len(edges) * size * size) * _SECONDS_A_PRODUCT)
     inputs = addresses(columns) if compiled else columns
     buffer, carry = scratch(2 * narrows.shape[2], _BLOCK + WIDTH), np.zeros((size + 1, size))
     _add_sparse(compiled, inputs, design, places, widening, edges, curves, narrows, buffer, carry, states, counts)

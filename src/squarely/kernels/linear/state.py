@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling, helper
+from squarely.kernels.jit import LINEAR, helper
 from squarely.kernels.lanes import Array, View
 from squarely.kernels.twice import Pair, add, subtract_product, two_sum
 
@@ -170,7 +170,7 @@ def merge_into(state: Array, other: Array, degrees: Array, centred: bool) -> Non
             add_to(state, i, j, load(other, i, j))
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=1)
 def _merge(states: Array, targets: Array, others: Array, degrees: Array, centred: bool) -> None:
     for k in range(len(others)):
         merge_into(states[targets[k]], others[k], degrees, centred)
@@ -178,7 +178,8 @@ def _merge(states: Array, targets: Array, others: Array, degrees: Array, centred
 
 def merge(states: Array, targets: Array, others: Array, degrees: Array, centred: bool) -> None:
     """Add each of `others`, in order, to the state that `targets` names. `others` is overwritten."""
-    _merge(compiling(len(others) * others.shape[2] ** 2 * _SECONDS_A_SUM), states, targets, others, degrees, centred)
+    compiled = _merge.compiling(len(others) * others.shape[2] ** 2 * _SECONDS_A_SUM)
+    _merge(compiled, states, targets, others, degrees, centred)
 
 
 @np.errstate(all="ignore")

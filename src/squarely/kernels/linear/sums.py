@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from squarely.kernels.jit import Kernel, compiling, helper
+from squarely.kernels.jit import LINEAR, helper
 from squarely.kernels.lanes import FLOAT_BYTES, WIDTH, Array, Columns, Inputs, lanes, splat, steps
 from squarely.kernels.linear.blocks import UNWEIGHTED, Design, drop_gaps, shifted, stage, sum_block
 from squarely.kernels.linear.line import X, Y, extend_line
@@ -60,7 +60,7 @@ def _sum_staged(design: Design, count: int, gappy: bool, curves: Array, k: int, 
     return kept if not kept or sum_block(design, kept, room.buffer, room.norms, room.part) else _UNUSABLE
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=7)
 def _accumulate(
     columns: Inputs, design: Design, is_line: bool, edges: Array, curves: Array, room: _Room, states: Array
 ) -> bool:
@@ -88,7 +88,7 @@ def _accumulate(
     return True
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=1)
 def _residuals(columns: Inputs, degrees: Array, curve: Array, buffer: Array, out: Array) -> None:
     block, last = buffer.shape[1] - WIDTH, len(buffer) // 2 - 1
     design = Design(degrees=degrees, centred=False, weighting=UNWEIGHTED, with_low=True)
@@ -139,7 +139,9 @@ def accumulate(
     Rows with a NaN are left out. With `curves`, one for each state, the residuals from them stand in for y.
     """
     size = sum(degrees.tolist())
-    compiled = compiling(0.0) or compiling(uncompiled_seconds(size, int(np.diff(edges).sum()), len(edges)))
+    compiled = _accumulate.compiling(0.0) or _accumulate.compiling(
+        uncompiled_seconds(size, int(np.diff(edges).sum()), len(edges))
+    )
     with_low = weighting != UNWEIGHTED or size > len(degrees) or curves is not None
     with_low = with_low or any(low is not None for low in columns[1::2])
     design = Design(degrees=degrees, centred=centred, weighting=weighting, with_low=with_low)
@@ -157,6 +159,6 @@ def accumulate(
 def residuals(columns: Columns, degrees: Array, curve: Array, out: Array) -> None:
     """Fill `out` with y less the curve, rounded once. With y absent, that is minus the curve."""
     size = curve.shape[1]
-    compiled = compiling(len(out) * size * _SECONDS_A_TERM)
+    compiled = _residuals.compiling(len(out) * size * _SECONDS_A_TERM)
     inputs = addresses(columns) if compiled else columns
     _residuals(compiled, inputs, degrees, curve, _room(size, compiled).buffer, out)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from squarely.kernels import lanes as ops
-from squarely.kernels.jit import Kernel, compiling, helper
+from squarely.kernels.jit import LINEAR, helper
 from squarely.kernels.lanes import WIDTH, Array, Columns, Inputs, View, lanes, sets, splat, steps
 from squarely.kernels.linear.blocks import UNWEIGHTED, Design, make_terms, root_weights, stage
 from squarely.kernels.linear.line import Y
@@ -215,7 +215,7 @@ def _solve_run(columns: Inputs, job: _Job, base: int, end: int, out: Array) -> N
         base += count
 
 
-@Kernel
+@LINEAR.kernel(seconds_to_compile=8)
 def _roll(columns: Inputs, job: _Job, out: Array) -> None:
     base = 0  # the first window of the run
     while base < len(job.starts):
@@ -260,6 +260,6 @@ def roll(
     )
     coefficients = size - 1 if centred else size - 2
     out = np.empty((2 * coefficients + _LAST_ROWS, count + WIDTH))
-    compiled = compiling(count * size * _SECONDS_A_COLUMN)
+    compiled = _roll.compiling(count * size * _SECONDS_A_COLUMN)
     _roll(compiled, addresses(columns) if compiled else columns, job, out)
     return out[:, :count]

@@ -133,7 +133,7 @@ def _reach(times: Array) -> float:
     return reach
 
 
-@RATES.kernel
+@RATES.kernel(seconds_to_compile=6)
 def integrate(
     parts: Any, spare: Any, settings: Any, origin: float, least_steps: int, inputs: Array, times: Array, out: Array
 ) -> int:

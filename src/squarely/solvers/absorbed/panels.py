@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from squarely.errors import DataError
-from squarely.kernels.effects import is_worth_compiling, less_effects, level_sums
+from squarely.kernels.effects import expect_rows, less_effects, level_sums
 from squarely.kernels.lanes import Array
 from squarely.kernels.threads import in_parallel, spans
 from squarely.models.expressions.evaluation import evaluate_twice
@@ -85,7 +85,7 @@ class HeldPanel:
 
     def __init__(self, problem: Problem, observed: Observed) -> None:
         self.problem, self.columns, absorbed = problem, columns_of(problem), problem.model.absorbed
-        is_worth_compiling(observed.rows.size)  # The pieces are each too small to tell.
+        expect_rows(observed.rows.size)
         names = list(dict.fromkeys([*problem.model.absorbed_columns, *problem.cluster]))
         labels = dict(zip(names, in_parallel(coded, [observed.rows.labels[name] for name in names])))
         factors = {parts: crossed([labels[name] for name in parts]) for parts in absorbed}

@@ -14,7 +14,7 @@ import numpy as np
 
 from squarely.kernels.curves import entries
 from squarely.kernels.curves.batches import FIRST_COLUMN, WEIGHT, Y
-from squarely.kernels.curves.entries import BLOCK, CURVES
+from squarely.kernels.curves.entries import BLOCK
 from squarely.kernels.curves.tapes import Tape
 from squarely.kernels.jit import Kernel
 from squarely.kernels.lanes import Array
@@ -136,14 +136,15 @@ class Surface:
             kernel(True, tapes.instructions, room, settings, *arrays)
         else:
             fillers = [partial(self._fill, each) for each in (self._terms, self._slopes, self._value)]
-            kernel(False, fillers, entries.room_for_all(len(self.names), block, len(arrays[0])), settings, *arrays)
+            run = partial(kernel, False) if self.evaluator.tree else kernel.under_numpy  # A function is never compiled.
+            run(fillers, entries.room_for_all(len(self.names), block, len(arrays[0])), settings, *arrays)
 
     def run(self, kernel: Kernel, settings: Any, *arrays: Array, n: int, passes: int = 1) -> None:
         """Run a kernel on a batch of problems, each of which needs about so many passes over n rows."""
         count, is_equation = len(arrays[0]), self.evaluator.tree is not None
         block = BLOCK if is_equation and n > BLOCK else n  # A Python function may need all its rows at once.
         values = count * n * passes * len(self.names)
-        tapes = self._tapes if is_equation and CURVES.compiling(values * _SECONDS_A_VALUE) else None
+        tapes = self._tapes if is_equation and kernel.compiling(values * _SECONDS_A_VALUE) else None
         pieces = values // _THREADED_VALUES if tapes else count * block // _CACHED
         if pieces > 1 and count > 1:
             cuts = spans(count, min(pieces, _MOST_PIECES) if tapes else pieces)
