@@ -92,6 +92,12 @@ def race_columns(n, p, polars_ds_goal=None, lstsq_goal=None):
     race(f"{n:.0e} × {p}, frame".replace("e+0", "e"), fitting(names, "y", data=frame), report, lstsq)
 
 
+def with_empty_cache(*words):
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {"NUMBA_CACHE_DIR": empty}
+        subprocess.run([sys.executable, *words], check=True, capture_output=True, env=environment)
+
+
 def command():
     table = Path(__file__).parent.parent / "examples" / "five.csv"
     script = (
@@ -99,16 +105,10 @@ def command():
         "print(sm.OLS(d.y, sm.add_constant(d.x)).fit().summary())"
     )
 
-    def run(*words):
-        with tempfile.TemporaryDirectory() as empty:
-            subprocess.run(
-                [sys.executable, *words], check=True, capture_output=True, env=os.environ | {"NUMBA_CACHE_DIR": empty}
-            )
-
     race(
         "Five-row CSV, whole command, empty cache",
-        lambda: run("-m", "squarely", "fit", table),
-        ("pandas and statsmodels", lambda: run("-c", script), 3),
+        lambda: with_empty_cache("-m", "squarely", "fit", table),
+        ("pandas and statsmodels", lambda: with_empty_cache("-c", script), 3),
     )
 
 
@@ -374,10 +374,34 @@ def absorbed():
         race(f"1e6 rows, two absorbed factors, {keys} keys, clustered", ours, ("pyfixest", peer, 3))
 
 
+SCRIPT = """
+import numpy as np
+{imports}
+x, random = np.linspace(0, 5, 50), np.random.default_rng(0)
+for _ in range(1000):
+    y = 3 * np.exp(-1.3 * x) + 0.5 + random.normal(size=len(x)) / 10
+    {call}
+"""
+
+
+def scripts():
+    def script(imports, call):
+        return partial(with_empty_cache, "-c", SCRIPT.format(imports=imports, call=call))
+
+    work, ours = "A script of 1,000 small fits, empty compile cache", partial(script, "import squarely as sq")
+    lines = script("from scipy.stats import linregress", "linregress(x, y)")
+    curves = script(
+        "from scipy.optimize import curve_fit", "curve_fit(lambda x, a, b, c: a*np.exp(-b*x) + c, x, y, [2, 1, 0])"
+    )
+    race(f"{work}: lines", ours("sq.fit(x, y).stderr"), ("The same with SciPy", lines, 0.7))
+    race(f"{work}: curves, start given", ours(f"sq.fit(x, y, **{CURVE}).stderr"), ("The same with SciPy", curves, 0.7))
+
+
 if __name__ == "__main__":
     print(f"{processor()}\n")
     header("Work", "Squarely", "Peer", "Peer's time", "Ratio", "Goal")
     linear = (line, small, polynomial, columns, factor, command, csv, wide_csv, groups, pixels, rolling)
-    for job in (*linear, absorbed, theil_sen, robust, curve, small_curve, curves, voigts, rates, shared, errors_in_x):
+    nonlinear = (curve, small_curve, curves, voigts, rates, shared, errors_in_x)
+    for job in (*linear, absorbed, theil_sen, robust, *nonlinear, scripts):
         if job.__name__ in sys.argv or len(sys.argv) == 1:
             job()
