@@ -1,8 +1,10 @@
 """Processes that do the fitting, so that a long fit holds up no other tab and can be stopped.
 
 A job that is no longer wanted is given a moment to end by itself, since a new process takes a second or two to start.
+Compiling would hold up a job, and be lost with it. So one more process fills the cache, and the workers load from that.
 """
 
+import io
 import multiprocessing
 import os
 import shutil
@@ -12,9 +14,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from queue import Empty, LifoQueue
 from typing import NamedTuple
 
@@ -25,6 +28,7 @@ _LEAST, _MOST = 2, 8  # processes. With two, a change need not wait for the chec
 _GRACE = 1.0  # seconds
 _GLANCE = 0.05  # seconds between looks at whether a job is still wanted
 _MOST_CANCELLED = 1000  # tickets that are remembered, since a cancellation may overtake its job
+_NICENESS = 10  # of the process that compiles
 _DIED = "The fit stopped without an answer, perhaps for want of memory. Try fewer rows, or `squarely fit`."
 
 
@@ -48,13 +52,30 @@ def _end_with_server(folder: str) -> None:
         os._exit(0)
 
 
-def _work(connection: Connection, folder: str) -> None:
-    """Do jobs until the server has gone."""
+def _follow_server(folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then stops its workers.
     threading.Thread(target=_end_with_server, args=[folder], daemon=True).start()
     tempfile.tempdir = folder
+
+
+def _compile(folder: str) -> None:
+    """Fill the cache in silence, with the processor time that nothing else wants."""
+    _follow_server(folder)
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
+    from squarely.api.compiling import fill_cache
+
+    with redirect_stderr(io.StringIO()), suppress(sq.SquarelyError):  # Fits work without a cache.
+        fill_cache()
+
+
+def _work(connection: Connection, folder: str) -> None:
+    """Do jobs until the server has gone."""
+    _follow_server(folder)
+    from squarely.api.compiling import leave_compiling_to_another_process
     from squarely.app.page import tasks
 
+    leave_compiling_to_another_process()
     tasks.warm_up()
     with connection, suppress(EOFError, OSError):
         connection.send(None)
@@ -82,13 +103,17 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def _spawn(target: Callable[..., None], *arguments: object) -> BaseProcess:
+    process = multiprocessing.get_context("spawn").Process(target=target, args=arguments, daemon=True)
+    with _interrupts_held():
+        process.start()
+    return process
+
+
 class Worker:
     def __init__(self, folder: str) -> None:
-        context = multiprocessing.get_context("spawn")
-        self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_work, args=(theirs, folder), daemon=True)
-        with _interrupts_held():
-            self.process.start()
+        self.connection, theirs = multiprocessing.Pipe()
+        self.process = _spawn(_work, theirs, folder)
         theirs.close()
 
 
@@ -105,6 +130,7 @@ class Workers:
         self._is_closed = False
         for _ in range(_LEAST):
             self._start()
+        self._compiler = _spawn(_compile, folder)
 
     def _start(self) -> None:
         def await_ready() -> None:
@@ -184,5 +210,7 @@ class Workers:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
+            self._compiler.kill()
+            self._compiler.join()
             for worker in list(self._all):
                 self._stop(worker)
