@@ -60,6 +60,7 @@ def test_other_processors(processor):
         assert ours == close(exact[0])
 
 
+@jit.at_once()
 def test_the_bits_do_not_depend_on_the_threads(monkeypatch):
     random = np.random.default_rng(0)
     x, results = random.normal(size=(700_000, 3)), []
@@ -109,6 +110,7 @@ def test_a_small_table_never_loads_the_compiler():
 
 
 @pytest.mark.parametrize("kind", [dict, pd.DataFrame, pl.DataFrame])
+@jit.at_once()
 def test_float64_input_is_not_copied(kind):
     x = np.arange(2e6)
     data = kind({"x": x, "y": x % 7, "w": x + 1})
