@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import squarely as sq
+from squarely.kernels import jit
 from squarely.solvers.linear import factors
 
 FORMULAS = ["y ~ x + g", "y ~ x*g + h", "y ~ g*h + x + I(x^2)", "y ~ 0 + g + g:x", "y ~ g + g:h:x", "y ~ g"]
@@ -116,6 +117,7 @@ def test_a_small_fit_predicts_alike_from_sparse_rows(monkeypatch, formula):
 
 
 @pytest.mark.parametrize("key", [int, str, "category"])
+@jit.at_once()
 def test_memory_does_not_grow_with_the_levels(key):
     n, levels, random = 60_000, 200, np.random.default_rng(2)
     g = np.arange(n) % levels

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import squarely as sq
+from squarely.kernels import jit
 from squarely.solvers.many import series
 
 RANDOM = np.random.default_rng(5)
@@ -124,6 +125,7 @@ def test_a_value_that_cannot_be_used_is_refused_with_its_row(value, weight, opti
         sq.fit_groups(T, y, weights=weights, **options)
 
 
+@jit.at_once()
 def test_a_large_matrix_is_not_copied_but_is_watched(monkeypatch):
     monkeypatch.setenv("SQUARELY_THREADS", "1")
     x, y = np.arange(500.0), RANDOM.standard_normal((500, 20_000), np.float32)
