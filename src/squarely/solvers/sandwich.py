@@ -16,7 +16,6 @@ from squarely.noise.base import Observed
 from squarely.solvers.linear.basis import Basis, basis_of, pieces
 from squarely.solvers.solution import Solution, Spread, Uncertainty, matrix_root, norm
 from squarely.table.coding import Coded, coded, crossed
-from squarely.table.forking import need_polars_threads
 
 _NO_ROOM = 1e-10  # A leverage this near 1 is 1 but for rounding.
 _LEAST_SEEN = 0.25  # The correction of a windowed covariance is first-order, so it is allowed only to double an error.
@@ -110,7 +109,6 @@ def with_sandwich(solution: Solution, observed: Observed, kind: str | None, lags
     unit = norm(residuals) or 1.0
     scores = basis.scaled(residuals / unit if df else np.full(n, np.nan))
     if cluster := solution.problem.cluster:
-        need_polars_threads()
         return with_clusters(solution, scores, unit, [coded(observed.rows.labels[name]) for name in cluster], kind, df)
     if kind in ("hc2", "hc3") and df:
         scores = _by_leverage(scores, basis, observed, kind)

@@ -7,6 +7,7 @@ import numpy as np
 
 from squarely.kernels.lanes import Array
 from squarely.table.columns import is_text, level_names
+from squarely.table.forking import need_polars_threads
 from squarely.table.grouping import codes_of, places_in
 from squarely.table.lazy_polars import DataFrame, Series, pl
 
@@ -67,9 +68,10 @@ def named(labels: Series) -> Series:
 
 
 def coded(labels: Series) -> Coded:
-    found = Coded.of(*codes_of(labels))
     if not is_text(labels):
-        return found
+        return Coded.of(*codes_of(labels))
+    need_polars_threads()
+    found = Coded.of(*codes_of(labels))
     keys = labels.gather(found.of_some_row(np.arange(len(labels))))
     if not _is_misspelt(keys):
         return found

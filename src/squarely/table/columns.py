@@ -229,7 +229,7 @@ def to_labels(column: Any) -> Any:
         return pl.Series([None if item is None else str(item) for item in column], dtype=pl.String)
     if column.dtype == pl.Binary and (column.bin.size() == 16).all():  # as Parquet and Arrow store them
         return column.bin.encode("hex").str.replace(r"(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
-    if not column.dtype.is_float():
+    if not column.dtype.is_float() or not np.isnan(column.to_numpy()).any():
         return column
     need_polars_threads()
     return column.fill_nan(None)

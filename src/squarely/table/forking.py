@@ -1,4 +1,7 @@
-"""Polars's threads do not survive a fork, and it then waits for them for ever. Refuse instead."""
+"""Polars's threads do not survive a fork, and it then waits for them for ever. Refuse instead.
+
+Labels that are numbers can be ordered by NumPy. Files and text cannot do without: Polars parses every cell.
+"""
 
 import os
 import sys
@@ -26,8 +29,12 @@ def _responds() -> bool:
     return not probe.is_alive()
 
 
+def may_lack_threads() -> bool:
+    return _inherited
+
+
 def need_polars_threads() -> None:
-    if _inherited and not _responds():
+    if may_lack_threads() and not _responds():
         raise DataError(
             "This needs Polars, which cannot run in a process forked after it was used. "
             "Start workers with multiprocessing.get_context('spawn'), or pass arrays of numbers."

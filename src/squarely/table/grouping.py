@@ -8,8 +8,8 @@ import numpy as np
 
 from squarely.kernels.lanes import Array
 from squarely.kernels.partition import Partition
-from squarely.table.forking import need_polars_threads
-from squarely.table.lazy_polars import DataFrame, pl
+from squarely.table.forking import may_lack_threads, need_polars_threads
+from squarely.table.lazy_polars import DataFrame, Series, pl
 from squarely.table.reading import NO_READING
 from squarely.table.rows import Numbers, Rows
 from squarely.table.source import Batch, Names, Source, View
@@ -22,6 +22,20 @@ class Grouping(NamedTuple):
     partition: Partition
 
 
+def _suits_numpy(series: Series) -> bool:
+    """Say whether NumPy holds a series exactly, and orders it as Polars does."""
+    is_number = series.dtype.is_float() or (series.dtype.is_integer() and not str(series.dtype).endswith("128"))
+    return is_number and not series.has_nulls()
+
+
+def _ranks(series: Series) -> Series:
+    """Number the distinct values in order, from 1."""
+    if may_lack_threads() and _suits_numpy(series):
+        return pl.Series(np.unique(series.to_numpy(), return_inverse=True)[1] + 1)
+    need_polars_threads()
+    return series.rank("dense")
+
+
 def codes_of(series: Any) -> tuple[Array, int]:
     """Give equal values equal small whole numbers. Return those, and a bound on them."""
     if series.dtype == pl.String:
@@ -30,8 +44,7 @@ def codes_of(series: Any) -> tuple[Array, int]:
     whole = series.dtype.is_integer() and series.null_count() < len(series)
     low, high = (series.min(), series.max()) if whole else (0, 0)
     if not whole or high - low > 2 * len(series) + _SPARE_CODES:
-        need_polars_threads()
-        series, low = series.rank("dense"), 0
+        series, low = _ranks(series), 0
         high = series.max() or 0
     if series.has_nulls() or not 0 <= low <= _SPARE_CODES:
         series = series.cast(pl.Int128 if high >= 2**63 else pl.Int64) - low
@@ -93,7 +106,7 @@ def sorted_keys(keys: DataFrame) -> Array:
         if numbers is not None and numbers.null_count() == series.null_count():
             columns.append(numbers)
         columns.append(series)
-    if all(series.dtype in (pl.Int64, pl.Int32) and not series.has_nulls() for series in columns):
+    if all(map(_suits_numpy, columns)):
         return np.lexsort([series.to_numpy() for series in reversed(columns)])
     need_polars_threads()
     frame = pl.DataFrame([series.alias(str(k)) for k, series in enumerate(columns)])
