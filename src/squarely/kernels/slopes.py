@@ -8,7 +8,7 @@ and Netanyahu 1992). The sort keys are in twice precision, so ties are counted e
 
 import math
 from collections.abc import Iterable
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ _MARGIN = 1.5  # times the root of a sample's size, is at least three standard d
 _FEW_ROWS = 200  # up to here, listing every pair is quicker than sorting
 _SECONDS_A_PAIR = 1e-7  # to list them
 _LISTABLE = 30_000  # slopes that may be held at once, or a quarter of the rows if that is more
-_MANY_ROWS = 300_000  # each cut holds an order of the rows, so from here they are made one at a time and dropped
+_MANY_ROWS = 300_000  # each cut holds an order of the rows, so from here they are used one at a time and dropped
 _NO_PICKS = np.zeros(0, np.int64)
 _NEVER = 2**62  # beyond any count of pairs
 
@@ -42,39 +42,50 @@ def _fill_keys(x: Array, y: Array, t: float, order: Array, keys: Array) -> None:
             keys[place, 0], keys[place, 1] = add(two_sum(y[row], -product), (-product_error(t, x[row], product), 0.0))
 
 
+@helper
+def _precedes(keys: Array, a: Any, b: Any) -> Any:
+    return (keys[a, 0] < keys[b, 0]) | ((keys[a, 0] == keys[b, 0]) & (keys[a, 1] < keys[b, 1]))
+
+
+@helper
+def _move(keys: Array, order: Array, source: Any, target: Any) -> None:
+    keys[target, 0], keys[target, 1], order[target] = keys[source, 0], keys[source, 1], order[source]
+
+
 @LINEAR.kernel(seconds_to_compile=1)
-def _sort(x: Array, y: Array, t: float, keys: Array, orders: Array, picks: Array, slopes: Array) -> int:
-    """Merge-sort orders[0] by y - t*x and count the pairs that change places. Store the slopes of those in `picks`."""
-    _fill_keys(x, y, t, orders[0], keys[0])
-    n, width = len(x), 1
+def _sort(x: Array, y: Array, t: float, keys: Array, order: Array, picks: Array, slopes: Array) -> int:
+    """Merge-sort `order` by y - t*x and count the pairs that change places. Store the slopes of those in `picks`.
+
+    `keys` and `order` have room for the rows twice. Only the overlap of two runs is moved, by way of the far end of
+    that room, so an order that is nearly right costs little.
+    """
+    _fill_keys(x, y, t, order, keys)
+    # Unsigned indices need no test for a negative, and the merge has no branch for the processor to mispredict.
+    n, width, end, one = len(x), 1, np.uint64(len(order)), np.uint64(1)
     count: Any = 0
-    side = picked = 0
+    picked = 0
     wanted = picks[0] if len(picks) else _NEVER
     while width < n:
-        old_keys, new_keys, old, new = keys[side], keys[1 - side], orders[side], orders[1 - side]
-        for start in range(0, n, 2 * width):
-            middle, stop = min(start + width, n), min(start + 2 * width, n)
-            # Unsigned indices need no test for a negative, and the merge has no branch for the processor to mispredict.
-            i, j, k = np.uint64(start), np.uint64(middle), np.uint64(start)
-            while i < middle and j < stop:
-                less, tied = old_keys[j, 0] < old_keys[i, 0], old_keys[j, 0] == old_keys[i, 0]
-                overtakes = np.uint64(less | (tied & (old_keys[j, 1] < old_keys[i, 1])))
-                taken = i + overtakes * (j - i)
-                new_keys[k, 0], new_keys[k, 1], new[k] = old_keys[taken, 0], old_keys[taken, 1], old[taken]
-                count += np.int64(overtakes) * (middle - np.int64(i))  # Row j passes the rest of the first run.
+        for middle in range(width, n, 2 * width):
+            start, stop = np.uint64(middle - width), np.uint64(min(middle + width, n))
+            i, j, k = end, np.uint64(middle), np.uint64(middle)
+            while k > start and _precedes(keys, j, k - one):
+                i, k = i - one, k - one
+                _move(keys, order, k, i)
+            while i < end and j < stop:
+                overtakes = np.uint64(_precedes(keys, j, i))
+                count += np.int64(overtakes * (end - i))  # Row j passes the rest of the first run.
                 while wanted < count:
-                    a, b = old[middle - (count - wanted)], old[j]
+                    a, b = order[len(order) - (count - wanted)], order[j]
                     slopes[picked] = (y[b] - y[a]) / (x[b] - x[a])
                     picked += 1
                     wanted = picks[picked] if picked < len(picks) else _NEVER
-                i, j, k = i + np.uint64(1) - overtakes, j + overtakes, k + np.uint64(1)
-            offset = np.int64(i if i < middle else j) - np.int64(k)
-            for place in range(np.int64(k), stop):  # the rest of the run that is not used up
-                rest = place + offset
-                new_keys[place, 0], new_keys[place, 1], new[place] = old_keys[rest, 0], old_keys[rest, 1], old[rest]
-        side, width = 1 - side, 2 * width
-    for place in range(n if side else 0):
-        orders[0, place] = orders[1, place]
+                _move(keys, order, i - overtakes * (i - j), k)
+                i, j, k = i + one - overtakes, j + overtakes, k + one
+            while i < end:
+                _move(keys, order, i, k)
+                i, k = i + one, k + one
+        width *= 2
     return count
 
 
@@ -119,11 +130,11 @@ class Slopes:
     def _advance(self, cut: _Cut, slope: float, picks: Array = _NO_PICKS) -> tuple[_Cut, Array]:
         """Move a cut up to a slope. Also return the sorted slopes that `picks` chooses from those passed."""
         n = len(self.x)
-        orders, slopes = np.empty((2, n), np.int32), np.empty(len(picks))
-        orders[0] = cut.order
-        count = _sort(True, self.x, self.y, slope, np.empty((2, n, 2)), orders, picks, slopes)
+        order, slopes = np.empty(2 * n, np.int32), np.empty(len(picks))
+        order[:n] = cut.order
+        count = _sort(True, self.x, self.y, slope, np.empty((2 * n, 2)), order, picks, slopes)
         slopes.sort()
-        return _Cut(slope, cut.below + count, orders[0].copy()), slopes
+        return _Cut(slope, cut.below + count, order[:n].copy()), slopes
 
     def below(self, slope: float) -> int:
         """Count the slopes that are less than a value."""
@@ -164,7 +175,7 @@ class Slopes:
         edges = edges or [value for value in _around(sample[places[0]]) if low.slope < value < high.slope]
         del sample
         work: Any = map if len(self.x) >= _MANY_ROWS else lambda job, items: in_parallel(job, list(items))
-        cuts = chain([low], work(lambda value: self._advance(low, float(value))[0], edges), [high])
+        cuts = chain(accumulate(edges, lambda cut, value: self._advance(cut, float(value))[0], initial=low), [high])
         parts = ((a, b, [rank for rank in ranks if a.below <= rank < b.below]) for a, b in pairwise(cuts))
         results = work(lambda part: self._narrow(*part), (part for part in parts if part[2]))
         return {rank: slope for result in results for rank, slope in result.items()}
