@@ -16,7 +16,7 @@ FRAME = pl.DataFrame({"x": i, "y": Y, "z": Z, "half": list("aaaabbbb")})
 
 
 def test_the_command_line_helps_and_fits_a_file_in_a_code_page(cli, write):
-    assert "--model" in cli("fit", "--help").out
+    assert "-h, --help" in cli("fit", "--help").out
     path = write(("durée;y\n" + csv_rows(i, Y, delimiter=";").replace(".", ",")).encode("cp1252"))
     assert "y = 2.41667 + 2.38095*durée" in cli("fit", path, "--at", 1, "--at", 2).out
 

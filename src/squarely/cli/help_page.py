@@ -7,7 +7,7 @@ types. This one uses only the formatter that Typer hands over.
 import inspect
 import sys
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
@@ -23,7 +23,7 @@ Sections = dict[str, list[tuple[str, str]]]  # by heading, what is typed and wha
 
 def spelling(flag: TyperArgument | TyperOption) -> str:
     """How a flag or an argument is typed, as in `-o, --output FILE`."""
-    names = ", ".join(sorted(flag.opts, key=len)) if isinstance(flag, TyperOption) else ""
+    names = "" if isinstance(flag, TyperArgument) else ", ".join(sorted(flag.opts, key=len))
     return f"{names} {flag.metavar or ''}".strip()
 
 
@@ -31,12 +31,12 @@ def _sections(command: TyperCommand | TyperGroup, ctx: "Context") -> Sections:
     sections: Sections = defaultdict(list, {heading: [] for heading in ("Commands", "Arguments", *JOBS)})
     if isinstance(command, TyperGroup):
         sections["Commands"] = [(name, (each.help or "").split("\n\n")[0]) for name, each in command.commands.items()]
-    for flag in command.get_params(ctx):
+    for flag in cast(list[TyperArgument | TyperOption], command.get_params(ctx)):
         if isinstance(flag, TyperArgument):
             sections["Arguments"].append((spelling(flag), flag.help or ""))
-        elif isinstance(flag, TyperOption):
+        else:  # In older Typers, --help is Click's own option, which has no panel.
             meaning = f"{flag.help} Required." if flag.required else flag.help or ""
-            sections[flag.rich_help_panel or "Options"].append((spelling(flag), meaning))
+            sections[getattr(flag, "rich_help_panel", None) or "Options"].append((spelling(flag), meaning))
     return {heading: rows for heading, rows in sections.items() if rows}
 
 
