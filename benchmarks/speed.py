@@ -1,6 +1,7 @@
 """Squarely beside its peers: `python benchmarks/speed.py [NAME...]`.
 
 Each ratio is the peer's best time over ours, through the public call and with standard errors.
+To time AVX2 code on a processor with AVX-512, set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES to nothing.
 """
 
 import os
@@ -20,9 +21,10 @@ import polars as pl
 import polars_ds as pds
 import xarray as xr
 from scipy import integrate, optimize, sparse, special, stats
-from timing import best_of, duration, has_avx512, header, processor, row
+from timing import best_of, duration, header, processor, row
 
 import squarely as sq
+from squarely.kernels.vectors import HAS_AVX512
 
 random = np.random.default_rng(0)
 
@@ -77,7 +79,7 @@ def polynomial():
 
 def columns():
     race_columns(10**6, 13, polars_ds_goal=2.5)
-    race_columns(10**5, 87, polars_ds_goal=2.3 if has_avx512() else 1.7)
+    race_columns(10**5, 87, polars_ds_goal=2.3 if HAS_AVX512 else 1.7)
     race_columns(2 * 10**4, 500, lstsq_goal=1.2)
 
 

@@ -25,20 +25,16 @@ def best_of(call, seconds=1.5, least=3):
     return min(times)
 
 
-def has_avx512():
-    from numba.core.registry import cpu_target
-
-    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
-
-
 def processor():
     """Name the processor, the target that numba compiles for, and the number of threads."""
     from numba.core.registry import cpu_target
 
+    from squarely.kernels.vectors import HAS_AVX512
+
     listing = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else []
     name, target = names[0] if names else platform.processor(), cpu_target.target_context.codegen().magic_tuple()[1]
-    return f"{name}, compiled for {target} {'with' if has_avx512() else 'without'} AVX-512, {thread_count()} threads"
+    return f"{name}, compiled for {target} {'with' if HAS_AVX512 else 'without'} AVX-512, {thread_count()} threads"
 
 
 def duration(seconds):

@@ -64,6 +64,15 @@ def padded(count: int) -> int:
     return count
 
 
+def has_many_registers() -> bool:
+    """Say whether the registers hold 32 sets of lanes, as with AVX-512. Those of AVX2 and of ARM hold eight."""
+    return False
+
+
+def keep_rolled() -> None:
+    """Mark a loop that fills the registers where they are few. Unrolled, it would spill to memory."""
+
+
 def splat(value: float) -> Lanes:
     """Return lanes that all hold one value."""
     return value

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
+from numba.core.registry import cpu_target
 from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
 
@@ -24,6 +25,8 @@ Emitter = Callable[..., ir.Value]  # takes a builder and the operands, and emits
 DOUBLE, INDEX = ir.DoubleType(), ir.IntType(32)
 FLOAT = types.float64
 PACKED = ir.VectorType(DOUBLE, WIDTH)
+# These are the features that numba compiles for, and by which it files its cache.
+HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
 class Vector(types.Type):
@@ -181,6 +184,16 @@ def _view_at(typing: Any, address: Any, row: Any) -> Any:
 
 
 @intrinsic
+def _keep_rolled(typing: Any) -> Any:
+    def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
+        if not HAS_AVX512:  # This emits no instruction, but LLVM does not unroll a loop around a convergent call.
+            builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True).attributes.add("convergent")
+        return context.get_dummy_value()
+
+    return types.none(), lower
+
+
+@intrinsic
 def float_at(typing: Any, address: Any) -> Any:
     def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         return builder.load(builder.inttoptr(values[0], DOUBLE.as_pointer()), align=1)
@@ -214,6 +227,8 @@ def _fetch(columns: Array, index: int, start: int, count: int, buffer: Array, ro
 
 twin(lanes.lanes, lambda buffer, count, first=0: _view_at(buffer.ctypes.data + FLOAT_BYTES * first, buffer.shape[1]))
 twin(lanes.width, lambda count: WIDTH)
+twin(lanes.has_many_registers, lambda: HAS_AVX512)
+twin(lanes.keep_rolled, lambda: _keep_rolled())
 twin(lanes.slid, lambda values, distance: _slid(values, distance))
 twin(lanes.compress, _compress)
 twin(lanes.steps, lambda count: (count + WIDTH - 1) // WIDTH)
