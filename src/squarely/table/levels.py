@@ -45,6 +45,16 @@ def levels_of(source: Source, factors: Sequence[str], numeric: Sequence[str], mo
     return levels
 
 
+def check_not_missing(source: Source, name: str, levels: Sequence[str]) -> None:
+    """Refuse a text file's NA as a level, since R writes a missing label just as one would write North America."""
+    if "NA" in levels and source.numbering.word == "line" and "none" not in source.reading.missing:
+        choose = source.reading.choose_missing
+        raise DataError(
+            f"`{name}` holds NA, which could be a level or a missing value.",
+            [choose(["NA"], "it is missing"), choose(["none"], "it is a level")],
+        )
+
+
 def few_names(labels: "pl.Series") -> list[str]:
     """List labels that are few and already named, for which a query would cost more than a small fit does."""
     is_named = len(labels) <= _FEW_ROWS and str(labels.dtype.base_type()) == "Enum"

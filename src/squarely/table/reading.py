@@ -49,6 +49,11 @@ class Reading:
         return [*MISSING_WORDS, *(word.strip().lower() for word in self.missing)]
 
     @cached_property
+    def missing_labels(self) -> list[str]:
+        """Among labels, only what the user has named is missing. `none` names nothing."""
+        return ["", *(word.strip().lower() for word in self.missing if word != "none")]
+
+    @cached_property
     def missing_codes(self) -> list[float]:
         codes = []
         for word in self.missing:

@@ -184,4 +184,4 @@ class TextTable(Source):
             )
         # Words such as NA and None are fair labels, unless they stand among numbers.
         among_numbers = self.describe(name).share > 0.5
-        return without_missing(text, self.reading.missing_words if among_numbers else ["", *self.reading.missing])
+        return without_missing(text, self.reading.missing_words if among_numbers else self.reading.missing_labels)

@@ -29,7 +29,7 @@ from squarely.models.formula.factors import Computed, Factor, compared_levels, r
 from squarely.models.formula.variables import Offset, Variable, lift
 from squarely.models.model import MAX_TERMS, Linear, Model, Origin, Parameter, Terms, chain, from_terms
 from squarely.models.seasons import Season
-from squarely.table.levels import levels_of
+from squarely.table.levels import check_not_missing, levels_of
 from squarely.table.names import listing
 from squarely.table.source import Source
 
@@ -66,6 +66,8 @@ class _Design:
     def _levels(self, compared: Sequence[tuple[str, str]]) -> Levels:
         names = [each for each in self.variables.values() if isinstance(each, str)] + [name for name, _ in compared]
         found = levels_of(self.context.source, list(dict.fromkeys(names)), self.numeric, MAX_TERMS)
+        for name, levels in found.items():
+            check_not_missing(self.context.source, name, levels)
         for name, level in compared:
             if level not in found[name]:
                 raise DataError(f"`{name}` is never {level!r} in the complete rows. It holds {listing(found[name])}.")
