@@ -19,7 +19,7 @@ from squarely.table.rows import Numbering, Rows, concatenate
 
 T = TypeVar("T")
 
-_GATHERED_VALUES = 2**22  # for one job of `reduce_rows`, with a label counted as two
+_GATHERED_VALUES = 2**21  # for one job of `reduce_rows`, with a label counted as two
 
 
 class Column(NamedTuple):
