@@ -47,7 +47,7 @@ class Memory(Source):
         if name in self._converted:
             return self._converted[name]
         column = normalise(original := self.columns[name], name)
-        if str(getattr(original, "dtype", "")) == "object" and not isinstance(column, np.ndarray):
+        if not isinstance(column, np.ndarray) and str(getattr(original, "dtype", "")) == "object":
             self._converted[name] = column
         return column
 
