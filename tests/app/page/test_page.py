@@ -160,3 +160,7 @@ def test_the_results_view_answers_with_an_analysis_of_variance_and_means(file):
     assert "110.128" in page.answer("anova").value and "-2.756" in page.answer("means", "pairs").value
     assert "fit.means('a', pairs=True)" in page.code().value.python
     assert "q - r" in json.dumps(answer_of(page.study.data, state))
+
+
+def test_a_fit_that_no_check_can_judge_is_not_called_free_of_problems(file):
+    assert page_of(file(BENT), {"model": "c ~ t | run"}).verdict().value.headline == "Not checked"

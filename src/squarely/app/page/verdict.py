@@ -50,6 +50,8 @@ def verdict_of(answers: Answers | GroupAnswers, state: State) -> Verdict:
         reasons = [reworded(words) for words in (first.message, first.advice) if words]
         return Verdict(tone, headline, reasons, remedy if first.remedy else None, details)
     passed = sum(bool(check.passed) for check in checks)
+    if not passed:
+        return Verdict("unsure", "Not checked", [reworded(checks[0].message)], details=details)
     if passed == len(checks):
         return Verdict("good", "No problem found", [f"The fit passes all {passed} checks."], details=details)
     reason = f"The fit passes {passed} of {len(checks)} checks. These data cannot settle the rest."
