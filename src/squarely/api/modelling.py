@@ -9,14 +9,13 @@ from typing import Any
 from squarely.api.arguments import Arguments, is_scalar
 from squarely.api.settings import refuse_many_absorbing, whole
 from squarely.errors import DataError
-from squarely.models import equation, formula
+from squarely.models import equation
 from squarely.models.callables.building import function_model
 from squarely.models.constraints import constrained, finite
 from squarely.models.expressions.calculus import derivative
 from squarely.models.expressions.parser import parse
 from squarely.models.expressions.tokens import outside_backticks
 from squarely.models.expressions.tree import Node, call, column, leaves, number, substitute, times
-from squarely.models.formula.absorbing import absorbing, bar_in
 from squarely.models.indexing import global_model, indexed_by
 from squarely.models.model import MAX_PARAMETERS, Model, Origin, plain_model
 from squarely.models.named import CURVES, PEAKS, POLYNOMIALS, curve_name, unknown_curve
@@ -49,6 +48,17 @@ def _readings(text: str, columns: tuple[str, ...], xs: tuple[str, ...], y: str |
     return []
 
 
+def _formula(text: str, arguments: Arguments, per: str | None) -> Model | None:
+    """Read a text that has a `~` as a formula. Return None if it is a nonlinear equation."""
+    from squarely.models.formula import formula_model, is_nonlinear
+    from squarely.models.formula.absorbing import absorbing, bar_in
+
+    source, roles = arguments.source, arguments.roles
+    if bar := bar_in(text):
+        return absorbing(formula_model(text[:bar], source, roles, per), text, bar, source)
+    return None if is_nonlinear(text, source, roles) else formula_model(text, source, roles, per)
+
+
 def _written_model(text: str, arguments: Arguments, per: str | None) -> Model:
     if kept := _readings(text, tuple(arguments.source.names), tuple(arguments.xs), arguments.y):
         return started_at_data(kept[0], arguments.source) if kept[0].starts_with_data else kept[0]
@@ -57,12 +67,8 @@ def _written_model(text: str, arguments: Arguments, per: str | None) -> Model:
         return sum_model(written, tuple(xs), y)
     if _MEANT_AS_NAME.fullmatch(text):
         raise DataError(unknown_curve(text))
-    if bar := bar_in(text):
-        model = formula.formula_model(text[:bar], arguments.source, arguments.roles, per)
-        model = absorbing(model, text, bar, arguments.source)
-    elif outside_backticks(text, "~") and not formula.is_nonlinear(text, arguments.source, arguments.roles):
-        model = formula.formula_model(text, arguments.source, arguments.roles, per)
-    else:
+    model = _formula(text, arguments, per) if outside_backticks(text, "~") else None
+    if model is None:
         model = equation.equation_model(text, arguments.source, arguments.roles, arguments.y is not None)
         equation.refuse_stray_columns(model, arguments.xs)
     used = [*model.numeric, *model.labels, *model.responses]
